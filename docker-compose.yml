@@ -1,4 +1,4 @@
-# The proxy with Prometheus, Loki, Tempo and Grafana. See docs/grafana.md.
+# The proxy with Prometheus, Loki, Tempo and Grafana. See docs/observe/grafana.md.
 name: toolrein
 
 x-toolrein: &toolrein
@@ -59,7 +59,7 @@ services:
     volumes:
       - demo:/var/lib/toolrein
 
-  # Two nodes on one database. See docs/postgres.md.
+  # Two nodes on one database. See docs/operate/postgres.md.
   node-a:
     <<: *node
     ports: ["127.0.0.1:8494:8484", "127.0.0.1:8495:8485"]

@@ -1,1 +1,1 @@
-"""What toolrein costs, beside a bare relay and two other gateways. docs/performance.md has the method."""
+"""What toolrein costs, beside a bare relay and two other gateways. docs/operate/performance.md has the method."""

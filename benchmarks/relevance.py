@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from toolrein.core.conversation import Tool
 from toolrein.core.errors import SetupError
-from toolrein.gateway.rankers import Rankers
+from toolrein.relevance.rankers import Rankers
 
 OFFERED = 128
 KEPT = (5, 10, 20)

@@ -13,7 +13,7 @@ ODD_YAML = [
     *(b"!!binary a", b"!!set {a}", b"!!int x", b"!!bool x", b"&a [*a]", b"{[a]: b}", b"{1: 2}", "²".encode()),
 ]
 _STEERING_KEYS = ["error", "type", "index", "id", "content"]
-# Marks in a key, for what `json.dumps` would not write.
+# Lookups in a key, for what `json.dumps` would not write.
 _REPEATED, _ESCAPED = "<repeated>", "<escaped>"
 
 

@@ -117,7 +117,7 @@ class Exchange:
         assert not has_call(self.dialect, unjudged), "a call got out with no verdict"
         calls = [*(call for each in self.reply.calls() for call in each), *self.reply.hosted_calls()]
         recorded = [(call.name, call.arguments, call.cut_off) for call in calls], self.reply.usage
-        self.legacies = jsonio.loads(jsonio.dumps(self.reply.legacies()))
+        self.saved_states = jsonio.loads(jsonio.dumps(self.reply.saved_states()))
         return Outcome(self.sent + rest, released, failure, recorded)
 
     def check_delivered(self, outcome):
@@ -132,7 +132,7 @@ class Exchange:
         """A later request takes up what this reply left."""
         with suppress(BadRequest):
             later = self.ask()
-            for legacy in list(self.legacies.values())[:1]:
+            for legacy in list(self.saved_states.values())[:1]:
                 later.resume(legacy)
             hidden, shown = jsonio.loads(jsonio.dumps([asked.appended, self.reply.shown]))
             for turn in [each for each in later.history if hidden and isinstance(each, ModelTurn)][-1:]:
@@ -150,7 +150,7 @@ def reply(dialect, data):
         return  # the gateway makes no reply of these
     with _repeatable_ids():
         outcome = exchange.carry(asked, [exchange.data])
-    if exchange.legacies or asked.appended:
+    if exchange.saved_states or asked.appended:
         exchange.follow_up(asked)
     if outcome.released:
         exchange.check_delivered(outcome)

@@ -18,7 +18,7 @@ NOTICE = "<!-- Written by `make docs`. Edit the code, not this page. -->"
 RULES_OPENING = """\
 # Rule reference
 
-Every key of a rule file, starting at its top level. [Rules](../rules.md) says how they work together.
+Every key of a rule file, starting at its top level. [Rules](../rules/basics.md) says how they work together.
 
 - A list of one needs no brackets, and a word from a fixed set takes any letter case.
 - A window is `second`, `minute`, `hour`, `day` or `month`, as in `10/minute`.

@@ -149,7 +149,7 @@ tools:
   functions.send_message_to_user_async: *harmless
   functions.wait: *harmless
   # Code mode: one script drives the other tools, where no rule sees them, so each script asks.
-  # docs/setups.md says how to have Codex call its tools directly.
+  # docs/start/setups.md says how to have Codex call its tools directly.
   functions.exec: {risk: high}
 
 loops: {repeats: 5, steps: 300}      # identical calls in a row; model turns since the user spoke

@@ -11,8 +11,8 @@ from toolrein.approvals.people import THE_ADMIN, Person, admin_token, authentica
 from toolrein.approvals.stops import set_switch, stop_for
 from toolrein.rules.loader import load_rules
 from toolrein.store import open_store
-from toolrein.store.history import Filter, list_calls, list_events
-from toolrein.store.verification import verify
+from toolrein.store.audit.queries import Filter, list_calls, list_events
+from toolrein.store.audit.verification import verify
 
 ALICE, BOB = Person("alice"), Person("bob", for_users=("sales-*",))
 
@@ -142,7 +142,7 @@ def test_pending_calls_and_unused_grants_expire_and_are_reported_once(store, dec
         None
     ] * 2
     assert [call["reason"] for call in list_calls(store, Filter())] == ["expired"] * 2
-    kinds = [record.__struct_config__.tag for record in store.run_sync(deciding.take_news)]
+    kinds = [record.__struct_config__.tag for record in store.run_sync(deciding.take_outbox)]
     assert kinds == ["decision", "decision", "verdict", "decision", "verdict"]
     assert not store.read_sync(lambda tx: deciding.has_work(tx, later))
 

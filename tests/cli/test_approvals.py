@@ -6,7 +6,7 @@ from click.testing import CliRunner
 from support.held import TEAM, hold
 from toolrein.cli import main
 from toolrein.store import open_store
-from toolrein.store.history import Filter, list_events
+from toolrein.store.audit.queries import Filter, list_events
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""The Codex CLI under the coding preset. docs/setups.md has the command that runs this."""
+"""The Codex CLI under the coding preset. docs/start/setups.md has the command that runs this."""
 
 import json
 import os

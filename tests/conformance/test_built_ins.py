@@ -27,7 +27,7 @@ tools:
   mcp.wiki.delete_page: {deny: true}
   "mcp.docs.*": {deny: true}
   "mcp.files.write_*": {requires_approval: true}
-  mcp.trial.drop: {deny: true, mode: shadow}
+  mcp.shadow.drop: {deny: true, mode: shadow}
 """.replace("defaults:", '  other: {url: "$PROVIDER/other", dialect: gemini, models: "other-*"}\ndefaults:')
 URL = "https://mcp.example.com"
 LOOK, TYPE = {"type": "screenshot"}, {"type": "type", "text": "x"}

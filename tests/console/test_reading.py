@@ -9,8 +9,9 @@ import pytest
 
 from support.audit_records import append, request, verdict
 from toolrein.console import trends
-from toolrein.store import activity, open_store
-from toolrein.store.history import Filter, list_calls
+from toolrein.store import open_store
+from toolrein.store.audit import activity
+from toolrein.store.audit.queries import Filter, list_calls
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

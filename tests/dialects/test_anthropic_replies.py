@@ -248,7 +248,7 @@ def test_the_request_after_a_reask_extends_the_one_before(stream, habit):
     assert (got["usage"]["input_tokens"], got["usage"]["output_tokens"]) == (20, 14)
     kept = habit(got["content"]) if stream else got["content"]
     later = request(stream, [ASK, {"role": "assistant", "content": kept}])
-    assert later.continues in reply.legacies()
+    assert later.continues in reply.saved_states()
     later.restore(later.history[1], *json.loads(json.dumps([asked.appended, reply.shown])))
     assert sent(later) == [
         *sent(asked),
@@ -276,7 +276,7 @@ def test_dropped_signatures_stay_dropped_and_new_ones_are_kept():
 
     turn = {"role": "assistant", "content": [thinking("c"), text("Ok")]}
     third = request(True, [*history, turn])
-    third.resume(answer.legacies()[third.continues])
+    third.resume(answer.saved_states()[third.continues])
     third.restore(third.history[1], asked.appended, reply.shown)
     assert sent(third) == [*sent(second), turn]
 
@@ -284,7 +284,7 @@ def test_dropped_signatures_stay_dropped_and_new_ones_are_kept():
 def test_a_reply_without_thinking_hands_on_the_inherited_key():
     asked = request(True, [ASK, {"role": "assistant", "content": [thinking("a"), text("x")]}, ASK])
     reply, _ = read(asked, wire(True, text("Ok"), stop="end_turn"))
-    assert list(reply.legacies()) == [asked.continues]
+    assert list(reply.saved_states()) == [asked.continues]
 
 
 def test_a_signature_error_is_retried_once_and_only_over_turns_that_we_put_back():

@@ -3,7 +3,7 @@ import json
 import pytest
 from anthropic.types.beta import BetaBrowserToolsetConfigsParam, BetaComputerToolsetConfigsParam
 
-from toolrein.core.conversation import Result, Said, Tool
+from toolrein.core.conversation import Message, Result, Tool
 from toolrein.core.errors import BadRequest, Refused
 from toolrein.dialects.anthropic import ANTHROPIC
 from toolrein.dialects.base import Address
@@ -136,7 +136,7 @@ def test_results_are_read_and_rewritten_beside_their_media():
     )
     _, read, said = asked.history
     assert isinstance(read, Result) and (read.call.name, read.text, read.flagged_error) == ("a", "long", True)
-    assert said == Said("user", "Go", beside_results=True)
+    assert said == Message("user", "Go", beside_results=True)
     asked.rewrite(read, "cut")
     assert sent(asked)["messages"][1]["content"][0]["content"] == [{"type": "text", "text": "cut"}, IMAGE]
 

@@ -3,7 +3,7 @@ import json
 import jsonschema_rs
 import pytest
 
-from toolrein.core.conversation import Call, ModelTurn, Result, Said, Tool
+from toolrein.core.conversation import Call, Message, ModelTurn, Result, Tool
 from toolrein.core.errors import BadRequest
 from toolrein.dialects.base import Address
 from toolrein.dialects.fields import new_call_id
@@ -65,7 +65,7 @@ def test_an_untouched_request_goes_on_byte_for_byte():
     request = GEMINI.read(data, Address("/v1/models/m:generateContent", ""))
     request.hide({"absent"})
     request.mask(lambda text, field="": text)
-    assert request.history == [Said("user", "hi")]
+    assert request.history == [Message("user", "hi")]
     assert sent(request)["tools"] == {"googleSearch": {}}
     assert GEMINI.read(data, Address("/v1/models/m:generateContent", "")).encode() == data
 
@@ -151,7 +151,7 @@ def test_the_chunks_of_a_stream_are_one_turn():
         contents=[HELLO, *({"role": "model", "parts": [part]} for part in parts)],
     )
     system, _, turn = request.history
-    assert system == Said("system", "Be brief.")
+    assert system == Message("system", "Be brief.")
     assert (turn.text, [(call.name, call.arguments) for call in turn.calls]) == ("AB", [("a", "{}")])
 
 
@@ -171,7 +171,7 @@ def test_results_are_paired_by_id_else_by_name_and_order_and_our_ids_stay_here()
         (ours, "first", True),
         ("g1", '{"n":3}', False),
     ]
-    assert request.history[-1] == Said("user", "go on", beside_results=True)
+    assert request.history[-1] == Message("user", "go on", beside_results=True)
     request.rewrite(results[0], "cut")
     request.rewrite(results[2], "short")
     assert (

@@ -5,7 +5,7 @@ import httpx2
 import openai
 import pytest
 
-from toolrein.core.conversation import Call, ModelTurn, Result, Said, Tool
+from toolrein.core.conversation import Call, Message, ModelTurn, Result, Tool
 from toolrein.core.errors import BadRequest, Refused, UpstreamFailed
 from toolrein.dialects.base import Address, Ending, ReplyOptions
 from toolrein.dialects.responses import RESPONSES
@@ -370,7 +370,9 @@ def test_a_reask_is_one_reply_and_the_next_request_extends_it(stream):
 def test_a_chain_goes_on_from_the_last_attempt_with_the_outputs_owed(stream):
     request = ask(stream=stream)
     _, reply, response = refuse_then(request, upstream(request, [WIPE]), [WIPE, call("read")])
-    following = ask(reply.legacies()[response["id"]], previous_response_id="resp_1", input=[output("read")])
+    following = ask(
+        reply.saved_states()[response["id"]], previous_response_id="resp_1", input=[output("read")]
+    )
     assert following.continues == "resp_1"
     assert sent(following)["previous_response_id"] == "resp_2"
     assert sent(following)["input"] == [output("wipe", NOTE), output("read")]
@@ -381,7 +383,7 @@ def test_a_reask_in_a_conversation_sends_only_what_is_new(stream):
     request = ask(stream=stream, conversation={"id": "conv_1"}, input="Go")
     again, reply, _ = refuse_then(request, upstream(request, [thought(), WIPE]), [WIPE])
     assert again["input"] == [output("wipe", "No.")]
-    following = ask(reply.legacies()[request.continues], conversation="conv_1", input="Go")
+    following = ask(reply.saved_states()[request.continues], conversation="conv_1", input="Go")
     assert following.continues == request.continues
     assert sent(following)["input"] == [output("wipe", NOTE), USER]
 
@@ -389,7 +391,7 @@ def test_a_reask_in_a_conversation_sends_only_what_is_new(stream):
 def test_outputs_are_owed_even_if_the_reply_was_never_finished():
     request = ask(conversation="conv_1")
     reply, _ = hear(request, upstream(request, [WIPE]))
-    following = ask(reply.legacies()[request.continues], conversation="conv_1", input=None)
+    following = ask(reply.saved_states()[request.continues], conversation="conv_1", input=None)
     assert [item["call_id"] for item in sent(following)["input"]] == [WIPE["call_id"]]
 
 
@@ -399,7 +401,7 @@ def test_a_chain_goes_on_after_a_reply_that_the_provider_never_saw(stream, previ
     request = ask(stream=stream, previous_response_id=previous)
     reply, early = hear(request, request.own_reply([Call("call_read_123456", "read", "{}")]))
     own_id = received(early + end(reply))["id"]
-    following = sent(ask(reply.legacies()[own_id], previous_response_id=own_id, input=[output("read")]))
+    following = sent(ask(reply.saved_states()[own_id], previous_response_id=own_id, input=[output("read")]))
     made = {key: value for key, value in call("read", "{}").items() if key != "id"}
     assert following["input"] == [USER, made, output("read")]
     assert following.get("previous_response_id") == previous
@@ -410,7 +412,7 @@ def test_tools_declared_in_stored_items_are_inherited_without_credentials():
     declared = {"type": "additional_tools", "tools": [function("a", requires_approval=True), mcp]}
     request = ask(tools=None, input=[declared, USER])
     reply, _ = hear(request, upstream(request, [said("Hi")]))
-    legacy = reply.legacies()["resp_1"]
+    legacy = reply.saved_states()["resp_1"]
     assert "MARK" not in json.dumps(legacy)
     following = ask(legacy, tools=None, previous_response_id="resp_1")
     assert [(tool.name, tool.asks_approval) for tool in following.tools] == [("a", True), ("mcp.wiki", False)]
@@ -486,7 +488,7 @@ def test_history_is_read_rewritten_and_masked():
     ]
     request = ask(instructions="Mind MARK", input=items)
     system, user, turn, result, shell = request.history
-    assert (system, user) == (Said("system", "Mind MARK"), Said("user", "Go"))
+    assert (system, user) == (Message("system", "Mind MARK"), Message("user", "Go"))
     assert isinstance(result, Result) and result.call is turn.calls[0]
     assert (shell.text, shell.flagged_error) == ("a MARK", True)
     request.rewrite(result, "cut MARK")

@@ -12,8 +12,8 @@ from support.audit_records import sql
 from support.chat import chunk
 from support.provider import Gate, sse
 from support.proxy import Proxy, eventually, first_on_path
-from toolrein.core.waiting import see_through
-from toolrein.gateway.client import Client
+from toolrein.core.concurrency import await_uncancelled
+from toolrein.transport.downstream import Client
 
 RULES = """
 upstreams: {openai: {url: $PROVIDER/v1}}
@@ -54,7 +54,7 @@ def test_a_hang_up_during_a_commit_does_not_cancel_what_follows_a_refusal():
         client = Client({"method": "POST", "path": "/", "query_string": b"", "headers": []}, hang_up, None)
         with pytest.raises(PermissionError):
             async with client.present():
-                await see_through(commit)
+                await await_uncancelled(commit)
                 raise PermissionError
         await asyncio.sleep(0.01)  # as settling would
         return client.gone

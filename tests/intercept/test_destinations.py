@@ -8,12 +8,12 @@ from click.testing import CliRunner
 
 from toolrein.cli import main
 from toolrein.core.errors import Refused, SetupError
-from toolrein.gateway.targets import Targets
 from toolrein.intercept.destinations import check_egress, check_key_is_guarded, choose, upstreams_at
 from toolrein.intercept.environment import forget_own_proxy
 from toolrein.intercept.opening import protocol_of
 from toolrein.rules.egress import is_listed
 from toolrein.rules.loader import load_rules
+from toolrein.transport.targets import Targets
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ def admit(tx):
     name = os.urandom(8).hex()
     assert not tx.stops.all()
     assert not tx.approvals.by_request("agent", name)
-    tx.marks.put("agent", name, name, time.time() + 3600)
+    tx.lookups.put("agent", name, name, time.time() + 3600)
 
 
 def release(tx):

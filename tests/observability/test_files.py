@@ -50,7 +50,9 @@ def test_every_alert_has_a_case_and_is_documented():
     fired = {
         check["alertname"] for case in cases for check in case["alert_rule_test"] if "exp_alerts" in check
     }
-    documented = set(re.findall(r"`(Toolrein\w+)`", (ROOT / "docs/grafana.md").read_text(encoding="utf-8")))
+    documented = set(
+        re.findall(r"`(Toolrein\w+)`", (ROOT / "docs/observe/grafana.md").read_text(encoding="utf-8"))
+    )
     assert fired == documented == {rule["alert"] for rule in ALERTS}
 
 

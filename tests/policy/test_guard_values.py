@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from support.guards import objections
+from support.guards import violations
 
 
 def table(*groups):
@@ -96,7 +96,7 @@ ADDRESSES = table(
 
 @pytest.mark.parametrize(("guard", "value", "passes"), VALUES + PATHS + URLS + ADDRESSES)
 def test_harmless_values_pass_and_their_harmful_look_alikes_do_not(guard, value, passes):
-    found = objections(f"tools: {{t: {{args: {{x: {{{guard}}}}}}}}}", {"x": value})
+    found = violations(f"tools: {{t: {{args: {{x: {{{guard}}}}}}}}}", {"x": value})
     assert [each.reason for each in found] == ([] if passes else ["guard"])
     assert all(each.advice.encode() for each in found)
 
@@ -107,4 +107,4 @@ def test_scrambled_text_gets_a_verdict_and_never_a_crash(guard):
     chance = random.Random(7)
     values = ["".join(chance.choices(pieces, k=chance.randint(1, 9))) for _ in range(1500)]
     rules = f"tools: {{t: {{args: {{x: {{{guard}}}}}}}}}"
-    assert {each.reason for value in values for each in objections(rules, {"x": value})} == {"guard"}
+    assert {each.reason for value in values for each in violations(rules, {"x": value})} == {"guard"}

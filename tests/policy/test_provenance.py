@@ -6,7 +6,7 @@ import pytest
 
 from support.guards import load
 from toolrein.core.conversation import Origin
-from toolrein.policy.provenance import source_objections
+from toolrein.policy.provenance import source_violations
 from toolrein.policy.tools import ToolKey, resolve
 
 RULES = "tools: {t: {risk: low, args: {to: {source: trusted, else: ask}}}}"
@@ -14,7 +14,7 @@ RULES = "tools: {t: {risk: low, args: {to: {source: trusted, else: ask}}}}"
 
 def doubts(value, *origins):
     entries = resolve(load(RULES), ToolKey("t", "support", None)).entries
-    return list(source_objections(entries, {"to": value}, origins))
+    return list(source_violations(entries, {"to": value}, origins))
 
 
 def said(text):
@@ -62,8 +62,8 @@ def test_a_whole_token_that_the_user_typed_passes(value, text):
     ],
 )
 def test_a_part_of_a_token_does_not(value, text):
-    (objection,) = doubts(value, said(text))
-    assert objection.asks
+    (violation,) = doubts(value, said(text))
+    assert violation.asks
 
 
 def test_the_reason_names_the_first_result_that_held_the_value():

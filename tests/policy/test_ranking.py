@@ -6,9 +6,9 @@ import pytest
 
 from toolrein.core.conversation import Tool
 from toolrein.core.errors import SetupError
-from toolrein.gateway import rankers as module
-from toolrein.gateway.rankers import Rankers
-from toolrein.policy.ranking.order import read_request
+from toolrein.relevance import rankers as module
+from toolrein.relevance.order import read_request
+from toolrein.relevance.rankers import Rankers
 
 
 def taking(**properties):

@@ -74,7 +74,7 @@ def test_other_text_is_malformed(text):
 )
 def test_slips_are_mended_in_a_copy(schema, sent, meant):
     arguments = {"x": copy.deepcopy(sent)}
-    mended, repairs = field(schema).mend(arguments)
+    mended, repairs = field(schema).repair(arguments)
     assert json.dumps(mended) == json.dumps({"x": meant})
     assert repairs
     assert arguments == {"x": sent}
@@ -95,7 +95,7 @@ def test_slips_are_mended_in_a_copy(schema, sent, meant):
     ],
 )
 def test_guesses_are_refused(schema, sent):
-    assert field(schema).mend({"x": sent}) == ({"x": sent}, [])
+    assert field(schema).repair({"x": sent}) == ({"x": sent}, [])
     assert field(schema).problems({"x": sent})
 
 
@@ -123,7 +123,7 @@ def test_guesses_are_refused(schema, sent):
 )
 def test_valid_arguments_are_left_alone(schema, sent):
     arguments = {"x": sent}
-    mended, repairs = field(schema).mend(arguments)
+    mended, repairs = field(schema).repair(arguments)
     assert mended is arguments
     assert repairs == field(schema).problems(arguments) == []
 
@@ -179,7 +179,7 @@ def test_advice_says_what_to_send(schema, sent, advice):
     ],
 )
 def test_words_and_repairs_hold_nothing_that_the_model_wrote(schema, sent):
-    (problem, *_), (_, repairs) = field(schema).problems({"x": sent}), field(schema).mend({"x": sent})
+    (problem, *_), (_, repairs) = field(schema).problems({"x": sent}), field(schema).repair({"x": sent})
     assert "private" in problem.advice
     assert "`x" in problem.words
     assert "private" not in problem.words + "".join(repairs)

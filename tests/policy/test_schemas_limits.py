@@ -11,7 +11,7 @@ import json, sys
 from toolrein.policy.schemas import compile_schema
 source, arguments = json.load(sys.stdin)
 schema = compile_schema(json.dumps(source).encode())
-problems = schema.problems(schema.mend(arguments)[0])
+problems = schema.problems(schema.repair(arguments)[0])
 print("fault" if schema.fault else "refused" if problems else "passed")
 """
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from toolrein.core.conversation import Tool
-from toolrein.gateway.rankers import Rankers
+from toolrein.relevance.rankers import Rankers
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 FILES = ("tokenizer.json", "onnx/model.onnx")

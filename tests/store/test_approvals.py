@@ -1,7 +1,7 @@
 import asyncio
 
 from support.held import hold
-from toolrein.store.approvals import KEPT_SECONDS
+from toolrein.store.tables.approvals import KEPT_SECONDS
 
 
 def test_an_approval_comes_back_as_it_was_put(store):

@@ -4,10 +4,11 @@ from pathlib import Path
 import pytest
 
 from support.audit_records import append, sql, sqlite_only, verdict
-from toolrein.store import open_store, pruning
-from toolrein.store.audit import Audit, Entry
-from toolrein.store.pruning import WouldDiscardEvidence, prune
-from toolrein.store.verification import verify
+from toolrein.store import open_store
+from toolrein.store.audit import pruning
+from toolrein.store.audit.log import Audit, Entry
+from toolrein.store.audit.pruning import WouldDiscardEvidence, prune
+from toolrein.store.audit.verification import verify
 
 
 @pytest.fixture(autouse=True)

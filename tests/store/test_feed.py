@@ -2,8 +2,8 @@ import subprocess
 import sys
 
 from support.audit_records import append, verdict
-from toolrein.store import feed
-from toolrein.store.feed import Feed
+from toolrein.store.audit import feed
+from toolrein.store.audit.feed import Feed
 
 
 def test_one_process_at_a_time_exports_and_the_next_goes_on_from_there(store):

@@ -8,8 +8,9 @@ from support.held import hold
 from toolrein.core.charges import Cap, Charge, Meter
 from toolrein.core.errors import StoreDown
 from toolrein.core.records import SwitchRecord
-from toolrein.store import checkpoints, open_store
-from toolrein.store.verification import verify
+from toolrein.store import open_store
+from toolrein.store.audit.verification import verify
+from toolrein.store.sqlite import checkpoints
 
 
 def meter(expires=60.0, key="k", windowed=True, most=100):
@@ -44,7 +45,7 @@ def test_a_database_error_fails_all_that_share_the_commit(store, path):
     sql(path, "DROP TABLE marks")
     outcomes = together(
         store,
-        [lambda tx: tx.counters.add([Charge(meter(), 1)], 0), lambda tx: tx.marks.put("a", "m", "s", 9)],
+        [lambda tx: tx.counters.add([Charge(meter(), 1)], 0), lambda tx: tx.lookups.put("a", "m", "s", 9)],
     )
     assert all(isinstance(each, StoreDown) for each in outcomes)
     assert store.read_sync(lambda tx: tx.counters.used(meter(), 0)) == 0

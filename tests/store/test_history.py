@@ -3,9 +3,9 @@ import itertools
 import pytest
 
 from support.audit_records import append, request, result, sqlite_only, verdict
-from toolrein.store import history
-from toolrein.store.history import Filter, list_calls
-from toolrein.store.verification import verify
+from toolrein.store.audit import queries as history
+from toolrein.store.audit.queries import Filter, list_calls
+from toolrein.store.audit.verification import verify
 
 
 def refs(store, **wanted):

@@ -2,7 +2,8 @@ import pytest
 
 from support.audit_records import append, sql, sqlite_only, verdict
 from toolrein.core.errors import SetupError
-from toolrein.store import open_store, schema
+from toolrein.store import open_store
+from toolrein.store.sqlite import schema
 
 
 def test_the_default_store_is_private_and_in_the_state_folder(tmp_path, monkeypatch):

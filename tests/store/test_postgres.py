@@ -10,11 +10,13 @@ from support.audit_records import append, sql, verdict
 from support.held import hold
 from toolrein.cli import main
 from toolrein.core.errors import SetupError, StoreDown
-from toolrein.store import activity, open_store
-from toolrein.store.history import Filter
-from toolrein.store.postgres import pipeline, session
+from toolrein.store import open_store
+from toolrein.store.audit import activity
+from toolrein.store.audit.queries import Filter
+from toolrein.store.audit.verification import verify
+from toolrein.store.postgres import connection as session
+from toolrein.store.postgres import pipeline
 from toolrein.store.postgres import store as postgres_store
-from toolrein.store.verification import verify
 
 pytestmark = pytest.mark.parametrize("path", ["postgres"], indirect=True)
 LOCK = f"SELECT pg_advisory_xact_lock({session.WRITE_LOCK})"
@@ -158,7 +160,7 @@ def test_a_statement_that_fails_unseen_fails_its_whole_commit(store, group):
 
 def test_only_reads_and_the_ends_of_a_commit_wait_for_the_server(store, monkeypatch):
     def work(tx):
-        tx.marks.put("a", "m", "s", 9)
+        tx.lookups.put("a", "m", "s", 9)
         return record(tx)
 
     async def scenario():
@@ -230,7 +232,7 @@ def test_a_moved_store_is_the_same_store(path, tmp_path, monkeypatch, cut):
     with open_store(str(file)) as old:
         held = hold(old)
         append(old, verdict(1, time=0.1 + 0.2, arguments={"a": "\\\t\ud83d密"}), verdict(2))
-        old.run_sync(lambda tx: tx.news.add([verdict(1)]))
+        old.run_sync(lambda tx: tx.outbox.add([verdict(1)]))
         if cut:
             sql(file, "DELETE FROM audit WHERE ref = '2'")
         before = verify(old)
@@ -242,5 +244,5 @@ def test_a_moved_store_is_the_same_store(path, tmp_path, monkeypatch, cut):
     with open_store(path) as new:
         assert (verify(new), before.intact) == (before, not cut)
         assert new.read_sync(lambda tx: tx.approvals.pending()) == [held]
-        new.run_sync(lambda tx: tx.news.add([verdict(2)]))
-        assert [each.ref for each in new.run_sync(lambda tx: tx.news.take(9))] == ["1", "2"]
+        new.run_sync(lambda tx: tx.outbox.add([verdict(2)]))
+        assert [each.ref for each in new.run_sync(lambda tx: tx.outbox.take(9))] == ["1", "2"]

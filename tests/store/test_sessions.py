@@ -67,9 +67,9 @@ def test_the_journal_keeps_any_json_until_it_expires(store):
 
 
 def test_a_mark_names_its_session_until_it_expires(store):
-    store.run_sync(lambda tx: tx.marks.put("a", "m", ODD, 10))
+    store.run_sync(lambda tx: tx.lookups.put("a", "m", ODD, 10))
     asked = [("a", "m", 9), ("a", "m", 10), ("b", "m", 9)]
-    assert store.read_sync(lambda tx: [tx.marks.get(*each) for each in asked]) == [ODD, None, None]
+    assert store.read_sync(lambda tx: [tx.lookups.get(*each) for each in asked]) == [ODD, None, None]
 
 
 @sqlite_only
@@ -77,7 +77,7 @@ def test_nothing_about_a_session_is_on_disk_in_clear(store, tmp_path):
     word = "planted-word"
     store.run_sync(lambda tx: tx.calls.put(call(word, word)))
     store.run_sync(lambda tx: tx.journal.write(word, word, word, word, 10))
-    store.run_sync(lambda tx: tx.marks.put(word, word, word, 10))
+    store.run_sync(lambda tx: tx.lookups.put(word, word, word, 10))
     assert not [file for file in tmp_path.iterdir() if word.encode() in file.read_bytes()]
 
 
@@ -90,7 +90,7 @@ def test_a_sealed_value_opens_only_in_its_context(store):
 
 
 def test_maintenance_removes_all_that_expired_and_nothing_else(store, path):
-    store.run_sync(lambda tx: [tx.marks.put("a", str(n), "s", n) for n in range(700)])
+    store.run_sync(lambda tx: [tx.lookups.put("a", str(n), "s", n) for n in range(700)])
     store.run_sync(lambda tx: (tx.journal.write("a", "s", "n", 1, 5), tx.calls.put(call("c"))))
     counts = "SELECT (SELECT COUNT(*) FROM marks), (SELECT COUNT(*) FROM journal), COUNT(*) FROM calls"
     asyncio.run(store.maintain(689))

@@ -9,8 +9,9 @@ import pytest
 
 from support.audit_records import append, sql, sqlite_only, verdict
 from toolrein.core.errors import StoreDown
-from toolrein.store import open_store, sqlite
-from toolrein.store.verification import verify
+from toolrein.store import open_store
+from toolrein.store.audit.verification import verify
+from toolrein.store.sqlite import connection as sqlite
 
 WORKER = """
 import sys
@@ -46,13 +47,13 @@ def test_processes_that_start_together_share_one_exact_limit_and_one_chain(path)
 
 def test_an_exception_undoes_everything(store):
     def work(tx):
-        tx.marks.put("a", "m", "s", 10)
+        tx.lookups.put("a", "m", "s", 10)
         tx.audit.append([verdict(1)])
         raise KeyError
 
     with pytest.raises(KeyError):
         asyncio.run(store.run(work))
-    assert store.read_sync(lambda tx: tx.marks.get("a", "m", 0)) is None
+    assert store.read_sync(lambda tx: tx.lookups.get("a", "m", 0)) is None
     append(store, verdict(2))
     assert (verify(store).intact, verify(store).records) == (True, 1)
 
@@ -89,4 +90,4 @@ def test_a_database_error_is_store_down(store, path):
 
 def test_a_read_cannot_write(store):
     with pytest.raises(RuntimeError, match="read transaction"):
-        store.read_sync(lambda tx: tx.marks.put("a", "m", "s", 10))
+        store.read_sync(lambda tx: tx.lookups.put("a", "m", "s", 10))

@@ -1,4 +1,4 @@
-"""Guards without a proxy: rule text and arguments in, objections out."""
+"""Guards without a proxy: rule text and arguments in, violations out."""
 
 from datetime import datetime
 from functools import cache
@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from toolrein.core.conversation import Caller
 from toolrein.core.risk import Risk
-from toolrein.policy.guards import guard_objections
+from toolrein.policy.guards import guard_violations
 from toolrein.policy.tools import ToolKey, resolve
 from toolrein.rules.loader import load_rules
 
@@ -22,8 +22,8 @@ def load(text):
         return load_rules(Path(folder))
 
 
-def objections(text, arguments, *, user=None, declares=lambda path: True):
+def violations(text, arguments, *, user=None, declares=lambda path: True):
     """Against a call of the tool `t`."""
     entries = resolve(load(text), ToolKey("t", "support", None)).entries
     caller = Caller("support", "session", user, None, Risk.MEDIUM)
-    return list(guard_objections(entries, "t", arguments, caller, LATE_ON_A_THURSDAY, declares))
+    return list(guard_violations(entries, "t", arguments, caller, LATE_ON_A_THURSDAY, declares))

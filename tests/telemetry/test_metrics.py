@@ -93,7 +93,7 @@ def test_any_accept_header_gets_metrics(busy, accept):
 
 
 def test_the_manual_lists_every_metric_with_its_labels(busy, samples):
-    manual = (Path(__file__).parents[2] / "docs/telemetry.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/observe/telemetry.md").read_text(encoding="utf-8")
     rows = dict(re.findall(r"^\| `toolrein_(\w+)` \|([^|]*)\|", manual, re.M))
     exported = re.findall(r"^# TYPE toolrein_(?!process_)(\w+)", busy.render_metrics("")[0].decode(), re.M)
     assert set(rows) == set(exported)

@@ -79,7 +79,7 @@ def test_filters_choose_the_traffic(learn, proxy):
 
 def test_calls_that_the_provider_ran_are_told_apart(learn, proxy):
     from toolrein.store import open_store
-    from toolrein.store.history import Filter
+    from toolrein.store.audit.queries import Filter
     from toolrein.workbench.sources.audit import read_audit
 
     with open_store(str(proxy.store)) as store:

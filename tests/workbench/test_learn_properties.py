@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from toolrein.core.conversation import Call, Caller, Tool, Trail
+from toolrein.core.conversation import Call, Caller, LoopState, Tool
 from toolrein.policy.judge import judge
 from toolrein.policy.policy import Policy
 from toolrein.policy.scene import Scene
@@ -75,7 +75,7 @@ def judged(policy, tools, seen):
     task = seen.task and named_task(policy.rules, "default", seen.task)
     ceiling = ceiling_for(policy.rules, "default", task, matched=False, asked=None)
     caller = Caller("default", "session", None, task, ceiling.risk)
-    scene = Scene(policy, caller, select(policy, caller, tools), None, [], Trail(), seen.time)
+    scene = Scene(policy, caller, select(policy, caller, tools), None, [], LoopState(), seen.time)
     return judge(scene, Call("id", seen.tool, json.dumps(seen.arguments)))
 
 
@@ -90,7 +90,7 @@ def test_a_draft_refuses_none_of_its_traffic_and_admits_nothing_else(tmp_path, s
     tools, charged = list(traffic.definitions.values()), []
     for seen in traffic.calls:
         judgement = judged(policy, tools, seen)
-        assert not judgement.objections, seen
+        assert not judgement.violations, seen
         (charge,) = judgement.charges
         charged = [each for each in [*charged, charge] if each.meter.expires >= seen.time]
         used = sum(each.amount for each in charged if each.meter.key == charge.meter.key)
@@ -98,7 +98,7 @@ def test_a_draft_refuses_none_of_its_traffic_and_admits_nothing_else(tmp_path, s
 
     called = {seen.tool.casefold() for seen in traffic.calls}
     for name in (name for name in NAMES + STRANGERS if name.casefold() not in called):
-        assert judged(policy, [Tool(name)], SeenCall(name, {}, 0)).objection.reason == "banned", name
+        assert judged(policy, [Tool(name)], SeenCall(name, {}, 0)).violation.reason == "banned", name
 
 
 @pytest.mark.parametrize("name", [*NAMES, "!x", "]x", "^x", "-x", "\\x", "ßx"])

@@ -9,7 +9,7 @@ from support.proxy import eventually, json_lines, sha256
 from toolrein.core.records import RequestRecord
 from toolrein.rules.loader import load_rules
 from toolrein.store import open_store
-from toolrein.store.history import Filter
+from toolrein.store.audit.queries import Filter
 from toolrein.workbench.recorded import records_in
 
 RULES = f"""

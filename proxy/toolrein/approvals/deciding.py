@@ -89,13 +89,13 @@ def expire_due(tx: Transaction, now: float) -> list[Approval]:
     return due
 
 
-def take_news(tx: Transaction) -> list[Record]:
+def take_outbox(tx: Transaction) -> list[Record]:
     """Decisions and switches of any process, each handed out once, for telemetry."""
-    return tx.news.take(2 * _BATCH)
+    return tx.outbox.take(2 * _BATCH)
 
 
 def has_work(tx: Transaction, now: float) -> bool:
-    return tx.news.any() or tx.approvals.any_due(now)
+    return tx.outbox.any() or tx.approvals.any_due(now)
 
 
 def find(tx: Transaction, approval_id: str) -> Approval:
@@ -183,4 +183,4 @@ def _denial(
 def _save(tx: Transaction, approval: Approval, records: list[DecisionRecord | VerdictRecord]) -> None:
     tx.approvals.put(approval)
     tx.audit.append(records)
-    tx.news.add(records)
+    tx.outbox.add(records)

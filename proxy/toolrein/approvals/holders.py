@@ -10,8 +10,8 @@ _LEASE_SECONDS = 3.0
 
 
 def renew(tx: Transaction, now: float) -> None:
-    tx.marks.put("", f"holder:{THIS_PROCESS}", "", now + _LEASE_SECONDS)
+    tx.lookups.put("", f"holder:{THIS_PROCESS}", "", now + _LEASE_SECONDS)
 
 
 def is_alive(tx: Transaction, holder: str, now: float) -> bool:
-    return holder == THIS_PROCESS or tx.marks.get("", f"holder:{holder}", now) is not None
+    return holder == THIS_PROCESS or tx.lookups.get("", f"holder:{holder}", now) is not None

@@ -27,7 +27,7 @@ def set_switch(
     if not tx.stops.apply(switch):
         return None
     tx.audit.append([switch])
-    tx.news.add([switch])
+    tx.outbox.add([switch])
     return switch
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from toolrein.core.approvals import Approval
 from toolrein.policy.redaction import EVERYTHING, Redactor
-from toolrein.store.history import iso_time
+from toolrein.store.audit.queries import iso_time
 
 _HIDDEN = EVERYTHING - {"pii"}  # nobody can judge a mail or a payment without its recipient
 

@@ -13,9 +13,9 @@ from toolrein.cli import formats
 from toolrein.cli.filters import audit_flag, filter_options, read_moment
 from toolrein.cli.options import json_option, store_option
 from toolrein.store import open_store
-from toolrein.store.history import Filter, iso_time, list_calls, list_events
-from toolrein.store.pruning import WouldDiscardEvidence, prune
-from toolrein.store.verification import verify
+from toolrein.store.audit.pruning import WouldDiscardEvidence, prune
+from toolrein.store.audit.queries import Filter, iso_time, list_calls, list_events
+from toolrein.store.audit.verification import verify
 
 _FINDINGS_SHOWN = 20
 

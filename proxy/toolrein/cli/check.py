@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from toolrein.cli.options import json_option, rules_option
-from toolrein.core.conversation import Said, Tool
+from toolrein.core.conversation import Message, Tool
 from toolrein.core.text import visible
 from toolrein.policy.guards.checks import first_failure
 from toolrein.policy.schemas import compile_schema
@@ -86,7 +86,7 @@ def review(ruleset: RuleSet, tools: Sequence[Tool] = ()) -> tuple[Diagnostic, ..
         given.setdefault(tool.name, []).append(partial(declares, tool))
     findings = [
         *idle_rules(ruleset),
-        *idle_words(rules, lambda agent, word: matched_task(rules, agent, [Said("user", word)])),
+        *idle_words(rules, lambda agent, word: matched_task(rules, agent, [Message("user", word)])),
         *shadowed_rules(rules, lambda guard, value: first_failure(guard, [value]) is None),
         *unknown_fields(ruleset, given, lambda schema: compile_schema(schema).declares),
     ]

@@ -8,7 +8,7 @@ from itertools import chain, islice
 
 from toolrein.core import jsonio
 from toolrein.core.text import printable, visible
-from toolrein.store.history import CALL_FIELDS, Item
+from toolrein.store.audit.queries import CALL_FIELDS, Item
 
 # Whatever else an event holds goes in a last column, `other`, so that new kinds need no new columns.
 EVENT_FIELDS = (

@@ -6,7 +6,7 @@ from toolrein.cli.filters import read_moment
 from toolrein.cli.options import store_option
 from toolrein.core.errors import SetupError
 from toolrein.store import open_store
-from toolrein.store.history import Filter
+from toolrein.store.audit.queries import Filter
 from toolrein.workbench.learn import save_draft, write_draft
 from toolrein.workbench.sources import read_source
 from toolrein.workbench.sources.audit import read_audit

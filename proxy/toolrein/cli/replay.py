@@ -13,7 +13,7 @@ from toolrein.core.records import VerdictRecord
 from toolrein.core.text import clip, visible
 from toolrein.rules.loader import load_rules, locate_rules
 from toolrein.store import open_store
-from toolrein.store.history import Filter, iso_time
+from toolrein.store.audit.queries import Filter, iso_time
 from toolrein.workbench.bench import open_bench
 from toolrein.workbench.replay import Comparison, replay
 

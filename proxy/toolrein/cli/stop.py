@@ -10,7 +10,7 @@ from toolrein.cli.formats import json_lines
 from toolrein.cli.options import json_option
 from toolrein.core.text import visible
 from toolrein.store import open_store
-from toolrein.store.history import iso_time
+from toolrein.store.audit.queries import iso_time
 
 
 @click.command("stop", epilog='Example: toolrein stop --tool "send_*" --why "Wrong mailing list"')

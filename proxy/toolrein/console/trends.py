@@ -7,7 +7,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import partial
 
-from toolrein.store import Store, activity
+from toolrein.store import Store
+from toolrein.store.audit import activity
 
 KEPT_SECONDS = 8 * 86_400
 _WORK_SECONDS = 0.3  # for one request; a page that is told there is more asks again

@@ -10,7 +10,7 @@ class Cap(Struct, frozen=True):
 
     maximum: int
     reason: Literal["rate", "budget"]
-    words: str  # "10 calls a minute for `search`"
+    description: str  # "10 calls a minute for `search`"
     rule: str | None
     shadow: bool = False
     warn_at: float | None = None
@@ -50,6 +50,6 @@ class Level(Struct, frozen=True):
 
 
 class BudgetAlert(Struct, frozen=True):
-    words: str
+    message: str
     rule: str | None
     spent: bool  # if not, it has only passed its `warn_at`

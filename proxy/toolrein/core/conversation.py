@@ -45,7 +45,7 @@ class Call(Struct, eq=False):
     id_is_lost: bool = False  # a history gave it none, so `id` is a stand-in
 
 
-class Said(Struct):
+class Message(Struct):
     role: Literal["system", "user"]
     text: str
     beside_results: bool = (
@@ -68,7 +68,7 @@ class Result(Struct, eq=False):
     native: Any = None  # where the dialect finds the result again
 
 
-History = list[Said | ModelTurn | Result]
+History = list[Message | ModelTurn | Result]
 
 
 class Origin(Struct, omit_defaults=True):
@@ -81,7 +81,7 @@ class Origin(Struct, omit_defaults=True):
     asked: str = ""  # the arguments of the call that a trusted result answers
 
 
-class Trail(Struct, omit_defaults=True):
+class LoopState(Struct, omit_defaults=True):
     """What the model has done since the user last spoke."""
 
     turns: int = 0
@@ -98,11 +98,11 @@ class Shaping(Struct, frozen=True, omit_defaults=True):
     mark_empty: bool = False
 
 
-class Lineage(Struct, omit_defaults=True):
+class CallContext(Struct, omit_defaults=True):
     """What a released call keeps for the requests that follow it."""
 
     fingerprint: str = ""
-    trail: Trail = field(default_factory=Trail)
+    trail: LoopState = field(default_factory=LoopState)
     shaping: Shaping = Shaping()
 
 

@@ -70,7 +70,7 @@ class Reply(ABC):
         """The calls that the provider ran itself, named as their tools are."""
         return []
 
-    def legacies(self) -> dict[str, Any]:
+    def saved_states(self) -> dict[str, Any]:
         """After `finish` or a failure: for each value that `Request.continues` may have next, JSON for `resume`."""
         return {}
 

@@ -5,8 +5,6 @@ from collections.abc import Callable
 
 from toolrein.core.errors import ProxyError, StoreDown, UpgradeRefused
 from toolrein.core.log import log, log_bug
-from toolrein.gateway.client import Client, ClientLeft, Message, Receive, Send
-from toolrein.gateway.compression import decompress
 from toolrein.gateway.editing import edit_request
 from toolrein.gateway.exchange import Exchange
 from toolrein.gateway.identity import identify
@@ -14,7 +12,9 @@ from toolrein.gateway.passthrough import count_tokens, pass_through
 from toolrein.gateway.preparing import prepare
 from toolrein.gateway.routes import Route, check_passes, route_for
 from toolrein.gateway.services import Services
-from toolrein.gateway.upstream import UpstreamError
+from toolrein.transport.compression import decompress
+from toolrein.transport.downstream import Client, ClientLeft, Message, Receive, Send
+from toolrein.transport.upstream import UpstreamError
 
 
 class Overloaded(ProxyError):

@@ -21,7 +21,7 @@ class Committed:
         services.telemetry.emit(self.records)
         services.telemetry.observe_levels(self.levels)
         for alert in alerts(self.levels):
-            log.warning("%s (%s, agent %s)", alert.words, alert.rule, agent)
+            log.warning("%s (%s, agent %s)", alert.message, alert.rule, agent)
             services.notifier.budget(settings, alert, agent)
         for approval in self.approvals:
             services.notifier.held(settings, approval)

@@ -8,21 +8,21 @@ from typing import Any, TypeVar
 from toolrein.core.conversation import Caller
 from toolrein.core.errors import BadKey
 from toolrein.dialects.base import Request
-from toolrein.gateway.client import Client
 from toolrein.gateway.following import Clues
 from toolrein.gateway.identity import Identity, identify
 from toolrein.gateway.recording import Recorder
-from toolrein.gateway.relevance import Shortlist
 from toolrein.gateway.routes import Route
 from toolrein.gateway.services import Services
 from toolrein.gateway.sessions import Session, caller_for
-from toolrein.gateway.targets import Target
 from toolrein.policy.masking import Masker
 from toolrein.policy.policy import Policy
 from toolrein.policy.scene import Scene
 from toolrein.policy.selection import Selection, select
 from toolrein.policy.tasks import named_task
+from toolrein.relevance.shortlist import Shortlist
 from toolrein.store import Transaction
+from toolrein.transport.downstream import Client
+from toolrein.transport.targets import Target
 
 T = TypeVar("T")
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Set
 
+from toolrein.core.concurrency import offload_if_large
 from toolrein.core.conversation import Result, Shaping, Tool
-from toolrein.core.waiting import aside_if_large
 from toolrein.gateway import detours
 from toolrein.gateway.context import Context
 from toolrein.gateway.memory import MASKED
-from toolrein.gateway.relevance import shortlist_for
 from toolrein.policy.masking import Masked, Masker
 from toolrein.policy.results import shaped, shaping_for
+from toolrein.relevance.shortlist import shortlist_for
 
 _AS_IT_IS = Shaping()
 
@@ -19,7 +19,7 @@ async def edit_request(context: Context) -> None:
         context.shortlist = await shortlist_for(
             context.services.rankers, context.policy, context.request, context.selection, context.session
         )
-    await aside_if_large(context.size, lambda: _edit(context))
+    await offload_if_large(context.size, lambda: _edit(context))
 
 
 def _edit(context: Context) -> None:

@@ -9,17 +9,17 @@ from toolrein.core.errors import ProxyError, Refused, StoreDown, UpstreamFailed
 from toolrein.core.log import log_bug
 from toolrein.dialects.base import Ending
 from toolrein.gateway import late
-from toolrein.gateway.client import ClientLeft
 from toolrein.gateway.context import Context
 from toolrein.gateway.holding import hold
 from toolrein.gateway.measuring import note_failure
 from toolrein.gateway.memory import remember
 from toolrein.gateway.turn import Turn
-from toolrein.gateway.upstream import UpstreamError
 from toolrein.policy.advice import advice_for
 from toolrein.policy.notes import refusal_note, waiting_note
-from toolrein.policy.objections import Objection
 from toolrein.policy.selection import forced_choice_refusal
+from toolrein.policy.violations import Violation
+from toolrein.transport.downstream import ClientLeft
+from toolrein.transport.upstream import UpstreamError
 
 _MOST_SEARCH_TURNS = 4
 _SEARCH_NOTE = "[toolrein] The model was still looking for a tool. Send a message to go on."
@@ -101,9 +101,9 @@ class Exchange:
             and len(turn.by_choice) == self._context.request.choices == 1
             and all(judgement.refused for judgement in judgements)
             and not any(
-                objection.final and not objection.shadow
+                violation.final and not violation.shadow
                 for each in judgements
-                for objection in each.objections
+                for violation in each.violations
             )
             and turn.reply is not None
             and turn.reply.can_continue
@@ -146,18 +146,18 @@ class Exchange:
     def _endings(self) -> list[Ending]:
         policy = self._context.policy
         endings = []
-        first_refusal: Objection | None = None
+        first_refusal: Violation | None = None
         for judgements in self._turn.by_choice:
             ending = Ending([], [])
             for judgement in judgements:
-                objection = judgement.objection
-                if objection is None or judgement.released:
+                violation = judgement.violation
+                if violation is None or judgement.released:
                     ending.released.append(judgement.call)
                 elif judgement.waits and judgement.approval:
                     ending.notes.append(waiting_note(policy, judgement.call.name, judgement.approval.id))
                 else:
-                    first_refusal = first_refusal or objection
-                    ending.notes.append(refusal_note(policy, judgement.call.name, objection))
+                    first_refusal = first_refusal or violation
+                    ending.notes.append(refusal_note(policy, judgement.call.name, violation))
             if self._turn.searches and not judgements:
                 ending.notes.append(_SEARCH_NOTE)
             endings.append(ending)

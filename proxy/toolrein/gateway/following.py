@@ -56,15 +56,15 @@ def find_session(
     is_followable = session is not None
     session = session or _session_in_notes(tx, identity.agent, history)
     if session is None and clues.conversation:
-        session = tx.marks.get(identity.agent, clues.conversation, now)
+        session = tx.lookups.get(identity.agent, clues.conversation, now)
     if session is None and identity.is_retry:
-        session = tx.marks.get(identity.agent, clues.body_digest, now)
+        session = tx.lookups.get(identity.agent, clues.body_digest, now)
     return session or _session_of_same_request(tx, identity.agent, clues.body_digest), is_followable
 
 
 def start_session(tx: Transaction, clues: Clues, now: float) -> str:
     session = new_session_id()
-    tx.marks.put(clues.identity.agent, clues.body_digest, session, now + _RETRY_WINDOW_SECONDS)
+    tx.lookups.put(clues.identity.agent, clues.body_digest, session, now + _RETRY_WINDOW_SECONDS)
     return session
 
 

@@ -9,12 +9,12 @@ from toolrein.approvals.people import why_not
 from toolrein.approvals.views import shown_arguments, shown_text
 from toolrein.core.approvals import Approval
 from toolrein.core.cache import lazy
-from toolrein.core.conversation import Said
+from toolrein.core.conversation import Message
 from toolrein.core.records import VerdictRecord
 from toolrein.core.text import clip, digest
 from toolrein.policy.fingerprints import exact_fingerprint
-from toolrein.policy.objections import Objection
 from toolrein.policy.scene import Judgement, Scene
+from toolrein.policy.violations import Violation
 from toolrein.store import Transaction
 
 _LONGEST_REQUEST = 2000
@@ -34,7 +34,7 @@ class Grants:
 
     @lazy
     def _user_messages(self) -> list[str]:
-        said = (item for item in self._scene.history if isinstance(item, Said))
+        said = (item for item in self._scene.history if isinstance(item, Message))
         return [item.text for item in said if item.role == "user" and not item.beside_results]
 
     @property
@@ -52,15 +52,15 @@ class Grants:
         if approval.status == "rejected":
             reason = f": {approval.rejection_reason}" if approval.rejection_reason else ""
             self._refuse(
-                judgement, approval, Objection("rejected", f"a person rejected it{reason}", rule), waited_for
+                judgement, approval, Violation("rejected", f"a person rejected it{reason}", rule), waited_for
             )
         elif approval.status == "expired" or (approval.is_open and approval.expires <= self._now):
             self._refuse(
-                judgement, approval, Objection("expired", "nobody approved it in time", rule), waited_for
+                judgement, approval, Violation("expired", "nobody approved it in time", rule), waited_for
             )
         elif not approval.is_open or approval.id in self._spoken_for:
             words = "the same call was approved once, and that approval is taken"
-            judgement.objections.append(Objection("duplicate", words, rule))
+            judgement.violations.append(Violation("duplicate", words, rule))
         elif approval.status == "pending" or (waited_for and waited_for.revision != approval.revision):
             if not judgement.refused:
                 self._join(judgement, approval)
@@ -85,9 +85,9 @@ class Grants:
         return None
 
     def _refuse(
-        self, judgement: Judgement, approval: Approval, why: Objection, waited_for: Approval | None
+        self, judgement: Judgement, approval: Approval, why: Violation, waited_for: Approval | None
     ) -> None:
-        judgement.objections.insert(0, why)
+        judgement.violations.insert(0, why)
         judgement.settled = waited_for is not None  # the decision wrote its verdict
         if not approval.told:
             approval.told = True
@@ -100,8 +100,8 @@ class Grants:
             approval.user_turn = self._user_turn
             self._tx.approvals.put(approval)
         if judgement.released:
-            judgement.objections.append(
-                Objection("approval", "it needs a person's approval", approval.record.rule, asks=True)
+            judgement.violations.append(
+                Violation("approval", "it needs a person's approval", approval.record.rule, asks=True)
             )
 
     def _grant(self, judgement: Judgement, approval: Approval) -> None:
@@ -113,10 +113,10 @@ class Grants:
             vote.by for vote in approval.votes if not why_not(self._scene.policy.ruleset, vote.by, today)
         }
         if len(voters) >= rules.enforced.quorum:
-            judgement.objections = [each for each in judgement.objections if not each.asks]
+            judgement.violations = [each for each in judgement.violations if not each.asks]
         else:
             words = "the rules changed, and its approval is no longer enough"
-            judgement.objections.insert(0, Objection("approval", words, rules.enforced.approval_rule))
+            judgement.violations.insert(0, Violation("approval", words, rules.enforced.approval_rule))
 
     def use(self, judgement: Judgement) -> None:
         """A grant is used once, whether its call is released or refused."""
@@ -132,7 +132,7 @@ class Grants:
         settings = self._scene.policy.rules.approvals
         if sum(approval.status == "pending" for approval in self._approvals) >= settings.max_pending:
             words = f"this session already has {settings.max_pending} calls waiting for approval"
-            judgement.objections.append(Objection("approval", words, settings.at("max_pending")))
+            judgement.violations.append(Violation("approval", words, settings.at("max_pending")))
 
     def open(self, judgement: Judgement, record: VerdictRecord, request_digest: str) -> Approval:
         policy, rules, call = self._scene.policy, judgement.rules, judgement.call
@@ -145,8 +145,8 @@ class Grants:
             record=replace(record),
             why=list(
                 dict.fromkeys(
-                    shown_text(policy.redactor, each.words)
-                    for each in judgement.objections
+                    shown_text(policy.redactor, each.message)
+                    for each in judgement.violations
                     if not each.shadow
                 )
             ),

@@ -5,27 +5,27 @@ from msgspec.structs import replace
 from toolrein.approvals.stops import stop_for
 from toolrein.core.conversation import Call, Caller, Tool
 from toolrein.policy import limits
-from toolrein.policy.objections import Objection
+from toolrein.policy.loops import arguments_of
 from toolrein.policy.scene import Judgement, Scene
 from toolrein.policy.selection import Selection
-from toolrein.policy.shortfalls import objection_for, worst
-from toolrein.policy.trail import arguments_of
+from toolrein.policy.shortfalls import violation_for, worst
+from toolrein.policy.violations import Violation
 from toolrein.store import Transaction
 
 
 def without_exhausted(tx: Transaction, caller: Caller, selection: Selection, now: float) -> Selection:
     """A stop switch or a full limit can hold such a tool back only in the request."""
-    policy, objections = selection.policy, dict(selection.objections)
+    policy, violations = selection.policy, dict(selection.violations)
     for name, tool in selection.offered.items():
         if not tool.hosted or name in selection.hidden:
             continue
         charges = limits.call_claims(policy, caller, name, policy.tool_rules(caller, tool), {}, now).charges
         if stop_for(tx.stops.all(), caller.agent, name):
-            objections[name] = Objection("banned", "an operator has stopped this tool", shadow=policy.shadow)
+            violations[name] = Violation("banned", "an operator has stopped this tool", shadow=policy.shadow)
         elif shortfall := worst(tx.counters.check(charges, now)):
-            objections[name] = objection_for(shortfall, now)
+            violations[name] = violation_for(shortfall, now)
     return (
-        selection if objections == selection.objections else Selection(policy, selection.offered, objections)
+        selection if violations == selection.violations else Selection(policy, selection.offered, violations)
     )
 
 

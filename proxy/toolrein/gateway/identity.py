@@ -10,10 +10,11 @@ from toolrein.core.risk import Risk
 from toolrein.core.text import digest
 from toolrein.policy.policy import Policy
 from toolrein.policy.redaction import SECRETS
+from toolrein.transport.targets import KEY_HEADERS
 
 DEFAULT_AGENT = "default"
 MAX_LABEL_LENGTH = 256
-KEY_HEADERS = ("authorization", "api-key", "x-api-key", "x-goog-api-key")
+
 
 _SESSION_HEADERS = (
     "x-toolrein-session",

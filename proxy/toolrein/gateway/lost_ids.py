@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from toolrein.core.conversation import Call, History, ModelTurn, Result, Said
+from toolrein.core.conversation import Call, History, Message, ModelTurn, Result
 from toolrein.core.text import digest
 from toolrein.policy.fingerprints import fingerprint
-from toolrein.policy.trail import arguments_of
+from toolrein.policy.loops import arguments_of
 from toolrein.store import Transaction
 
 
@@ -14,7 +14,7 @@ def _marks(history: History, user: str | None) -> Iterator[tuple[Call, Callable[
     """Each call, and its mark on demand. A mark depends on the id that the call before it has by then."""
     said, earlier_id = "", ""
     for item in history:
-        if isinstance(item, Said):
+        if isinstance(item, Message):
             said = item.text
         for call in item.calls if isinstance(item, ModelTurn) else ():
             yield call, partial(_mark, user, said, earlier_id, call)
@@ -33,7 +33,7 @@ def marks_for(history: History, delivered: ModelTurn, user: str | None) -> dict[
 def recover(tx: Transaction, agent: str, user: str | None, history: History, now: float) -> None:
     for call, mark in _marks(history, user):
         if call.id_is_lost:
-            call.id = tx.marks.get(agent, mark(), now) or call.id
+            call.id = tx.lookups.get(agent, mark(), now) or call.id
     for item in history:
         if isinstance(item, Result) and item.call:
             item.call_id = item.call.id

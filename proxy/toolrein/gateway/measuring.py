@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from toolrein.core.errors import ProxyError
 from toolrein.core.records import HiddenTool, RequestRecord
-from toolrein.gateway.client import ClientLeft
 from toolrein.gateway.context import Context
 from toolrein.gateway.relay import Relay
 from toolrein.gateway.spending import Bill
-from toolrein.gateway.upstream import UpstreamError
 from toolrein.policy.scene import Judgement
+from toolrein.transport.downstream import ClientLeft
+from toolrein.transport.upstream import UpstreamError
 
 _CLIENT_LEFT = 499
 
@@ -45,8 +45,8 @@ def note_reply(record: RequestRecord, context: Context, relay: Relay, bill: Bill
     waited = relay.ended_at - relay.sent_at
     record.upstream_ms = milliseconds(waited)
     record.first_chunk_ms = milliseconds(relay.first_byte_at - relay.sent_at) if relay.first_byte_at else None
-    record.upstream_retries = relay.errand.retries
-    if relay.errand.in_flight:
+    record.upstream_retries = relay.outgoing.retries
+    if relay.outgoing.in_flight:
         bill.count(relay.reply, abandoned_after=0 if relay.complete else waited)
     record.usage, record.cost_micro_usd = bill.usage, bill.cost
     record.saved_micro_usd = bill.worth_of(record.saved_tokens)

@@ -24,9 +24,9 @@ async def remember(
     """`delivered` is None if the client got no turn that it could go on from."""
     request, caller, session = context.request, context.caller, context.session
     entries: dict[str, Any] = dict(context.to_journal)
-    legacies = reply.legacies()
+    saved_states = reply.saved_states()
     if masker := context.masker:
-        is_stored = bool(legacies) and not request.may_sign
+        is_stored = bool(saved_states) and not request.may_sign
         values = list(masker.table.values()) if is_stored else masker.known_by_context
         if len(values) > len(session.journal.get(MASKED, ())):
             entries[MASKED] = values
@@ -41,7 +41,7 @@ async def remember(
             )
         if request.ids_are_optional and delivered.calls:
             marks |= lost_ids.marks_for(request.history, delivered, caller.user)
-    if not (entries or marks or legacies or told):
+    if not (entries or marks or saved_states or told):
         return
     prefix = Prefix(sorted(context.withheld), list(context.selection.offered), context.edits_version)
 
@@ -50,8 +50,8 @@ async def remember(
         for name, value in entries.items():
             tx.journal.write(caller.agent, caller.session, name, value, expires)
         for mark, value in marks.items():
-            tx.marks.put(caller.agent, mark, value, expires)
-        for key, state in legacies.items():
+            tx.lookups.put(caller.agent, mark, value, expires)
+        for key, state in saved_states.items():
             # In shadow mode nothing was kept from the client, so nothing is owed.
             legacy = Legacy(
                 caller.session, None if context.policy.shadow else state, prefix if request.may_sign else None

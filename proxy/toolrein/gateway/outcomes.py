@@ -4,15 +4,17 @@ import secrets
 
 from msgspec.structs import replace
 
-from toolrein.core.conversation import Caller, History, Result, Shaping, Tool, Trail
+from toolrein.core.conversation import Caller, History, LoopState, Result, Shaping, Tool
 from toolrein.core.records import Record, ResultRecord
+from toolrein.policy.loops import follow
 from toolrein.policy.policy import Policy
 from toolrein.policy.results import outcome_of, shaping_for
-from toolrein.policy.trail import follow
 from toolrein.store import ReleasedCall, Transaction
 
 
-def trail_of(policy: Policy, caller: Caller, history: History, released: dict[str, ReleasedCall]) -> Trail:
+def trail_of(
+    policy: Policy, caller: Caller, history: History, released: dict[str, ReleasedCall]
+) -> LoopState:
     def failed(result: Result) -> bool:
         tool = result.call.name if result.call else released[result.call_id].tool
         return outcome_of(policy, caller, tool, result) == "error"

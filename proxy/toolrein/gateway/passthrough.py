@@ -5,13 +5,13 @@ from email.message import Message
 from email.parser import BytesHeaderParser
 
 from toolrein.core import jsonio
-from toolrein.gateway.client import Client
 from toolrein.gateway.context import Context
 from toolrein.gateway.identity import Identity
 from toolrein.gateway.routes import Route
 from toolrein.gateway.services import Services
-from toolrein.gateway.targets import relayed_headers
-from toolrein.gateway.upstream import Errand, pieces
+from toolrein.transport.downstream import Client
+from toolrein.transport.targets import relayed_headers
+from toolrein.transport.upstream import UpstreamRequest, pieces
 
 _MODEL_PATH = re.compile(r"/v1(?:beta|alpha)?/(?:models/|(?=tunedModels/))(.+)")
 _MAX_PART_HEADER_BYTES = 8192
@@ -23,7 +23,10 @@ async def pass_through(
     model = _model_in_path(route) or _model_in_body(client.headers.get("content-type", ""), body)
     target = services.target_for(route.dialect.provider, model, identity)
     await forward(
-        services, client, Errand.for_client(client, target, route.path, identity.key, may_retry=False), body
+        services,
+        client,
+        UpstreamRequest.for_client(client, target, route.path, identity.key, may_retry=False),
+        body,
     )
 
 
@@ -31,16 +34,16 @@ async def count_tokens(context: Context) -> None:
     """A count is right only for the request that the model would get."""
     if context.session.refusal and not context.session.refusal[1]:
         raise context.session.refusal[0]
-    errand = Errand.for_client(
+    outgoing = UpstreamRequest.for_client(
         context.client, context.target, context.route.path, context.identity.key, may_retry=False
     )
-    await forward(context.services, context.client, errand, context.request.encode())
+    await forward(context.services, context.client, outgoing, context.request.encode())
 
 
-async def forward(services: Services, client: Client, errand: Errand, body: bytes) -> None:
-    async with client.present(), await services.upstreams.send(errand, body) as response:
+async def forward(services: Services, client: Client, outgoing: UpstreamRequest, body: bytes) -> None:
+    async with client.present(), await services.upstreams.send(outgoing, body) as response:
         await client.start(response.status, relayed_headers(response.raw_headers))
-        async for data in pieces(response, errand.target):
+        async for data in pieces(response, outgoing.target):
             await client.write(data)
         await client.end()
 

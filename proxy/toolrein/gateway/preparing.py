@@ -2,9 +2,8 @@
 
 import time
 
-from toolrein.core.waiting import aside_if_large
+from toolrein.core.concurrency import offload_if_large
 from toolrein.dialects.base import Address
-from toolrein.gateway.client import Client
 from toolrein.gateway.context import Context
 from toolrein.gateway.following import Clues
 from toolrein.gateway.hosted import without_exhausted
@@ -14,6 +13,7 @@ from toolrein.gateway.routes import Route
 from toolrein.gateway.services import Services
 from toolrein.gateway.sessions import open_session, session_without_store
 from toolrein.policy.selection import select
+from toolrein.transport.downstream import Client
 
 _HUGE_BYTES = 2 * 2**20  # past this, even a pass that may prove needless is made ahead, on a thread
 _READING_EASE = 6  # reading a body is this many times quicker than masking it, at least
@@ -25,19 +25,19 @@ async def prepare(
 ) -> Context:
     received_at = time.monotonic()
     policy = services.policy
-    request = await aside_if_large(
+    request = await offload_if_large(
         len(body) // _READING_EASE, lambda: route.dialect.read(body, Address(route.path, client.query))
     )
     target = services.target_for(route.dialect.provider, request.model, identity)
     clues = Clues(identity, request, route.path, body, services.digest_key)
     if len(body) > _HUGE_BYTES and not identity.session:
-        await aside_if_large(len(body), lambda: (clues.body_digest, clues.conversation))
+        await offload_if_large(len(body), lambda: (clues.body_digest, clues.conversation))
     session = await services.transact(
         policy, lambda tx: open_session(tx, policy, clues, time.time())
     ) or session_without_store(policy, identity)
     services.telemetry.emit(session.results)
     caller = session.caller
-    selection = await aside_if_large(
+    selection = await offload_if_large(
         len(request.tools) * _TOOL_EFFORT, lambda: select(policy, caller, request.tools)
     )
     if selection.has_hosted:

@@ -9,10 +9,10 @@ from toolrein.core.records import Refusal, RequestRecord, VerdictRecord
 from toolrein.core.text import clip, digest
 from toolrein.dialects.base import Request
 from toolrein.gateway.identity import Identity
-from toolrein.gateway.targets import Target
 from toolrein.policy.policy import Policy
 from toolrein.policy.scene import Judgement, Scene
 from toolrein.policy.selection import Selection
+from toolrein.transport.targets import Target
 
 _LONGEST_RAW_ARGUMENTS = 16_384
 
@@ -73,7 +73,7 @@ class Recorder:
             model=request.model,
             tool=self.name(call.name),
             call_id="",
-            risk=str((rules.trial or rules.enforced).risk),
+            risk=str((rules.shadow or rules.enforced).risk),
             arguments=arguments,
             redacted=redacted,
             verdict="denied",
@@ -89,14 +89,14 @@ class Recorder:
         )
 
     def with_verdict(self, record: VerdictRecord, judgement: Judgement) -> VerdictRecord:
-        objection, rules = judgement.objection, judgement.rules
+        violation, rules = judgement.violation, judgement.rules
         record.call_id = self.name(judgement.call.id)
-        record.verdict = "allowed" if objection is None else "pending" if objection.asks else "denied"
+        record.verdict = "allowed" if violation is None else "pending" if violation.asks else "denied"
         if approval := judgement.approval:
             record.ref, record.approval_id = approval.record.ref, approval.id
-        record.shadow = objection.shadow if objection else self._policy.shadow or rules.trial is not None
-        record.cost_micro_usd = (rules.trial or rules.enforced).cost if judgement.released else 0
-        if objection:
-            record.reason, record.rule = objection.reason, objection.rule
-            record.detail = self._policy.redactor.text(objection.words)
+        record.shadow = violation.shadow if violation else self._policy.shadow or rules.shadow is not None
+        record.cost_micro_usd = (rules.shadow or rules.enforced).cost if judgement.released else 0
+        if violation:
+            record.reason, record.rule = violation.reason, violation.rule
+            record.detail = self._policy.redactor.text(violation.message)
         return record

@@ -9,9 +9,9 @@ import aiohttp
 from toolrein.core.errors import UpstreamFailed
 from toolrein.dialects.base import Reply, ReplyOptions, Request
 from toolrein.dialects.sse import BOM
-from toolrein.gateway.client import Client, Headers
-from toolrein.gateway.targets import relayed_headers
-from toolrein.gateway.upstream import Errand, UpstreamError, Upstreams, pieces
+from toolrein.transport.downstream import Client, Headers
+from toolrein.transport.targets import relayed_headers
+from toolrein.transport.upstream import UpstreamError, UpstreamRequest, Upstreams, pieces
 
 _LINGER_SECONDS = 0.05  # for the end of a finished stream, so that its connection can be used again
 
@@ -22,7 +22,7 @@ class Relay:
         upstreams: Upstreams,
         client: Client,
         request: Request,
-        errand: Errand,
+        outgoing: UpstreamRequest,
         options: ReplyOptions,
         verbatim: bool,
     ) -> None:
@@ -32,7 +32,7 @@ class Relay:
         self._request = request
         self._options = options
         self._verbatim = verbatim
-        self.errand = errand
+        self.outgoing = outgoing
         self.reply: Reply | None = None
         self.status = 200
         self.headers: Headers = []
@@ -59,15 +59,15 @@ class Relay:
 
     async def _send(self) -> aiohttp.ClientResponse:
         try:
-            return await self._upstreams.send(self.errand, self._request.encode())
+            return await self._upstreams.send(self.outgoing, self._request.encode())
         except UpstreamError as error:
             if error.status not in (400, 422) or not self._request.withdraw(error.body):
                 raise
-        return await self._upstreams.send(self.errand, self._request.encode())
+        return await self._upstreams.send(self.outgoing, self._request.encode())
 
     async def _read(self, response: aiohttp.ClientResponse) -> Reply:
         opening = b""
-        async for data in pieces(response, self.errand.target):
+        async for data in pieces(response, self.outgoing.target):
             if self.reply is None:
                 self.first_byte_at = self.first_byte_at or time.monotonic()
                 opening += data
@@ -111,10 +111,10 @@ class Relay:
                 client.keep_alive(reply.keep_alive)
         if data:
             self.wrote = True
-            await client.write(self.errand.target.scrub(data))
+            await client.write(self.outgoing.target.scrub(data))
 
     async def end(self, data: bytes) -> None:
-        data = self.errand.target.scrub(data)
+        data = self.outgoing.target.scrub(data)
         if self._client.started:
             await self._client.end(data)
         else:

@@ -4,14 +4,14 @@ from msgspec.structs import replace
 
 from toolrein.approvals.stops import stop_for
 from toolrein.core.charges import Level, Shortfall
-from toolrein.core.conversation import Lineage, ModelTurn
+from toolrein.core.conversation import CallContext, ModelTurn
 from toolrein.core.records import VerdictRecord
 from toolrein.dialects.fields import new_call_id
 from toolrein.policy import limits
-from toolrein.policy.objections import Objection
-from toolrein.policy.runaways import repeat_objection, serial_objection
+from toolrein.policy.runaways import repeat_violation, serial_violation
 from toolrein.policy.scene import Judgement, Scene
-from toolrein.policy.shortfalls import objection_for, worst
+from toolrein.policy.shortfalls import violation_for, worst
+from toolrein.policy.violations import Violation
 from toolrein.store import ReleasedCall, Transaction
 
 
@@ -33,21 +33,21 @@ class Release:
             return
         if stop := stop_for(self._tx.stops.all(), self._agent, judgement.call.name):
             words = f"an operator has stopped {'this tool' if stop.scope == 'tool' else 'the agent'}"
-            self._object(judgement, Objection("banned", words, final=stop.scope != "tool"))
+            self._object(judgement, Violation("banned", words, final=stop.scope != "tool"))
         for claim in judgement.once:
-            call_id = self._tx.marks.get(self._agent, self._once_mark(claim.key), self._now)
+            call_id = self._tx.lookups.get(self._agent, self._once_mark(claim.key), self._now)
             if call_id and (earlier := self._tx.calls.find(self._agent, [call_id]).get(call_id)):
-                self._object(judgement, repeat_objection(claim, earlier.outcome))
+                self._object(judgement, repeat_violation(claim, earlier.outcome))
 
     def check_before_asking(self, judgement: Judgement) -> None:
         """Nobody is asked about a call that could not be released anyway."""
         if judgement.waits:
-            self._object(judgement, serial_objection(judgement, self._hopeful))
+            self._object(judgement, serial_violation(judgement, self._hopeful))
             if judgement.approval is None:
                 self._check_limits(judgement)
         elif judgement.released:
             self._object(
-                judgement, serial_objection(judgement, [each for each in self._hopeful if each.waits])
+                judgement, serial_violation(judgement, [each for each in self._hopeful if each.waits])
             )
         if not judgement.refused:
             self._hopeful.append(judgement)
@@ -55,13 +55,13 @@ class Release:
     def _check_limits(self, judgement: Judgement) -> list[Shortfall]:
         shortfalls = self._tx.counters.check(judgement.charges, self._now)
         if shortfall := worst(shortfalls):
-            self._object(judgement, objection_for(shortfall, self._now))
+            self._object(judgement, violation_for(shortfall, self._now))
         return shortfalls
 
-    def _object(self, judgement: Judgement, objection: Objection | None) -> None:
-        if objection:
-            judgement.objections.append(
-                replace(objection, shadow=True) if self._scene.policy.shadow else objection
+    def _object(self, judgement: Judgement, violation: Violation | None) -> None:
+        if violation:
+            judgement.violations.append(
+                replace(violation, shadow=True) if self._scene.policy.shadow else violation
             )
 
     def take_claims(self, judgement: Judgement) -> None:
@@ -69,10 +69,10 @@ class Release:
         if not judgement.released:
             return
         shadow = self._scene.policy.shadow
-        self._object(judgement, serial_objection(judgement, self._released))
+        self._object(judgement, serial_violation(judgement, self._released))
         shortfalls = self._check_limits(judgement)
         # Shadow counters count what enforcing would have released, so that they tell what it would do.
-        if not judgement.released or (shadow and judgement.objections):
+        if not judgement.released or (shadow and judgement.violations):
             return
         self._released.append(judgement)
         if not shadow:
@@ -81,7 +81,7 @@ class Release:
         charges = [charge for charge in judgement.charges if not full.issuperset(charge.meter.caps)]
         self.levels += self._tx.counters.add(charges, self._now)
         for claim in judgement.once:
-            self._tx.marks.put(
+            self._tx.lookups.put(
                 self._agent, self._once_mark(claim.key), judgement.call.id, self._now + limits.SESSION_LIFE
             )
 
@@ -111,6 +111,6 @@ class Release:
                 trace_id=record.trace_id,
                 span_id=record.parent_span_id or "",
                 released_at=self._now,
-                lineage=Lineage(judgement.fingerprint, self._scene.trail),
+                lineage=CallContext(judgement.fingerprint, self._scene.trail),
             )
         )

@@ -10,13 +10,13 @@ from toolrein.approvals.notify import Notifier
 from toolrein.approvals.watch import Watch
 from toolrein.core.errors import StoreDown
 from toolrein.gateway.identity import Identity
-from toolrein.gateway.rankers import Rankers
 from toolrein.gateway.reservations import Reservations
-from toolrein.gateway.targets import Target, Targets
-from toolrein.gateway.upstream import Upstreams
 from toolrein.policy.policy import Policy
+from toolrein.relevance.rankers import Rankers
 from toolrein.store import Store, Transaction
 from toolrein.telemetry import Telemetry
+from toolrein.transport.targets import Target, Targets
+from toolrein.transport.upstream import Upstreams
 
 T = TypeVar("T")
 

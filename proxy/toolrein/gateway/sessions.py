@@ -9,7 +9,7 @@ from toolrein.approvals.deciding import expire_due
 from toolrein.approvals.stops import stop_for
 from toolrein.core.approvals import Approval
 from toolrein.core.cache import lazy
-from toolrein.core.conversation import Caller, History, ModelTurn, Result, Trail
+from toolrein.core.conversation import Caller, History, LoopState, ModelTurn, Result
 from toolrein.core.errors import Refused
 from toolrein.core.records import Record
 from toolrein.gateway import lost_ids
@@ -30,7 +30,7 @@ class Session:
     journal: dict[str, Any]
     results: list[Record]
     released: dict[str, ReleasedCall]  # those of the history's calls that we released
-    follow_trail: Callable[[], Trail]
+    follow_trail: Callable[[], LoopState]
     is_followable: bool  # the next request will lead back to it with no further help
     approvals: Sequence[Approval] = ()
     matched: bool = False  # the user's words chose the task
@@ -39,7 +39,7 @@ class Session:
     exposure: Exposure = field(default_factory=Exposure)
 
     @lazy
-    def trail(self) -> Trail:
+    def trail(self) -> LoopState:
         """Not worked out while the store is locked, since it may read a long history."""
         return self.follow_trail()
 
@@ -99,7 +99,7 @@ def session_without_store(policy: Policy, identity: Identity) -> Session:
         {},
         [],
         {},
-        Trail,
+        LoopState,
         False,
     )
 

@@ -9,7 +9,7 @@ from toolrein.dialects.base import Reply, Request
 from toolrein.policy import limits
 from toolrein.policy.policy import Policy
 from toolrein.policy.prices import Tariff, cost_of
-from toolrein.policy.shortfalls import spend_objection, worst
+from toolrein.policy.shortfalls import spend_violation, worst
 from toolrein.store import Transaction
 
 DEFAULT_OUTPUT_TOKENS = 4096
@@ -63,12 +63,12 @@ class Bill:
         needed = self._charges(self._prompt, now)
         shortfall = worst(tx.counters.check([charge for charge in needed if charge.amount], now))
         refusal = None
-        if objection := spend_objection(needed, shortfall, self._tariff is not None, now):
-            passes = bool(shortfall and shortfall.in_flight and shortfall.cap.rule == objection.rule)
-            message = f"The request was refused: {objection.words}."
+        if violation := spend_violation(needed, shortfall, self._tariff is not None, now):
+            passes = bool(shortfall and shortfall.in_flight and shortfall.cap.rule == violation.rule)
+            message = f"The request was refused: {violation.message}."
             refusal = (
-                Refused(message, code="budget", rule=objection.rule, retry_may_help=passes),
-                objection.shadow,
+                Refused(message, code="budget", rule=violation.rule, retry_may_help=passes),
+                violation.shadow,
             )
         if refusal is None or refusal[1]:
             tx.counters.reserve(

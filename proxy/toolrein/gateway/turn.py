@@ -4,11 +4,11 @@ import time
 from functools import partial
 
 from toolrein.core.charges import Charge
+from toolrein.core.concurrency import offload_if_large
 from toolrein.core.conversation import Call, Tool
 from toolrein.core.errors import Refused, StoreDown
 from toolrein.core.records import VerdictRecord
 from toolrein.core.text import clip
-from toolrein.core.waiting import aside_if_large
 from toolrein.dialects.base import Reply, ReplyOptions
 from toolrein.gateway import measuring
 from toolrein.gateway.committed import Committed
@@ -18,13 +18,13 @@ from toolrein.gateway.hosted import account_for
 from toolrein.gateway.relay import Relay
 from toolrein.gateway.settlement import Settlement
 from toolrein.gateway.spending import Bill
-from toolrein.gateway.upstream import Errand
 from toolrein.policy.judge import judge_all
+from toolrein.policy.loops import arguments_of
 from toolrein.policy.masking import TextUnmasker
 from toolrein.policy.prices import listed_cost
 from toolrein.policy.scene import Judgement
-from toolrein.policy.trail import arguments_of
 from toolrein.store import Transaction
+from toolrein.transport.upstream import UpstreamRequest
 
 _ARGUMENT_EFFORT = 8  # a byte of arguments takes this much longer than one of a request
 
@@ -73,23 +73,25 @@ class Turn:
         context = self._context
         client, target = context.client, context.target
         may_retry = not (context.identity.is_retry or client.started or context.policy.shadow)
-        errand = Errand.for_client(client, target, context.route.path, context.identity.key, may_retry)
+        outgoing = UpstreamRequest.for_client(
+            client, target, context.route.path, context.identity.key, may_retry
+        )
         options = ReplyOptions(
             self.earlier.reply if self.earlier else None,
             target.upstream.recover_text_calls,
             partial(TextUnmasker, context.masker) if context.masker and context.masker.table else None,
         )
         self.relay = Relay(
-            context.services.upstreams, client, context.request, errand, options, context.policy.shadow
+            context.services.upstreams, client, context.request, outgoing, options, context.policy.shadow
         )
         await self.relay.run()
 
     async def answer_with(self, calls: list[Call]) -> None:
         """In place of the model."""
         context = self._context
-        errand = Errand(context.target, "POST", context.target.base, [], may_retry=False)
+        outgoing = UpstreamRequest(context.target, "POST", context.target.base, [], may_retry=False)
         self.relay = Relay(
-            context.services.upstreams, context.client, context.request, errand, ReplyOptions(), False
+            context.services.upstreams, context.client, context.request, outgoing, ReplyOptions(), False
         )
         await self.relay.play(context.request.own_reply(calls))
 
@@ -101,7 +103,7 @@ class Turn:
         return history + (self.reply.output_bytes if self.reply else 0) * _ARGUMENT_EFFORT
 
     async def judge(self) -> None:
-        await aside_if_large(self._judging_effort, self._judge)
+        await offload_if_large(self._judging_effort, self._judge)
 
     def _judge(self) -> None:
         context, exposure = self._context, self._context.session.exposure
@@ -129,7 +131,7 @@ class Turn:
         self.record.duration_ms = measuring.milliseconds(time.monotonic() - self._began)
         if self.relay:
             measuring.note_reply(self.record, context, self.relay, self._bill)
-        settlement = await aside_if_large(
+        settlement = await offload_if_large(
             self._judging_effort, lambda: Settlement(context, self.scene, self.record, self.by_choice)
         )
         unseen = self._unseen_calls()

@@ -12,10 +12,10 @@ from yarl import URL
 
 from toolrein.core.errors import ProxyError
 from toolrein.core.log import log, log_bug
-from toolrein.gateway.targets import Target
 from toolrein.intercept import destinations, tunnels
 from toolrein.intercept.destinations import Address
 from toolrein.server import Server
+from toolrein.transport.targets import Target
 
 _DOOR_HEADER = "x-toolrein-door"
 _ADDRESSED = "toolrein.addressed"

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from toolrein.core.errors import Refused, UnknownRoute
 from toolrein.core.network import is_loopback
 from toolrein.gateway.routes import route_for
-from toolrein.gateway.targets import Target
 from toolrein.rules.egress import canonical_host, is_listed
 from toolrein.rules.schema import Rules
+from toolrein.transport.targets import Target
 
 Address = tuple[str, int]
 

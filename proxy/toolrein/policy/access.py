@@ -5,31 +5,31 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from toolrein.core.conversation import Caller, Tool
-from toolrein.policy.objections import Objection
-from toolrein.policy.tools import Standing, ToolRules
+from toolrein.policy.tools import EffectiveRule, ToolRules
+from toolrein.policy.violations import Violation
 
 # These keys mean nothing unless we see the call first.
 NEED_A_CALL = ("args", "rules", "schema_", "once", "after_untrusted")
 
 
-def access_objections(rules: ToolRules, caller: Caller, tool: Tool) -> Iterator[Objection]:
-    if objection := _access_objection(rules.enforced, caller, tool):
-        yield objection
-    elif rules.trial and (objection := _access_objection(rules.trial, caller, tool)):
-        yield replace(objection, shadow=True)
+def access_violations(rules: ToolRules, caller: Caller, tool: Tool) -> Iterator[Violation]:
+    if violation := _access_violation(rules.enforced, caller, tool):
+        yield violation
+    elif rules.shadow and (violation := _access_violation(rules.shadow, caller, tool)):
+        yield replace(violation, shadow=True)
     for applied in rules.entries if tool.hosted else ():
         if key := next((key for key in NEED_A_CALL if key in applied.entry.model_fields_set), None):
             words = "the provider runs it, so its calls could not be checked"
-            yield Objection("guard", words, applied.entry.at(key), shadow=applied.shadow)
+            yield Violation("guard", words, applied.entry.at(key), shadow=applied.shadow)
 
 
-def _access_objection(standing: Standing, caller: Caller, tool: Tool) -> Objection | None:
-    if standing.barred:
-        return standing.barred
-    if standing.risk > caller.ceiling:
-        words = f"its risk is {standing.risk}, and at most {caller.ceiling} is allowed here"
-        return Objection("risk", standing.say or words, standing.risk_rule or caller.ceiling_rule)
-    if tool.hosted and standing.needs_approval:
+def _access_violation(effective: EffectiveRule, caller: Caller, tool: Tool) -> Violation | None:
+    if effective.barred:
+        return effective.barred
+    if effective.risk > caller.ceiling:
+        words = f"its risk is {effective.risk}, and at most {caller.ceiling} is allowed here"
+        return Violation("risk", effective.say or words, effective.risk_rule or caller.ceiling_rule)
+    if tool.hosted and effective.needs_approval:
         words = "it needs approval, but the provider runs it before anyone could be asked"
-        return Objection("approval", standing.say or words, standing.approval_rule)
+        return Violation("approval", effective.say or words, effective.approval_rule)
     return None

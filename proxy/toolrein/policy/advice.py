@@ -14,12 +14,12 @@ _LEAST_LIKENESS = 0.5
 
 
 def advice_for(scene: Scene, judgement: Judgement) -> str:
-    enforced = [objection for objection in judgement.objections if not objection.shadow]
-    objections = [objection for objection in enforced if not objection.asks] or enforced
+    enforced = [violation for violation in judgement.violations if not violation.shadow]
+    violations = [violation for violation in enforced if not violation.asks] or enforced
     # Advice quotes a part of a value, and a part would not be masked again.
-    told = (each.words if judgement.unmasked else each.advice or each.words for each in objections)
+    told = (each.message if judgement.unmasked else each.advice or each.message for each in violations)
     reasons = list(dict.fromkeys(map(sentence, told)))
-    first = objections[0].reason
+    first = violations[0].reason
     if first in _WRONG_TOOL:
         way_on = _other_tools(scene, judgement.call.name)
     elif first in _MENDABLE:

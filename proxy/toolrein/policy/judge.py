@@ -8,16 +8,16 @@ from msgspec.structs import replace
 from toolrein.core.conversation import Call, Tool
 from toolrein.core.log import log_bug
 from toolrein.core.text import clip
-from toolrein.policy import mending
-from toolrein.policy.access import access_objections
+from toolrein.policy import repairs as mending
+from toolrein.policy.access import access_violations
 from toolrein.policy.arguments import Malformed
 from toolrein.policy.fingerprints import fingerprint
-from toolrein.policy.guards import guard_objections
+from toolrein.policy.guards import guard_violations
 from toolrein.policy.limits import call_claims
-from toolrein.policy.objections import Objection
-from toolrein.policy.provenance import after_untrusted_objections, source_objections
-from toolrein.policy.runaways import runaway_objections
+from toolrein.policy.provenance import after_untrusted_violations, source_violations
+from toolrein.policy.runaways import runaway_violations
 from toolrein.policy.scene import Judgement, Scene
+from toolrein.policy.violations import Violation
 
 
 def judge_all(scene: Scene, calls: Sequence[Call]) -> list[Judgement]:
@@ -33,53 +33,53 @@ def judge(scene: Scene, call: Call, before: Sequence[Judgement] = ()) -> Judgeme
     if call.from_text:
         judgement.repairs.append("recovered a call written as text")
     try:
-        judgement.objections.extend(_objections(scene, judgement, tool, before))
+        judgement.violations.extend(_violations(scene, judgement, tool, before))
     except Exception as error:
         log_bug("judging a call", error)
-        judgement.objections.append(Objection("error", "it could not be checked"))
+        judgement.violations.append(Violation("error", "it could not be checked"))
     if scene.policy.shadow:
-        judgement.objections = [replace(objection, shadow=True) for objection in judgement.objections]
+        judgement.violations = [replace(violation, shadow=True) for violation in judgement.violations]
     return judgement
 
 
-def _objections(
+def _violations(
     scene: Scene, judgement: Judgement, tool: Tool | None, before: Sequence[Judgement]
-) -> Iterator[Objection]:
+) -> Iterator[Violation]:
     call = judgement.call
     malformed = None
     try:
         mending.read(judgement)
     except Malformed as error:
         advice = f"its arguments {error}. Send exactly one complete JSON object"
-        malformed = Objection("malformed", f"its arguments {error}", advice=advice)
+        malformed = Violation("malformed", f"its arguments {error}", advice=advice)
 
     if tool is None or tool.hosted:
-        yield malformed if malformed and call.cut_off else Objection("not_offered", "there is no such tool")
+        yield malformed if malformed and call.cut_off else Violation("not_offered", "there is no such tool")
         return
-    barriers = list(access_objections(judgement.rules, scene.caller, tool))
+    barriers = list(access_violations(judgement.rules, scene.caller, tool))
     if scene.callable is not None and call.name not in scene.callable:
-        barriers.append(Objection("not_offered", "the application does not allow this tool on this turn"))
+        barriers.append(Violation("not_offered", "the application does not allow this tool on this turn"))
     if tool.free_text != call.free_text:
         kind = "free text" if tool.free_text else "JSON arguments"
-        barriers.append(Objection("malformed", f"this tool takes {kind}"))
+        barriers.append(Violation("malformed", f"this tool takes {kind}"))
     barriers += [malformed] if malformed else []
     yield from barriers
     # Advice on the arguments would teach the model a tool that it may not use.
     if all(barrier.shadow for barrier in barriers):
-        yield from _argument_objections(scene, judgement, tool, before)
+        yield from _argument_violations(scene, judgement, tool, before)
 
 
-def _argument_objections(
+def _argument_violations(
     scene: Scene, judgement: Judgement, tool: Tool, before: Sequence[Judgement]
-) -> Iterator[Objection]:
+) -> Iterator[Violation]:
     policy, caller, rules = scene.policy, scene.caller, judgement.rules
     schemas = mending.schemas_for(judgement, tool)
     if scene.masker:
         yield from mending.unmask(judgement, scene.masker)
     judgement.as_sent = judgement.arguments
-    mending.mend(judgement, schemas)
-    yield from mending.secret_objections(judgement, policy.redactor)
-    yield from mending.schema_objections(judgement, schemas)
+    mending.repair(judgement, schemas)
+    yield from mending.secret_violations(judgement, policy.redactor)
+    yield from mending.schema_violations(judgement, schemas)
     arguments = judgement.arguments or {}
     judgement.fingerprint = fingerprint(tool.name, arguments)
 
@@ -90,16 +90,16 @@ def _argument_objections(
         return not given or any(schema.declares(path) for schema in given)
 
     now = datetime.fromtimestamp(scene.now, policy.ruleset.zone)
-    yield from guard_objections(rules.entries, tool.name, arguments, caller, now, declares)
-    yield from source_objections(rules.entries, arguments, scene.origins)
-    yield from after_untrusted_objections(rules.entries, scene.taint)
-    yield from runaway_objections(scene, judgement, before, declares)
+    yield from guard_violations(rules.entries, tool.name, arguments, caller, now, declares)
+    yield from source_violations(rules.entries, arguments, scene.origins)
+    yield from after_untrusted_violations(rules.entries, scene.taint)
+    yield from runaway_violations(scene, judgement, before, declares)
     claims = call_claims(policy, caller, tool.name, rules, arguments, scene.now)
     judgement.charges = claims.charges
-    yield from claims.objections
-    for standing in (rules.enforced, rules.trial):
-        if standing and standing.needs_approval:
-            words = standing.say or f"it needs a person's approval (its risk is {standing.risk})"
-            yield Objection(
-                "approval", words, standing.approval_rule, asks=True, shadow=standing is rules.trial
+    yield from claims.violations
+    for effective in (rules.enforced, rules.shadow):
+        if effective and effective.needs_approval:
+            words = effective.say or f"it needs a person's approval (its risk is {effective.risk})"
+            yield Violation(
+                "approval", words, effective.approval_rule, asks=True, shadow=effective is rules.shadow
             )

@@ -14,10 +14,10 @@ from toolrein.core.amounts import MILLION, plain, to_millionths
 from toolrein.core.charges import Cap, Charge, Meter
 from toolrein.core.conversation import Caller
 from toolrein.core.text import digest
-from toolrein.policy.objections import Objection
 from toolrein.policy.paths import values_at
 from toolrein.policy.policy import Policy
 from toolrein.policy.tools import ToolRules
+from toolrein.policy.violations import Violation
 from toolrein.rules import globs
 from toolrein.rules.schema import Limit
 from toolrein.rules.values import LARGEST_AMOUNT, Quota
@@ -35,30 +35,30 @@ _key = lru_cache(maxsize=1024)(digest)
 
 class Claims(NamedTuple):
     charges: list[Charge]
-    objections: list[Objection]
+    violations: list[Violation]
 
 
 def call_claims(
     policy: Policy, caller: Caller, name: str, rules: ToolRules, arguments: dict[str, Any], now: float
 ) -> Claims:
     charges = [Charge(meter, MILLION) for meter in _rate_meters(policy, name, rules, now)]
-    objections = []
-    standing = rules.enforced
+    violations = []
+    effective = rules.enforced
     for limit in policy.rules.limits:
-        if limit.tools is not None and not globs.selects(limit.tools, name, standing.tags):
+        if limit.tools is not None and not globs.selects(limit.tools, name, effective.tags):
             continue
         if limit.calls:
             charges.append(Charge(limit_meter(policy, caller, limit, "calls", limit.calls, now), MILLION))
-        if limit.usd and standing.cost:
-            charges.append(Charge(limit_meter(policy, caller, limit, "usd", limit.usd, now), standing.cost))
+        if limit.usd and effective.cost:
+            charges.append(Charge(limit_meter(policy, caller, limit, "usd", limit.usd, now), effective.cost))
         if limit.sum and limit.max:
             amount = _summed(values_at(arguments, limit.sum))
             if amount is None:
                 words = f"`{limit.sum}` must be given, as a number that is not negative"
-                objections.append(Objection("budget", words, limit.at("sum"), shadow=limit.mode == "shadow"))
+                violations.append(Violation("budget", words, limit.at("sum"), shadow=limit.mode == "shadow"))
             else:
                 charges.append(Charge(limit_meter(policy, caller, limit, "sum", limit.max, now), amount))
-    return Claims(_merged(charges), objections)
+    return Claims(_merged(charges), violations)
 
 
 def spend_charges(policy: Policy, caller: Caller, tokens: int, cost: int, now: float) -> list[Charge]:

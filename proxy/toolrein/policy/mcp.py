@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from toolrein.core.conversation import Caller, Tool
 from toolrein.core.risk import Risk
 from toolrein.policy.access import NEED_A_CALL
-from toolrein.policy.objections import Objection, deciding
 from toolrein.policy.policy import Policy
+from toolrein.policy.violations import Violation, deciding
 from toolrein.rules import globs
 from toolrein.rules.schema import ToolEntry
 
@@ -24,39 +24,39 @@ def select_servers(
     policy: Policy,
     caller: Caller,
     offered: dict[str, Tool],
-    objections: dict[str, Objection],
+    violations: dict[str, Violation],
     switches: set[str],
 ) -> None:
     """A server stays only if its forbidden tools can be left out, and some other tool is left."""
 
-    def object_to(name: str, more: Iterable[Objection]) -> None:
-        earlier = [objections[name]] if name in objections else []
-        if objection := deciding([*earlier, *more]):
-            objections[name] = objection
+    def object_to(name: str, more: Iterable[Violation]) -> None:
+        earlier = [violations[name]] if name in violations else []
+        if violation := deciding([*earlier, *more]):
+            violations[name] = violation
 
     hosted = [name for name, tool in offered.items() if _is_mcp(tool)]
     for server in (name for name in hosted if name.count(".") == 1 or name.rpartition(".")[0] not in hosted):
         listed = [name for name in hosted if name.startswith(f"{server}.")]
         if f"{server}.*" in switches:
-            for pattern, objection in _bans(policy, caller, server):
+            for pattern, violation in _bans(policy, caller, server):
                 name = f"{server}.*" if globs.is_glob(pattern) else server + pattern[len(server) :]
                 offered.setdefault(name, Tool(name, hosted=True))
-                object_to(name, [objection])
+                object_to(name, [violation])
             listed.append(f"{server}.*")
         elif not listed:
-            object_to(server, (objection for _, objection in _bans(policy, caller, server)))
-        if listed and all(name in objections for name in listed):
-            object_to(server, [max((objections[name] for name in listed), key=lambda each: each.shadow)])
-        if server in objections:
+            object_to(server, (violation for _, violation in _bans(policy, caller, server)))
+        if listed and all(name in violations for name in listed):
+            object_to(server, [max((violations[name] for name in listed), key=lambda each: each.shadow)])
+        if server in violations:
             for name in offered.keys() & listed:
-                object_to(name, [objections[server]])
+                object_to(name, [violations[server]])
 
 
 def _is_mcp(tool: Tool) -> bool:
     return tool.hosted and tool.name.startswith(_MCP)
 
 
-def _bans(policy: Policy, caller: Caller, server: str) -> Iterator[tuple[str, Objection]]:
+def _bans(policy: Policy, caller: Caller, server: str) -> Iterator[tuple[str, Violation]]:
     """The patterns that would hide some tool of a server, were it listed."""
     rules = policy.rules
     task = rules.tasks.get(caller.task or "")
@@ -66,11 +66,11 @@ def _bans(policy: Policy, caller: Caller, server: str) -> Iterator[tuple[str, Ob
         for pattern, entry in table.items():
             key = _hiding_key(pattern, entry, caller)
             if key and _reaches_into(pattern, server):
-                yield pattern, Objection("banned", words, entry.at(key), shadow=entry.mode == "shadow")
+                yield pattern, Violation("banned", words, entry.at(key), shadow=entry.mode == "shadow")
     if task:
         for pattern in task.except_:
             if _reaches_into(pattern, server):
-                yield pattern, Objection("task", words, task.at("except_"))
+                yield pattern, Violation("task", words, task.at("except_"))
 
 
 def _hiding_key(pattern: str, entry: ToolEntry, caller: Caller) -> str | None:

@@ -3,8 +3,8 @@
 import re
 
 from toolrein.core.text import clip
-from toolrein.policy.objections import Objection
 from toolrein.policy.policy import Policy
+from toolrein.policy.violations import Violation
 
 _NOT_IN_A_NAME = re.compile(r"[^\w.:/-]")
 
@@ -18,8 +18,8 @@ def sentence(words: str) -> str:
     return words if words.endswith((".", "!", "?", "。", "！", "？")) else words + "."
 
 
-def refusal_note(policy: Policy, name: str, objection: Objection) -> str:
-    return f"[toolrein] `{shown_name(policy, name)}` was not run: {sentence(objection.words)}"
+def refusal_note(policy: Policy, name: str, violation: Violation) -> str:
+    return f"[toolrein] `{shown_name(policy, name)}` was not run: {sentence(violation.message)}"
 
 
 def waiting_note(policy: Policy, name: str, approval_id: str) -> str:

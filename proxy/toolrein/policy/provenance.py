@@ -5,13 +5,13 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from toolrein.core.conversation import Caller, History, Origin, Result, Said, Tool
+from toolrein.core.conversation import Caller, History, Message, Origin, Result, Tool
 from toolrein.core.text import clip
-from toolrein.policy.objections import Objection
 from toolrein.policy.paths import ABSENT, WRONG_SHAPE, values_at
 from toolrein.policy.policy import Policy
 from toolrein.policy.tasks import WORD_CHARACTER
-from toolrein.policy.tools import Applied
+from toolrein.policy.tools import AppliedEntry
+from toolrein.policy.violations import Violation
 
 # A token goes on across these: bob@example.com is not in bob@example.com.evil.org, nor 100 in 1,100.50.
 _GOES_ON_BEFORE = re.compile(rf"(?:{WORD_CHARACTER}[.@+/'-]?|\d,)\Z")
@@ -22,7 +22,7 @@ _ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 _SHORTEST_TELLING = 8  # a value this long is not inside a longer word by chance
 
 
-def output_of(policy: Policy, caller: Caller, tool: str) -> Applied | None:
+def output_of(policy: Policy, caller: Caller, tool: str) -> AppliedEntry | None:
     """The entry that says how far to trust a tool's results. Untrusted beats trusted."""
     entries = policy.tool_rules(caller, Tool(tool)).entries
     saying = [
@@ -37,7 +37,7 @@ def origins_in(
     policy: Policy, caller: Caller, history: History, tool_of: Callable[[Result], str]
 ) -> Iterator[Origin]:
     for item in history:
-        if isinstance(item, Said):
+        if isinstance(item, Message):
             # Clients put tool output beside the results themselves.
             yield Origin("other" if item.beside_results else "said", item.text)
         elif isinstance(item, Result):
@@ -48,9 +48,9 @@ def origins_in(
             yield Origin("trusted" if is_trusted else "other", item.text, tool, item.call_id, asked)
 
 
-def after_untrusted_objections(
-    entries: Sequence[Applied], taint: tuple[str, bool] | None
-) -> Iterator[Objection]:
+def after_untrusted_violations(
+    entries: Sequence[AppliedEntry], taint: tuple[str, bool] | None
+) -> Iterator[Violation]:
     """`taint` is the untrusted tool that has been read, and whether only a shadow entry calls it so."""
     for applied in entries:
         if taint and applied.entry.after_untrusted:
@@ -58,14 +58,14 @@ def after_untrusted_objections(
                 applied.entry.say or f"the agent has read a result of `{taint[0]}`, which outsiders can write"
             )
             asks = applied.entry.after_untrusted == "ask"
-            yield Objection(
+            yield Violation(
                 "untrusted", words, applied.entry.at("after_untrusted"), asks, applied.shadow or taint[1]
             )
 
 
-def source_objections(
-    entries: Sequence[Applied], arguments: dict[str, Any], origins: Sequence[Origin]
-) -> Iterator[Objection]:
+def source_violations(
+    entries: Sequence[AppliedEntry], arguments: dict[str, Any], origins: Sequence[Origin]
+) -> Iterator[Violation]:
     for applied in entries:
         for path, guards in applied.entry.args.items():
             for guard in (guard for guard in guards if guard.source):
@@ -73,7 +73,7 @@ def source_objections(
                 if doubt := next(filter(None, doubts), None):
                     say = guard.say or applied.entry.say
                     words = f"{say} (`{path}` {doubt})" if say else f"`{path}` {doubt}"
-                    yield Objection(
+                    yield Violation(
                         "untrusted", words, guard.at("source"), guard.else_ == "ask", applied.shadow
                     )
 

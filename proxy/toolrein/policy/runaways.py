@@ -7,20 +7,20 @@ from toolrein.core.conversation import Result
 from toolrein.core.records import Outcome
 from toolrein.core.risk import Risk
 from toolrein.policy.fingerprints import fingerprint
-from toolrein.policy.objections import Objection
+from toolrein.policy.loops import arguments_of, cycle_length
 from toolrein.policy.paths import ABSENT, WRONG_SHAPE, values_at
 from toolrein.policy.results import outcome_of, shaping_for
 from toolrein.policy.scene import Judgement, OnceClaim, Scene
-from toolrein.policy.tools import Applied
-from toolrein.policy.trail import arguments_of, cycle_length
+from toolrein.policy.tools import AppliedEntry
+from toolrein.policy.violations import Violation
 
 _LONGEST_BACKOFF_SECONDS = 32
 _LONGEST_QUOTE = 2000
 
 
-def runaway_objections(
+def runaway_violations(
     scene: Scene, judgement: Judgement, before: Sequence[Judgement], declares: Callable[[str], bool]
-) -> Iterator[Objection]:
+) -> Iterator[Violation]:
     """`before` are the earlier calls of the same reply."""
     if failures := scene.trail.failures.get(judgement.fingerprint, 0):
         failures += sum(each.fingerprint == judgement.fingerprint and not each.refused for each in before)
@@ -29,22 +29,22 @@ def runaway_objections(
     yield from _loops(scene, judgement, before, repeats_apply=all(applied.shadow for applied in retrying))
     for applied in retrying:
         yield from _retry(scene, judgement, applied, failures)
-    standing = judgement.rules.enforced
-    if failures and standing.risk >= Risk.HIGH:
+    effective = judgement.rules.enforced
+    if failures and effective.risk >= Risk.HIGH:
         words = "it repeats a high-risk call that failed, which needs a person's approval"
-        yield Objection("retry", words, standing.risk_rule, asks=True)
+        yield Violation("retry", words, effective.risk_rule, asks=True)
     for applied in judgement.rules.entries:
         unknown = [path for path in applied.entry.once or () if applied.exact and not declares(path)]
         if unknown:
             words = f"the rules are wrong: `once` names `{unknown[0]}`, which this tool does not have"
-            yield Objection("rule", words, applied.entry.at("once"), shadow=applied.shadow, final=True)
+            yield Violation("rule", words, applied.entry.at("once"), shadow=applied.shadow, final=True)
         elif applied.entry.once is not None:
             yield from _once(scene, judgement, applied, before)
 
 
 def _loops(
     scene: Scene, judgement: Judgement, before: Sequence[Judgement], repeats_apply: bool
-) -> Iterator[Objection]:
+) -> Iterator[Violation]:
     loops = scene.policy.rules.loops
     if loops.steps and scene.trail.turns >= loops.steps:
         words = f"the agent has taken {loops.steps} steps since your last message; send a message to go on"
@@ -52,7 +52,7 @@ def _loops(
             f"you have taken {loops.steps} steps since the user last spoke. Call no more tools: "
             "tell the user what you have done and what is left"
         )
-        yield Objection("loop", words, loops.at("steps"), advice=advice)
+        yield Violation("loop", words, loops.at("steps"), advice=advice)
     if loops.repeats and repeats_apply:
         steps = [*scene.trail.steps, *((earlier.fingerprint, "") for earlier in before if earlier.released)]
         if length := cycle_length(steps, judgement.fingerprint, loops.repeats):
@@ -61,10 +61,10 @@ def _loops(
             advice = (
                 f"you made {what} {loops.repeats} times in a row with the same results. Do something else"
             )
-            yield Objection("loop", words, loops.at("repeats"), advice=advice)
+            yield Violation("loop", words, loops.at("repeats"), advice=advice)
 
 
-def _retry(scene: Scene, judgement: Judgement, applied: Applied, failures: int) -> Iterator[Objection]:
+def _retry(scene: Scene, judgement: Judgement, applied: AppliedEntry, failures: int) -> Iterator[Violation]:
     retry = applied.entry.retry
     assert retry is not None
     if failures > retry.max:
@@ -74,7 +74,7 @@ def _retry(scene: Scene, judgement: Judgement, applied: Applied, failures: int) 
         )
         fallback = next((name for name in fallbacks if name in scene.selection.usable), None)
         advice = f"{words}. Use `{fallback}` instead" if fallback else None
-        yield Objection("retry", words, applied.entry.at("retry"), shadow=applied.shadow, advice=advice)
+        yield Violation("retry", words, applied.entry.at("retry"), shadow=applied.shadow, advice=advice)
     elif retry.strategy == "exponential_backoff" and not (applied.shadow or scene.policy.shadow):
         judgement.delay = max(judgement.delay, min(2 ** (failures - 1), _LONGEST_BACKOFF_SECONDS))
 
@@ -90,14 +90,14 @@ def _once_key(name: str, arguments: dict[str, object], fields: Sequence[str]) ->
 
 
 def _once(
-    scene: Scene, judgement: Judgement, applied: Applied, before: Sequence[Judgement]
-) -> Iterator[Objection]:
+    scene: Scene, judgement: Judgement, applied: AppliedEntry, before: Sequence[Judgement]
+) -> Iterator[Violation]:
     name, fields = judgement.call.name, applied.entry.once or ()
     claim = OnceClaim(_once_key(name, judgement.arguments or {}, fields), applied)
     judgement.once.append(claim)
     if any(claim in earlier.once and not earlier.refused for earlier in before):
         words = "the same call was already made in this reply"
-        yield Objection("duplicate", words, applied.entry.at("once"), shadow=applied.shadow)
+        yield Violation("duplicate", words, applied.entry.at("once"), shadow=applied.shadow)
         return
     for item in reversed(scene.history):
         if isinstance(item, Result) and item.call and item.call.name == name:
@@ -107,30 +107,30 @@ def _once(
             most = min(
                 shaping_for(scene.policy, judgement.rules).max_length or _LONGEST_QUOTE, _LONGEST_QUOTE
             )
-            if objection := repeat_objection(
+            if violation := repeat_violation(
                 claim, outcome, item.text[: scene.policy.scanner.cut_before(item.text, most)]
             ):
-                yield objection
+                yield violation
                 return
 
 
-def repeat_objection(
+def repeat_violation(
     claim: OnceClaim, outcome: Outcome | None, result: str | None = None
-) -> Objection | None:
+) -> Violation | None:
     """Against a `once` call that was released before, given how that went."""
     rule, shadow = claim.applied.entry.at("once"), claim.applied.shadow
     if outcome == "error":
         return None
     if outcome is None:
         words = "the same call was released before and its result never came back, so a person must decide"
-        return Objection("duplicate", words, rule, asks=True, shadow=shadow)
+        return Violation("duplicate", words, rule, asks=True, shadow=shadow)
     advice = "this has already happened in this session"
     if result:
         advice += f". Its result was: {jsonio.dump_text(result)}"
-    return Objection("duplicate", "it has already been done", rule, shadow=shadow, advice=advice)
+    return Violation("duplicate", "it has already been done", rule, shadow=shadow, advice=advice)
 
 
-def serial_objection(judgement: Judgement, released: Sequence[Judgement]) -> Objection | None:
+def serial_violation(judgement: Judgement, released: Sequence[Judgement]) -> Violation | None:
     """Against a second serial call. `released` are this reply's calls that have got past their limits."""
     mine = _serial_entry(judgement)
     others = [entry for earlier in released if (entry := _serial_entry(earlier))]
@@ -138,9 +138,9 @@ def serial_objection(judgement: Judgement, released: Sequence[Judgement]) -> Obj
         return None
     words = "only one such call runs at a time; it can be made again once the first has finished"
     shadow = mine.shadow or all(other.shadow for other in others)
-    return Objection("serial", words, mine.entry.at("serial"), shadow=shadow)
+    return Violation("serial", words, mine.entry.at("serial"), shadow=shadow)
 
 
-def _serial_entry(judgement: Judgement) -> Applied | None:
+def _serial_entry(judgement: Judgement) -> AppliedEntry | None:
     serial = (applied for applied in judgement.rules.entries if applied.entry.serial)
     return min(serial, key=lambda applied: applied.shadow, default=None)

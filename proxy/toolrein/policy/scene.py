@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 from toolrein.core.approvals import Approval
 from toolrein.core.charges import Charge
-from toolrein.core.conversation import Call, Caller, History, Origin, Trail
+from toolrein.core.conversation import Call, Caller, History, LoopState, Origin
 from toolrein.core.records import RunBy
 from toolrein.policy.masking import Masker
-from toolrein.policy.objections import Objection, deciding
 from toolrein.policy.policy import Policy
 from toolrein.policy.selection import Selection
-from toolrein.policy.tools import Applied, ToolRules
+from toolrein.policy.tools import AppliedEntry, ToolRules
+from toolrein.policy.violations import Violation, deciding
 
 
 @dataclass(slots=True)
@@ -22,7 +22,7 @@ class Scene:
     selection: Selection
     callable: Set[str] | None
     history: History
-    trail: Trail
+    trail: LoopState
     now: float
     taint: tuple[str, bool] | None = None  # the untrusted tool that has been read, and if only in shadow
     origins: Sequence[Origin] = ()
@@ -31,7 +31,7 @@ class Scene:
 
 class OnceClaim(NamedTuple):
     key: str
-    applied: Applied
+    applied: AppliedEntry
 
 
 @dataclass(slots=True, eq=False)
@@ -41,7 +41,7 @@ class Judgement:
     arguments: dict[str, Any] | None = None  # None if they could not be read
     as_sent: dict[str, Any] | None = None  # before they were mended
     fingerprint: str = ""
-    objections: list[Objection] = field(default_factory=list)
+    violations: list[Violation] = field(default_factory=list)
     repairs: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     run_by: RunBy = "client"
@@ -60,7 +60,7 @@ class Judgement:
 
     def give_up(self, shadow: bool) -> None:
         self.undelivered = True
-        self.objections.append(Objection("error", "the reply was not delivered", shadow=shadow))
+        self.violations.append(Violation("error", "the reply was not delivered", shadow=shadow))
 
     @property
     def waits(self) -> bool:
@@ -68,14 +68,14 @@ class Judgement:
         return not self.released and not self.refused
 
     @property
-    def objection(self) -> Objection | None:
-        return deciding(self.objections) if self.objections else None
+    def violation(self) -> Violation | None:
+        return deciding(self.violations) if self.violations else None
 
     @property
     def released(self) -> bool:
-        return not self.objections or all(objection.shadow for objection in self.objections)
+        return not self.violations or all(violation.shadow for violation in self.violations)
 
     @property
     def refused(self) -> bool:
         """Whether not even a person could release it."""
-        return bool(self.objections) and not all(each.shadow or each.asks for each in self.objections)
+        return bool(self.violations) and not all(each.shadow or each.asks for each in self.violations)

@@ -10,9 +10,9 @@ from toolrein.core.conversation import Caller, Tool
 from toolrein.core.errors import Refused
 from toolrein.core.records import HiddenTool
 from toolrein.policy import mcp
-from toolrein.policy.access import access_objections
-from toolrein.policy.objections import Objection, deciding
+from toolrein.policy.access import access_violations
 from toolrein.policy.policy import Policy
+from toolrein.policy.violations import Violation, deciding
 
 _BYTES_PER_TOOL = 400  # that a selection takes in memory, besides the tool's own text
 
@@ -23,11 +23,11 @@ class Selection:
 
     policy: Policy
     offered: Mapping[str, Tool]
-    objections: Mapping[str, Objection]  # by tool; shadow ones hide nothing
+    violations: Mapping[str, Violation]  # by tool; shadow ones hide nothing
 
     @lazy
     def hidden(self) -> frozenset[str]:
-        return frozenset(name for name, objection in self.objections.items() if not objection.shadow)
+        return frozenset(name for name, violation in self.violations.items() if not violation.shadow)
 
     @lazy
     def hidden_tokens(self) -> int:
@@ -49,8 +49,8 @@ class Selection:
     @lazy
     def hidden_on_record(self) -> tuple[HiddenTool, ...]:
         return tuple(
-            HiddenTool(self.policy.stored_name(name), objection.reason, objection.rule, objection.shadow)
-            for name, objection in self.objections.items()
+            HiddenTool(self.policy.stored_name(name), violation.reason, violation.rule, violation.shadow)
+            for name, violation in self.violations.items()
         )
 
 
@@ -69,15 +69,15 @@ def _select(policy: Policy, caller: Caller, tools: Sequence[Tool]) -> Selection:
         offered[tool.name] = _stricter(offered[tool.name], tool) if tool.name in offered else tool
     switches = {name for name, tool in offered.items() if mcp.is_switch(tool)}
     offered = {name: tool for name, tool in offered.items() if name not in switches}
-    objections = {
-        name: objection
+    violations = {
+        name: violation
         for name, tool in offered.items()
-        if (objection := deciding(access_objections(policy.tool_rules(caller, tool), caller, tool)))
+        if (violation := deciding(access_violations(policy.tool_rules(caller, tool), caller, tool)))
     }
-    mcp.select_servers(policy, caller, offered, objections, switches)
+    mcp.select_servers(policy, caller, offered, violations, switches)
     if policy.shadow:
-        objections = {name: replace(each, shadow=True) for name, each in objections.items()}
-    return Selection(policy, offered, objections)
+        violations = {name: replace(each, shadow=True) for name, each in violations.items()}
+    return Selection(policy, offered, violations)
 
 
 def _stricter(first: Tool, second: Tool) -> Tool:
@@ -93,11 +93,11 @@ def _stricter(first: Tool, second: Tool) -> Tool:
 
 def forced_choice_refusal(selection: Selection, forced: Iterable[str]) -> tuple[Refused, bool] | None:
     """The refusal for a `tool_choice` that leaves the model nothing to call, and whether it is a shadow one."""
-    objections = {name: selection.objections.get(name) for name in forced}
-    if not objections or not all(objections.values()):
+    violations = {name: selection.violations.get(name) for name in forced}
+    if not violations or not all(violations.values()):
         return None
-    name = next(iter(objections))
-    first = selection.objections[name]
-    message = f"`tool_choice` demands `{name}`, which the rules hide: {first.words.rstrip('.')}."
-    shadow = any(selection.objections[name].shadow for name in objections)
+    name = next(iter(violations))
+    first = selection.violations[name]
+    message = f"`tool_choice` demands `{name}`, which the rules hide: {first.message.rstrip('.')}."
+    shadow = any(selection.violations[name].shadow for name in violations)
     return Refused(message, code=first.reason, rule=first.rule), shadow

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 
 from toolrein.core.charges import BudgetAlert, Charge, Level, Shortfall
-from toolrein.policy.objections import Objection, deciding
+from toolrein.policy.violations import Violation, deciding
 
 
 def worst(shortfalls: Iterable[Shortfall]) -> Shortfall | None:
@@ -17,7 +17,7 @@ def worst(shortfalls: Iterable[Shortfall]) -> Shortfall | None:
     return max(shortfalls, key=severity, default=None)
 
 
-def objection_for(shortfall: Shortfall, now: float) -> Objection:
+def violation_for(shortfall: Shortfall, now: float) -> Violation:
     cap = shortfall.cap
     if shortfall.in_flight:
         when = "the rest is reserved by running requests, and frees up as they finish"
@@ -26,27 +26,27 @@ def objection_for(shortfall: Shortfall, now: float) -> Objection:
     else:
         moment = datetime.fromtimestamp(math.ceil(shortfall.frees_at), UTC)
         when = f"it frees up in {_span(shortfall.frees_at - now)}, at {moment:%Y-%m-%d %H:%M:%S} UTC"
-    return Objection(
+    return Violation(
         cap.reason,
-        f"it would pass the limit of {cap.words}; {when}",
+        f"it would pass the limit of {cap.description}; {when}",
         cap.rule,
         shadow=cap.shadow,
         final=cap.reason == "budget",
     )
 
 
-def spend_objection(
+def spend_violation(
     needed: Sequence[Charge], shortfall: Shortfall | None, is_priced: bool, now: float
-) -> Objection | None:
+) -> Violation | None:
     """Against sending a model request, given the worst shortfall of what its prompt needs."""
-    objections = [objection_for(shortfall, now)] if shortfall else []
+    violations = [violation_for(shortfall, now)] if shortfall else []
     if not is_priced:
         words = (
             "a dollar limit applies, and this model has no known price. Add it under `prices` in the rules"
         )
         caps = [cap for charge in needed if charge.meter.unit == "usd" for cap in charge.meter.caps]
-        objections += [Objection("budget", words, cap.rule, shadow=cap.shadow) for cap in caps]
-    return deciding(objections)
+        violations += [Violation("budget", words, cap.rule, shadow=cap.shadow) for cap in caps]
+    return deciding(violations)
 
 
 def _span(seconds: float) -> str:
@@ -65,4 +65,4 @@ def alerts(levels: Iterable[Level]) -> Iterator[BudgetAlert]:
             warned = cap.warn_at is not None and level.before < cap.maximum * cap.warn_at <= level.used
             if cap.reason == "budget" and not cap.shadow and (spent or warned):
                 state = "is spent" if spent else f"is {level.used / cap.maximum:.0%} used"
-                yield BudgetAlert(f"The limit of {cap.words} {state}.", cap.rule, spent)
+                yield BudgetAlert(f"The limit of {cap.description} {state}.", cap.rule, spent)

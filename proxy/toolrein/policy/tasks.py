@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from toolrein.core.conversation import History, Said
+from toolrein.core.conversation import History, Message
 from toolrein.core.errors import Refused, UnknownTask
 from toolrein.core.risk import Risk
 from toolrein.rules.schema import Rules
@@ -44,7 +44,7 @@ def named_task(rules: Rules, agent: str, named: str) -> str:
 def matched_task(rules: Rules, agent: str, history: History) -> str | None:
     """The first permitted task with a `match` word in the first user message."""
     text = next(
-        (item.text for item in history if isinstance(item, Said) and item.role == "user"), ""
+        (item.text for item in history if isinstance(item, Message) and item.role == "user"), ""
     ).casefold()
     for name in permitted_tasks(rules, agent):
         if any(_has_word(text, word.casefold()) for word in rules.tasks[name].match):

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from toolrein.core.amounts import to_millionths
 from toolrein.core.risk import Risk
-from toolrein.policy.objections import Objection
+from toolrein.policy.violations import Violation
 from toolrein.rules import globs
 from toolrein.rules.ruleset import RuleSet
 from toolrein.rules.schema import ToolEntry
@@ -15,7 +15,7 @@ from toolrein.rules.schema import ToolEntry
 _APPROVALS = {Risk.HIGH: 1, Risk.CRITICAL: 2}
 
 
-class Applied(NamedTuple):
+class AppliedEntry(NamedTuple):
     entry: ToolEntry
     exact: bool
     scope: str = "all"  # or agent or task, for an entry under `restrict`
@@ -26,12 +26,12 @@ class Applied(NamedTuple):
         return self.entry.mode == "shadow"
 
 
-class Standing(Struct, frozen=True):
+class EffectiveRule(Struct, frozen=True):
     """What a set of entries makes of a tool, before any call."""
 
     risk: Risk
     risk_rule: str | None
-    barred: Objection | None  # a ban, or a task that leaves it out
+    barred: Violation | None  # a ban, or a task that leaves it out
     needs_approval: bool
     quorum: int  # how many people must agree, whatever it is that asks
     approval_rule: str | None
@@ -41,9 +41,9 @@ class Standing(Struct, frozen=True):
 
 
 class ToolRules(Struct, frozen=True):
-    entries: tuple[Applied, ...]
-    enforced: Standing
-    trial: Standing | None  # with the shadow entries too, if there are any
+    entries: tuple[AppliedEntry, ...]
+    enforced: EffectiveRule
+    shadow: EffectiveRule | None  # with the shadow entries too, if there are any
 
     @property
     def approver_lists(self) -> list[list[str]]:
@@ -66,28 +66,30 @@ class ToolKey(NamedTuple):
 
 def resolve(ruleset: RuleSet, key: ToolKey) -> ToolRules:
     rules = ruleset.rules
-    entries = [Applied(entry, not globs.is_glob(pattern)) for pattern, entry in ruleset.entries_for(key.name)]
+    entries = [
+        AppliedEntry(entry, not globs.is_glob(pattern)) for pattern, entry in ruleset.entries_for(key.name)
+    ]
     for scope, subject, owner in (
         ("agent", key.agent, (rules.agents or {}).get(key.agent)),
         ("task", key.task or "", rules.tasks.get(key.task or "")),
     ):
         entries += [
-            Applied(entry, not globs.is_glob(pattern), scope, subject)
+            AppliedEntry(entry, not globs.is_glob(pattern), scope, subject)
             for pattern, entry in (owner.restrict.items() if owner else ())
             if globs.matches(pattern, key.name)
         ]
     enforced = [applied for applied in entries if not applied.shadow]
-    trial = _standing(ruleset, key, entries) if len(enforced) < len(entries) else None
-    return ToolRules(tuple(entries), _standing(ruleset, key, enforced), trial)
+    shadow = _effective_rule(ruleset, key, entries) if len(enforced) < len(entries) else None
+    return ToolRules(tuple(entries), _effective_rule(ruleset, key, enforced), shadow)
 
 
-def _setting(entries: Sequence[Applied], field: str) -> list[ToolEntry]:
+def _setting(entries: Sequence[AppliedEntry], field: str) -> list[ToolEntry]:
     """The top-level entries that decide a field: an exact name's, else every glob's."""
     setting = [each for each in entries if each.scope == "all" and getattr(each.entry, field) is not None]
     return [each.entry for each in [each for each in setting if each.exact] or setting]
 
 
-def _standing(ruleset: RuleSet, key: ToolKey, entries: Sequence[Applied]) -> Standing:
+def _effective_rule(ruleset: RuleSet, key: ToolKey, entries: Sequence[AppliedEntry]) -> EffectiveRule:
     defaults = ruleset.rules.defaults
     rating = _setting(entries, "risk")
     unlisted = Risk.CRITICAL if defaults.unlisted == "deny" else defaults.unlisted
@@ -117,7 +119,7 @@ def _standing(ruleset: RuleSet, key: ToolKey, entries: Sequence[Applied]) -> Sta
     tags = frozenset(tag.casefold() for each in entries for tag in each.entry.tags)
     by_closeness = sorted(entries, key=lambda each: not each.exact)
     say = next((each.entry.say for each in by_closeness if each.entry.say), None)
-    return Standing(
+    return EffectiveRule(
         risk=risk,
         risk_rule=risk_rule,
         barred=_barred(ruleset, key, entries, tags, is_listed=bool(rating), say=say),
@@ -131,7 +133,7 @@ def _standing(ruleset: RuleSet, key: ToolKey, entries: Sequence[Applied]) -> Sta
 
 
 def _quorum(
-    entries: Sequence[Applied], rating: Sequence[ToolEntry], listed: list[Risk], raised: list[Risk]
+    entries: Sequence[AppliedEntry], rating: Sequence[ToolEntry], listed: list[Risk], raised: list[Risk]
 ) -> int:
     """`min_approvers` replaces what a risk implies only on an exact name, or beside that risk."""
     written = [each.entry.min_approvers for each in entries if each.entry.min_approvers]
@@ -142,7 +144,7 @@ def _quorum(
     return max([1, *written, *(_APPROVALS.get(risk, 1) for risk in listed + raised)])
 
 
-def _is_waived(entries: Sequence[Applied], rating: Sequence[ToolEntry]) -> bool:
+def _is_waived(entries: Sequence[AppliedEntry], rating: Sequence[ToolEntry]) -> bool:
     """`requires_approval: false` holds on an exact name, and on a glob unless another entry's risk asks."""
     waiving = [each for each in entries if each.scope == "all" and each.entry.requires_approval is False]
     return any(each.exact for each in waiving) or (
@@ -154,22 +156,22 @@ def _is_waived(entries: Sequence[Applied], rating: Sequence[ToolEntry]) -> bool:
 def _barred(
     ruleset: RuleSet,
     key: ToolKey,
-    entries: Sequence[Applied],
+    entries: Sequence[AppliedEntry],
     tags: frozenset[str],
     is_listed: bool,
     say: str | None,
-) -> Objection | None:
+) -> Violation | None:
     rules = ruleset.rules
     if ban := next((each.entry for each in entries if each.entry.deny), None):
-        return Objection("banned", ban.say or say or "this tool is not allowed", ban.at("deny"))
+        return Violation("banned", ban.say or say or "this tool is not allowed", ban.at("deny"))
     if not is_listed and rules.defaults.unlisted == "deny":
-        return Objection(
+        return Violation(
             "banned", say or "this tool is not on the allowed list", rules.defaults.at("unlisted")
         )
     if task := rules.tasks.get(key.task or ""):
         words = say or "this tool is not available for the current task"
         if task.tools is not None and not globs.selects(task.tools, key.name, tags):
-            return Objection("task", words, task.at("tools"))
+            return Violation("task", words, task.at("tools"))
         if globs.selects(task.except_, key.name, tags):
-            return Objection("task", words, task.at("except_"))
+            return Violation("task", words, task.at("except_"))
     return None

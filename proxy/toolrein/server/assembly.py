@@ -12,8 +12,6 @@ from toolrein.core.errors import SetupError
 from toolrein.core.network import is_loopback
 from toolrein.gateway.app import Gateway
 from toolrein.gateway.services import Services
-from toolrein.gateway.targets import Targets
-from toolrein.gateway.upstream import Upstreams
 from toolrein.policy.policy import Policy
 from toolrein.policy.prices import load_catalogue
 from toolrein.rules.ruleset import RuleSet
@@ -23,6 +21,8 @@ from toolrein.server.settings import Settings
 from toolrein.server.upkeep import every, show_life, sweep_store
 from toolrein.store import Store
 from toolrein.telemetry import Telemetry
+from toolrein.transport.targets import Targets
+from toolrein.transport.upstream import Upstreams
 
 
 def checked_targets(ruleset: RuleSet, settings: Settings) -> Targets:

@@ -4,7 +4,7 @@ import asyncio
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from toolrein.gateway import client
+from toolrein.transport import downstream
 
 MAX_HEAD_BYTES = 256 * 1024
 _TOO_LARGE = b"HTTP/1.1 431 Request Header Fields Too Large\r\nconnection: close\r\ncontent-length: 0\r\n\r\n"
@@ -44,7 +44,9 @@ class BoundedHeads(HttpToolsProtocol):
         super().on_headers_complete()
 
     def _start_clock(self) -> None:
-        self._deadline = self._deadline or self.loop.call_later(client.PATIENCE_SECONDS, self.transport.abort)
+        self._deadline = self._deadline or self.loop.call_later(
+            downstream.PATIENCE_SECONDS, self.transport.abort
+        )
 
     def _stop_clock(self) -> None:
         if self._deadline:

@@ -25,7 +25,7 @@ from toolrein.server.settings import Settings
 from toolrein.server.supervisor import Supervisor
 from toolrein.server.upkeep import every, gauge_budgets, tend_approvals
 from toolrein.store import Store, open_store
-from toolrein.store.feed import Feed
+from toolrein.store.audit.feed import Feed
 from toolrein.telemetry import Telemetry
 from toolrein.telemetry.pooling import PooledMetrics
 

@@ -41,7 +41,7 @@ async def tend_approvals(services: Services) -> None:
 
     def collect(tx: Transaction) -> list[Record]:
         deciding.expire_due(tx, now)
-        return deciding.take_news(tx)
+        return deciding.take_outbox(tx)
 
     if await store.read(lambda tx: deciding.has_work(tx, now)):
         services.telemetry.emit(await store.run(collect))

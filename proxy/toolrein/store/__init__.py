@@ -4,9 +4,9 @@ Each table is one class that speaks portable SQL to a `Connection`. What is part
 `sqlite*.py` and `schema.py`, and to PostgreSQL in `postgres/`.
 """
 
-from toolrein.store.calls import ReleasedCall
 from toolrein.store.opening import open_store
-from toolrein.store.tables import Transaction
-from toolrein.store.transactions import Store
+from toolrein.store.store import Store
+from toolrein.store.tables.calls import ReleasedCall
+from toolrein.store.transaction import Transaction
 
 __all__ = ["ReleasedCall", "Store", "Transaction", "open_store"]

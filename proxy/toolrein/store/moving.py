@@ -4,13 +4,13 @@ import time
 from typing import TYPE_CHECKING, cast
 
 from toolrein.core.errors import SetupError
-from toolrein.store.audit import HeadLostRecord
+from toolrein.store.audit.head import HeadFault, Link
+from toolrein.store.audit.log import HeadLostRecord
 from toolrein.store.connection import Connection
-from toolrein.store.head import HeadFault, Link
 from toolrein.store.keys import shared_key
 from toolrein.store.opening import open_store
-from toolrein.store.tables import Transaction
-from toolrein.store.transactions import Store
+from toolrein.store.store import Store
+from toolrein.store.transaction import Transaction
 
 if TYPE_CHECKING:
     from toolrein.store.postgres.store import PostgresStore

@@ -8,12 +8,12 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from toolrein.core.errors import SetupError, StoreDown
-from toolrein.store import schema
-from toolrein.store.head import GENESIS, Head
+from toolrein.store.audit.head import GENESIS, Head
 from toolrein.store.keys import Keys, read_key, write_new_key
-from toolrein.store.sqlite import Sqlite, patiently
-from toolrein.store.sqlite_store import SqliteStore
-from toolrein.store.transactions import Store
+from toolrein.store.sqlite import schema
+from toolrein.store.sqlite.connection import Sqlite, patiently
+from toolrein.store.sqlite.store import SqliteStore
+from toolrein.store.store import Store
 
 
 def is_postgres(location: str) -> bool:

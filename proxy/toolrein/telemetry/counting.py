@@ -33,7 +33,7 @@ def gauge_level(metrics: Metrics, level: Level) -> None:
     agent = meter.subject if meter.scope == "agent" else ""
     for cap in meter.caps:
         ratio = level.used / cap.maximum if cap.maximum else 1.0
-        metrics.budget(meter.scope, agent, meter.unit, cap.words, _FLAG[cap.shadow]).set(ratio)
+        metrics.budget(meter.scope, agent, meter.unit, cap.description, _FLAG[cap.shadow]).set(ratio)
 
 
 def _timing(milliseconds: float, trace_id: str) -> tuple[float, dict[str, str]]:

@@ -20,10 +20,10 @@ from toolrein.gateway.identity import DEFAULT_AGENT, Identity
 from toolrein.gateway.release import Release
 from toolrein.gateway.sessions import Session, open_session
 from toolrein.policy.limits import call_claims
-from toolrein.policy.objections import Objection
 from toolrein.policy.policy import Policy
 from toolrein.policy.scene import Judgement, Scene
 from toolrein.policy.selection import select
+from toolrein.policy.violations import Violation
 from toolrein.rules.ruleset import RuleSet
 from toolrein.rules.schema import Rules
 from toolrein.rules.values import NotOneOf
@@ -69,7 +69,7 @@ class Bench:
         judgements: Sequence[Judgement],
         sift: Callable[[Judgement], None] = lambda _: None,
     ) -> None:
-        """Add what limits, `once` and `serial` say of one reply. `sift` may take objections away."""
+        """Add what limits, `once` and `serial` say of one reply. `sift` may take violations away."""
 
         def work(tx: Transaction) -> None:
             release = Release(tx, scene, scene.now)
@@ -89,18 +89,18 @@ class Bench:
         """A person lets a held call go, so it counts from now on."""
 
         def overrule(judgement: Judgement) -> None:
-            judgement.objections = [each for each in judgement.objections if not each.asks]
+            judgement.violations = [each for each in judgement.violations if not each.asks]
 
         later = dataclasses.replace(scene, now=now)
         held.charges = _charges_at(later, held)
         self.settle(later, [held], overrule)
 
-    def verdict(self, objection: Objection | None) -> Verdict:
-        if objection is None:
+    def verdict(self, violation: Violation | None) -> Verdict:
+        if violation is None:
             return Verdict("allowed")
-        words, shadow = self.policy.redactor.text(objection.words), objection.shadow or self.shadow
-        verdict: VerdictWord = "pending" if objection.asks else "denied"
-        return Verdict(verdict, objection.reason, objection.rule, words, shadow)
+        words, shadow = self.policy.redactor.text(violation.message), violation.shadow or self.shadow
+        verdict: VerdictWord = "pending" if violation.asks else "denied"
+        return Verdict(verdict, violation.reason, violation.rule, words, shadow)
 
     def refusal(self, refused: Refused, shadow: bool = False) -> Verdict:
         """Of a whole request."""

@@ -10,7 +10,7 @@ from toolrein.core.records import RequestRecord, ResultRecord, VerdictRecord
 from toolrein.policy.masking import PLACEHOLDER
 from toolrein.policy.redaction.findings import marker
 from toolrein.store import Store
-from toolrein.store.history import Filter, list_events
+from toolrein.store.audit.queries import Filter, list_events
 
 Recorded = RequestRecord | VerdictRecord | ResultRecord
 MARKER = marker("\0").partition("\0")[0]  # what every redacted value begins with

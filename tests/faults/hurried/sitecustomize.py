@@ -4,11 +4,11 @@ from importlib import import_module
 
 for module, name, value in [
     ("dialects.sse", "MAX_EVENT_BYTES", 2**20),
-    ("gateway.client", "PATIENCE_SECONDS", 0.5),
-    ("gateway.upstream", "_CONNECT_SECONDS", 0.5),
+    ("transport.downstream", "PATIENCE_SECONDS", 0.5),
+    ("transport.upstream", "_CONNECT_SECONDS", 0.5),
     ("server.listening", "DRAIN_SECONDS", 2),
-    ("store.counters", "LEASE_SECONDS", 3.0),
-    ("store.sqlite", "LOCK_WAIT_SECONDS", 0.2),
+    ("store.tables.counters", "LEASE_SECONDS", 3.0),
+    ("store.sqlite.connection", "LOCK_WAIT_SECONDS", 0.2),
 ]:
     constants = vars(import_module(f"toolrein.{module}"))
     if name not in constants:

@@ -65,7 +65,7 @@ def held_notice(approval: Approval, console: str) -> Notice:
 
 
 def budget_notice(alert: BudgetAlert, agent: str, console: str) -> Notice:
-    lines = [inert(alert.words, _REQUEST), f"Agent: {inert(agent, _NAME)}"]
+    lines = [inert(alert.message, _REQUEST), f"Agent: {inert(agent, _NAME)}"]
     if alert.rule:
         lines.append(f"Rule: {inert(alert.rule, _LINE)}")
     return Notice(
@@ -74,7 +74,7 @@ def budget_notice(alert: BudgetAlert, agent: str, console: str) -> Notice:
         f"{console}/",
         "Open the console",
         ("\n".join(lines),),
-        {"message": alert.words, "agent": agent, "rule": alert.rule},
+        {"message": alert.message, "agent": agent, "rule": alert.rule},
     )
 
 

@@ -6,8 +6,8 @@ from msgspec import Meta, Struct
 
 from toolrein.console.operations import Asked, Input, Operation
 from toolrein.core.records import VerdictWord
-from toolrein.store import activity
-from toolrein.store.history import Filter, Item
+from toolrein.store.audit import activity
+from toolrein.store.audit.queries import Filter, Item
 
 _MOST_SLICES = 30  # for one request; `older` lets the search go on
 _TIMELINE_ITEMS = 1000

@@ -13,7 +13,7 @@ from toolrein.core.amounts import MILLION
 from toolrein.policy.limits import Unit, shared_meters
 from toolrein.policy.policy import Policy
 from toolrein.store import Transaction
-from toolrein.store.history import iso_time
+from toolrein.store.audit.queries import iso_time
 
 _BARS = {"hour": (60, 60), "day": (48, 1800), "week": (56, 10_800)}  # how many, and the seconds in each
 _MOST_REFUSED = 6
@@ -122,7 +122,7 @@ def _gauges(tx: Transaction, policy: Policy, now: float) -> list[Gauge]:
     for meter, tools in shared_meters(policy, now):
         (cap,) = meter.caps
         # A cap's words are written for the model, which must not learn the rules' patterns.
-        words = cap.words.replace("this agent", f"`{meter.subject}`")
+        words = cap.description.replace("this agent", f"`{meter.subject}`")
         words = words.replace("tools of this kind", ", ".join(f"`{tool}`" for tool in tools or ()))
         used, maximum = tx.counters.used(meter, now) / MILLION, cap.maximum / MILLION
         gauges.append(

@@ -5,7 +5,7 @@ from starlette.exceptions import HTTPException
 
 from toolrein.approvals.stops import Scope, set_switch
 from toolrein.console.operations import Asked, Input, Operation
-from toolrein.store.history import iso_time
+from toolrein.store.audit.queries import iso_time
 
 
 class Stop(Struct):

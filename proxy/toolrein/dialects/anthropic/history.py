@@ -3,7 +3,7 @@
 from typing import Any
 
 from toolrein.core import jsonio
-from toolrein.core.conversation import Call, History, ModelTurn, Result, Said
+from toolrein.core.conversation import Call, History, Message, ModelTurn, Result
 from toolrein.core.errors import BadRequest
 from toolrein.dialects.anthropic.blocks import call_name, text_block
 from toolrein.dialects.body import expect
@@ -27,7 +27,7 @@ class HistoryReader:
         self._calls: dict[str, Call] = {}
         self.system = self._text(checked_blocks(system, "system"))
         if self.system:
-            self.history.append(Said("system", self.system))
+            self.history.append(Message("system", self.system))
         for position, message in enumerate(messages):
             self._read(expect(message, dict, f"messages[{position}]"), position)
 
@@ -51,7 +51,7 @@ class HistoryReader:
         ]
         self.history += results
         if text or not results:
-            self.history.append(Said("user" if role == "user" else "system", text, bool(results)))
+            self.history.append(Message("user" if role == "user" else "system", text, bool(results)))
 
     def _result(self, block: dict[str, Any], position: int, index: int) -> Result:
         parts = checked_blocks(block.get("content"), f"messages[{position}].content[{index}].content")

@@ -163,8 +163,8 @@ class AnthropicReply(Reply):
     def delivered_text(self) -> str:
         return "".join(part for block in self._delivered for part in block.passed)
 
-    def legacies(self) -> dict[str, Any]:
-        return self._expectation.signatures.legacies(block.opening for block in self._delivered)
+    def saved_states(self) -> dict[str, Any]:
+        return self._expectation.signatures.saved_states(block.opening for block in self._delivered)
 
     def _read_envelope(self, message: dict[str, Any]) -> None:
         self.response_id = text_of(message.get("id")) or None

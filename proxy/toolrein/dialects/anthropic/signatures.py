@@ -47,7 +47,7 @@ class Signatures:
         key = key_of(block)
         return key in self._inherited or (self.drops_all and key in self._known)
 
-    def legacies(self, delivered: Iterable[dict[str, Any]]) -> dict[str, Any]:
+    def saved_states(self, delivered: Iterable[dict[str, Any]]) -> dict[str, Any]:
         """Under every signature that the client got, since it may keep any of them as the last."""
         keys = [key for block in delivered if (key := key_of(block))] or ([self.last] if self.last else [])
         dropped = sorted(self._inherited | self._known if self.drops_all else self._inherited)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from toolrein.core import jsonio
-from toolrein.core.conversation import Call, History, ModelTurn, Result, Said
+from toolrein.core.conversation import Call, History, Message, ModelTurn, Result
 from toolrein.core.text import digest
 from toolrein.dialects.body import expect, optional
 from toolrein.dialects.fields import arguments_of, object_of, text_of
@@ -26,7 +26,7 @@ class HistoryReader:
         """A legacy call has no id, so one is made from what the next request will show again."""
         return "fn_" + digest(self._last_legacy_id, self._last_said, name, arguments)
 
-    def _read(self, message: dict[str, Any], role: str, position: int) -> Said | ModelTurn | Result:
+    def _read(self, message: dict[str, Any], role: str, position: int) -> Message | ModelTurn | Result:
         content = message.get("content")
         text, media = (
             (content or "", b"") if content is None or type(content) is str else self._content(content)
@@ -39,7 +39,7 @@ class HistoryReader:
             call_id = text_of(message.get("tool_call_id")) if role == "tool" else self._last_legacy_id
             return Result(self._calls.get(call_id), call_id, text, False, media, position)
         self._last_said = text
-        return Said("user" if role == "user" else "system", text)
+        return Message("user" if role == "user" else "system", text)
 
     def _read_calls(self, message: dict[str, Any], position: int) -> list[Call]:
         entries = message.get("tool_calls")

@@ -5,7 +5,7 @@ from collections.abc import Set
 from typing import Any
 
 from toolrein.core import jsonio
-from toolrein.core.conversation import Call, History, ModelTurn, Result, Said
+from toolrein.core.conversation import Call, History, Message, ModelTurn, Result
 from toolrein.dialects.body import expect, optional
 from toolrein.dialects.fields import arguments_of, object_of, text_of
 from toolrein.dialects.gemini.computer import as_judged
@@ -63,7 +63,7 @@ class HistoryReader:
         if not isinstance(instruction, str):
             parts = objects(expect(instruction, dict, "systemInstruction").get("parts"), "parts")
             instruction = "\n".join(filter(None, map(spoken, parts)))
-        self.history.append(Said("system", instruction))
+        self.history.append(Message("system", instruction))
 
     def read(self, content: dict[str, Any], position: int) -> None:
         where = f"contents[{position}]"
@@ -84,7 +84,7 @@ class HistoryReader:
             self._read_turn("".join(texts), list(calls.values()), position)
         self._read_results(answers)
         if not by_model and (texts or not answers):
-            speaker = Said("system" if role == "system" else "user", "\n".join(texts), bool(answers))
+            speaker = Message("system" if role == "system" else "user", "\n".join(texts), bool(answers))
             self.history.append(speaker)
 
     def _read_turn(self, text: str, calls: list[dict[str, Any]], position: int) -> None:

@@ -1,7 +1,7 @@
 """`input`, read into the neutral history."""
 
 from toolrein.core import jsonio
-from toolrein.core.conversation import Call, History, ModelTurn, Result, Said
+from toolrein.core.conversation import Call, History, Message, ModelTurn, Result
 from toolrein.dialects.fields import object_of, text_of
 from toolrein.dialects.responses.calls import call_name
 from toolrein.dialects.responses.items import (
@@ -37,9 +37,11 @@ class HistoryReader:
         hosted = runner_of(item) == "server" or call_id in self._hosted_ids or kind in _HOSTED_OUTPUTS
         if kind == "message" and item.get("role") != "assistant":
             role = item.get("role")
-            self.history.append(Said("user" if role == "user" else "system", self._text(item.get("content"))))
+            self.history.append(
+                Message("user" if role == "user" else "system", self._text(item.get("content")))
+            )
         elif kind == "mcp_approval_response":
-            self.history.append(Said("system", ""))  # parts two replies, and is not the user speaking
+            self.history.append(Message("system", ""))  # parts two replies, and is not the user speaking
         elif kind.endswith("_output") and not hosted:
             self._read_result(item, call_id, position)
         else:

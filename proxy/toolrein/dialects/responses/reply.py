@@ -199,10 +199,10 @@ class ResponsesReply(Reply):
             self._chain.provider_has(len(items))
         return [*items, *outputs_for(outputs)]
 
-    def legacies(self) -> dict[str, Any]:
+    def saved_states(self) -> dict[str, Any]:
         chain = self._chain
         if not self._ended and (self._earlier or chain.in_conversation):
-            return self._earlier.legacies() if self._earlier else {}
+            return self._earlier.saved_states() if self._earlier else {}
         key = chain.key if chain.in_conversation else self._client_id
         if not (chain.is_stored and key and self.response_id):
             return {}

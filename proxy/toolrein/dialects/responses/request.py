@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Raw
 
 from toolrein.core import jsonio
-from toolrein.core.conversation import Call, ModelTurn, Result, Said, Tool
+from toolrein.core.conversation import Call, Message, ModelTurn, Result, Tool
 from toolrein.core.errors import BadRequest
 from toolrein.dialects.base import Reply, ReplyOptions, Request, estimate_tokens
 from toolrein.dialects.body import Body, expect
@@ -78,7 +78,7 @@ class ResponsesRequest(Request):
         self._reader = HistoryReader(self._messages.values, self._toolbox)
         self.history = self._reader.history
         if instructions := text_of(body.get("instructions")):
-            self.history.insert(0, Said("system", instructions))
+            self.history.insert(0, Message("system", instructions))
 
     def resume(self, legacy: Any) -> None:
         self._chain.resume(legacy)

@@ -7,21 +7,21 @@ from typing import Any
 from toolrein.core.conversation import Caller
 from toolrein.policy.guards.checks import first_failure
 from toolrein.policy.guards.conditions import Undecidable, holds
-from toolrein.policy.objections import Objection
 from toolrein.policy.paths import values_at
-from toolrein.policy.tools import Applied
+from toolrein.policy.tools import AppliedEntry
+from toolrein.policy.violations import Violation
 
-__all__ = ["guard_objections"]
+__all__ = ["guard_violations"]
 
 
-def guard_objections(
-    entries: Sequence[Applied],
+def guard_violations(
+    entries: Sequence[AppliedEntry],
     tool_name: str,
     arguments: dict[str, Any],
     caller: Caller,
     now: datetime,
     declares: Callable[[str], bool],
-) -> Iterator[Objection]:
+) -> Iterator[Violation]:
     """`now` is in the rules' time zone; `declares` says whether the tool's schema has a path."""
     names = {"tool": tool_name, "agent": caller.agent, "user": caller.user, "task": caller.task}
     for applied in entries:
@@ -30,19 +30,19 @@ def guard_objections(
 
 
 def _from_guards(
-    applied: Applied, arguments: dict[str, Any], declares: Callable[[str], bool]
-) -> Iterator[Objection]:
+    applied: AppliedEntry, arguments: dict[str, Any], declares: Callable[[str], bool]
+) -> Iterator[Violation]:
     for path, guards in applied.entry.args.items():
         if applied.exact and not declares(path):
             # An absent value passes, so a misspelt field would otherwise guard nothing.
             words = f"its rule is wrong: it guards `{path}`, which the tool's schema does not declare"
-            yield Objection("guard", words, guards[0].at(), shadow=applied.shadow, final=True)
+            yield Violation("guard", words, guards[0].at(), shadow=applied.shadow, final=True)
             continue
         values = values_at(arguments, path)
         for guard in guards:
             if failure := first_failure(guard, values):
                 say = guard.say or applied.entry.say
-                yield Objection(
+                yield Violation(
                     "guard",
                     say or f"`{path}` {failure.plainly}",
                     guard.at(failure.check),
@@ -52,14 +52,14 @@ def _from_guards(
                 )
 
 
-def _from_rules(applied: Applied, variables: dict[str, Any], now: datetime) -> Iterator[Objection]:
+def _from_rules(applied: AppliedEntry, variables: dict[str, Any], now: datetime) -> Iterator[Violation]:
     for rule in applied.entry.rules:
         try:
             if not holds(rule.when, variables, now):
                 continue
         except Undecidable as error:
             words = "a rule for this tool could not be checked"
-            yield Objection(
+            yield Violation(
                 "error", words, rule.at("when"), shadow=applied.shadow, advice=f"{words}: {error}"
             )
             continue
@@ -67,4 +67,4 @@ def _from_rules(applied: Applied, variables: dict[str, Any], now: datetime) -> I
         say = rule.say or applied.entry.say
         words = say or ("it needs a person's approval" if asks else "a rule does not allow this call")
         advice = say or f"{words}, because this holds: {rule.when}"
-        yield Objection("rule", words, rule.at("when"), asks=asks, shadow=applied.shadow, advice=advice)
+        yield Violation("rule", words, rule.at("when"), asks=asks, shadow=applied.shadow, advice=advice)

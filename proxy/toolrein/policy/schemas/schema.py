@@ -6,8 +6,8 @@ from toolrein.core.cache import SizedCache
 from toolrein.policy.paths import steps
 from toolrein.policy.schemas.effort import Effort
 from toolrein.policy.schemas.engine import Unusable, validator_for, without_surrogates
-from toolrein.policy.schemas.mending import Mender
 from toolrein.policy.schemas.problems import Problem, Wording
+from toolrein.policy.schemas.repairs import Mender
 from toolrein.policy.schemas.rewriting import Rewritten
 from toolrein.policy.schemas.shapes import Shapes
 
@@ -31,13 +31,13 @@ class Schema:
         self._shape = Shapes(rewritten).root
         self._field_names = rewritten.field_names
 
-    def mend(self, arguments: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    def repair(self, arguments: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
         """The arguments with their slips mended, and the repairs. Problems may remain."""
         if not self._effort.allows(arguments):
             return arguments, []
         mender = Mender(keys_only=self._is_valid(arguments))
         try:
-            mended = mender.mend(self._shape, arguments, "")
+            mended = mender.repair(self._shape, arguments, "")
             if mender.repairs:
                 jsonio.check_depth(mended)
         except (RecursionError, jsonio.TooDeep):

@@ -6,13 +6,13 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from toolrein.core.errors import SetupError, StoreDown
-from toolrein.store.head import GENESIS, Head
+from toolrein.store.audit.head import GENESIS, Head
 from toolrein.store.keys import Keys, shared_key
-from toolrein.store.meta import Meta
 from toolrein.store.postgres import schema
 from toolrein.store.postgres.address import Address
-from toolrein.store.postgres.session import Session
+from toolrein.store.postgres.connection import Session
 from toolrein.store.postgres.store import PostgresStore
+from toolrein.store.tables.meta import Meta
 
 
 def open_postgres(url: str, state_folder: Path, create: bool) -> PostgresStore:

@@ -2,7 +2,7 @@
 
 from toolrein.core.errors import SetupError
 from toolrein.store.connection import Connection
-from toolrein.store.meta import Meta
+from toolrein.store.tables.meta import Meta
 
 DECISIONS = "toolrein_decisions"
 

@@ -10,14 +10,14 @@ from typing import Any, TypeVar
 import psycopg
 
 from toolrein.core.errors import StoreDown
-from toolrein.store.head import Head
+from toolrein.store.audit.head import Head
 from toolrein.store.keys import Keys
 from toolrein.store.postgres.address import Address
+from toolrein.store.postgres.connection import Session, Unavailable
+from toolrein.store.postgres.greenlets import in_greenlet
 from toolrein.store.postgres.schema import DECISIONS
-from toolrein.store.postgres.session import Session, Unavailable
-from toolrein.store.postgres.waiting import in_greenlet
-from toolrein.store.tables import Transaction
-from toolrein.store.transactions import Store
+from toolrein.store.store import Store
+from toolrein.store.transaction import Transaction
 
 T = TypeVar("T")
 SILENCE_SECONDS = 10.0

@@ -57,7 +57,7 @@ class _Play:
                 if judgement.waits:
                     bench.approve(scene, judgement, self._now)
                 if not judgement.released:
-                    got = bench.verdict(judgement.objection)
+                    got = bench.verdict(judgement.violation)
                     yield f"earlier call {number} to {earlier.tool} could not have run: it is {got}"
                     yield f"by {got.grounds}"
                     return
@@ -65,16 +65,16 @@ class _Play:
             self._now += earlier.wait
         scene, judgements = self._reply(self._last)
         if judgements:
-            yield from _verdict_problems(expect, bench.verdict(judgements[-1].objection))
+            yield from _verdict_problems(expect, bench.verdict(judgements[-1].violation))
         if expect.hidden is not None:
-            hidden = scene.selection.objections
+            hidden = scene.selection.violations
             for name in expect.hidden:
                 if name not in hidden:
                     got_instead = "shown" if name in scene.selection.offered else "not among `tools`"
                     yield f"expected {name} to be hidden, but it is {got_instead}"
-            for name, objection in hidden.items():
+            for name, violation in hidden.items():
                 if name not in expect.hidden:
-                    yield f"expected {name} to be shown, but it is hidden by {bench.verdict(objection).grounds}"
+                    yield f"expected {name} to be shown, but it is hidden by {bench.verdict(violation).grounds}"
 
     def _reply(self, made: Sequence[Made]) -> tuple[Scene, list[Judgement]]:
         request = chat_request(self._messages, [_definition(tool) for tool in self._tools])

@@ -11,19 +11,19 @@ from toolrein.core.errors import Refused, UnknownTask
 from toolrein.core.risk import Risk
 from toolrein.dialects.base import Request
 from toolrein.gateway.identity import DEFAULT_AGENT, Identity
-from toolrein.gateway.rankers import Rankers
-from toolrein.gateway.relevance import shortlist_for
 from toolrein.gateway.sessions import Session
 from toolrein.policy.judge import judge
-from toolrein.policy.objections import Objection
 from toolrein.policy.policy import Policy
 from toolrein.policy.scene import Scene
 from toolrein.policy.selection import forced_choice_refusal
+from toolrein.policy.violations import Violation
+from toolrein.relevance.rankers import Rankers
+from toolrein.relevance.shortlist import shortlist_for
 from toolrein.rules import globs
 from toolrein.rules.checks import tool_tables
 from toolrein.rules.schema import Limit, ToolEntry
 from toolrein.store import Store
-from toolrein.store.history import Filter, list_events
+from toolrein.store.audit.queries import Filter, list_events
 from toolrein.workbench.bench import Bench, Verdict, chat_request
 
 Item = dict[str, Any]
@@ -43,17 +43,17 @@ def explain_request(bench: Bench, identity: Identity, request: Request) -> Itera
     task = policy.rules.tasks.get(caller.task or "")
     for name, tool in scene.selection.offered.items():
         rules = policy.tool_rules(caller, tool)
-        standing = rules.trial or rules.enforced
-        if objection := scene.selection.objections.get(name):
-            status, grounds = "hidden", _grounds(bench, objection)
+        effective = rules.shadow or rules.enforced
+        if violation := scene.selection.violations.get(name):
+            status, grounds = "hidden", _grounds(bench, violation)
         elif name in irrelevant:
             rule = (task if task and task.keep else policy.rules.defaults).at("keep")
             words = "other tools fit the request better; the model can still find it"
             status, grounds = "hidden", {"reason": "relevance", "rule": rule, "detail": words}
-        elif standing.needs_approval:
-            words = f"it is shown, and each call needs {standing.quorum} approval(s)"
+        elif effective.needs_approval:
+            words = f"it is shown, and each call needs {effective.quorum} approval(s)"
             shadow = not rules.enforced.needs_approval
-            asking = Objection("approval", words, standing.approval_rule, shadow=shadow)
+            asking = Violation("approval", words, effective.approval_rule, shadow=shadow)
             status, grounds = "held", _grounds(bench, asking)
         else:
             status, grounds = "kept", {}
@@ -71,12 +71,12 @@ def explain_call(bench: Bench, identity: Identity, message: str, call: Call) -> 
         return
     judgement = judge(scene, call)
     bench.settle(scene, [judgement])
-    deciding = judgement.objection
+    deciding = judgement.violation
     yield {
         "kind": "call",
         "tool": bench.policy.stored_name(call.name),
         **bench.verdict(deciding)._asdict(),
-        "also": [bench.verdict(each)._asdict() for each in judgement.objections if each is not deciding],
+        "also": [bench.verdict(each)._asdict() for each in judgement.violations if each is not deciding],
         "repairs": [bench.policy.redactor.text(repair) for repair in judgement.repairs],
         **_applying(bench.policy, scene.caller, request.tools[0]),
     }
@@ -140,8 +140,8 @@ def _request(bench: Bench, session: Session, refusal: tuple[Refused, bool] | Non
     }
 
 
-def _grounds(bench: Bench, objection: Objection) -> Item:
-    return {key: value for key, value in bench.verdict(objection)._asdict().items() if key != "verdict"}
+def _grounds(bench: Bench, violation: Violation) -> Item:
+    return {key: value for key, value in bench.verdict(violation)._asdict().items() if key != "verdict"}
 
 
 def _irrelevant(session: Session, scene: Scene, request: Request) -> set[str]:
@@ -177,5 +177,5 @@ def _applying(policy: Policy, caller: Caller, tool: Tool) -> Item:
         }
         for name, section in sections
     ]
-    standing = rules.trial or rules.enforced
-    return {"risk": str(standing.risk), "risk_rule": standing.risk_rule, "entries": entries}
+    effective = rules.shadow or rules.enforced
+    return {"risk": str(effective.risk), "risk_rule": effective.risk_rule, "entries": entries}

@@ -11,8 +11,8 @@ from pydantic import ValidationError
 from toolrein.core import jsonio
 from toolrein.policy.guards.checks import first_failure
 from toolrein.policy.paths import ABSENT, WRONG_SHAPE, values_at
-from toolrein.policy.ranking.words import spaced
 from toolrein.policy.redaction import Redactor
+from toolrein.relevance.words import spaced
 from toolrein.rules.guards import Guard
 from toolrein.workbench.recorded import is_redacted
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from toolrein.core.conversation import Tool
 from toolrein.core.risk import Risk
-from toolrein.policy.ranking.words import spaced
+from toolrein.relevance.words import spaced
 
 
 class Rating(NamedTuple):

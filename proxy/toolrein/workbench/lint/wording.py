@@ -2,7 +2,7 @@
 
 import re
 
-from toolrein.policy.ranking.words import spaced, terms
+from toolrein.relevance.words import spaced, terms
 
 _FEWEST_WORDS = 3
 _CHARACTERS_PER_WORD = 1.7

@@ -12,11 +12,11 @@ from toolrein.gateway.exposure import Exposure
 from toolrein.gateway.hosted import account_for
 from toolrein.gateway.outcomes import trail_of
 from toolrein.policy.judge import judge, judge_all
-from toolrein.policy.objections import Objection, deciding
 from toolrein.policy.scene import Judgement, Scene
 from toolrein.policy.selection import select
+from toolrein.policy.violations import Violation, deciding
 from toolrein.store import Store
-from toolrein.store.history import Filter
+from toolrein.store.audit.queries import Filter
 from toolrein.workbench.bench import Bench
 from toolrein.workbench.recorded import Recorded, is_hosted, is_search, loses_task, records_in
 from toolrein.workbench.replay.callers import callers_for
@@ -25,7 +25,7 @@ from toolrein.workbench.replay.doubts import Doubt, Doubts, Fields, fields_in
 from toolrein.workbench.replay.requests import replay_request
 
 # Keeps a call that did not go out, and may not now, from using up limits.
-_UNCOUNTED = Objection("error", "it may not be released", asks=True)
+_UNCOUNTED = Violation("error", "it may not be released", asks=True)
 _LOST_TASK = "its request named a task that the log does not hold; rules without that task refuse the request"
 
 
@@ -149,7 +149,7 @@ class _Replay:
             for judgement, record in zip(judgements, records, strict=True)
         }
         task_matters = {
-            judgement: len({self._bench.verdict(judge(each, _call(record)).objection)[0] for each in scenes})
+            judgement: len({self._bench.verdict(judge(each, _call(record)).violation)[0] for each in scenes})
             > 1
             for judgement, record in zip(judgements, records, strict=True)
             if len(scenes) > 1
@@ -158,12 +158,12 @@ class _Replay:
         def sift(judgement: Judgement) -> None:
             doubts[judgement].sift()
             if doubts[judgement].found and doubts[judgement].record.verdict != "allowed":
-                judgement.objections.append(_UNCOUNTED)
+                judgement.violations.append(_UNCOUNTED)
 
         self._bench.settle(scene, judgements, sift)
         for judgement, record in zip(judgements, records, strict=True):
             now = self._bench.verdict(
-                deciding(each for each in judgement.objections if each is not _UNCOUNTED)
+                deciding(each for each in judgement.violations if each is not _UNCOUNTED)
             )
             open_questions = doubts[judgement].that_matter(now)
             if unknown or task_matters.get(judgement):
@@ -185,9 +185,9 @@ class _Replay:
 
     def _hosted(self, scene: Scene, record: VerdictRecord) -> Comparison:
         judgement = account_for(scene, _call(record), record.cost_micro_usd)
-        judgement.objections += scene.selection.objections.values()
+        judgement.violations += scene.selection.violations.values()
         self._bench.settle(scene, [judgement])
-        return Comparison(record, recorded_verdict(record), self._bench.verdict(judgement.objection))
+        return Comparison(record, recorded_verdict(record), self._bench.verdict(judgement.violation))
 
 
 def _call(record: VerdictRecord) -> Call:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 from toolrein.core.records import RequestRecord, VerdictRecord
-from toolrein.store.history import Filter, iso_time
+from toolrein.store.audit.queries import Filter, iso_time
 from toolrein.workbench.bench import Verdict
 from toolrein.workbench.replay.doubts import Doubt
 

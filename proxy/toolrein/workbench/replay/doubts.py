@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from toolrein.core import jsonio
 from toolrein.core.records import VerdictRecord
-from toolrein.policy.objections import Objection
 from toolrein.policy.paths import ABSENT, steps, values_at
 from toolrein.policy.redaction.detectors import DETECTORS
 from toolrein.policy.scene import Judgement, Scene
-from toolrein.policy.tools import Applied
+from toolrein.policy.tools import AppliedEntry
+from toolrein.policy.violations import Violation
 from toolrein.rules import globs
 from toolrein.workbench.bench import Verdict
 from toolrein.workbench.recorded import MARKER
@@ -46,7 +46,7 @@ class Doubts:
         self._scene = scene
         self._judgement = judgement
         self._fields = fields
-        self._unfounded: list[Callable[[Objection], bool]] = []
+        self._unfounded: list[Callable[[Violation], bool]] = []
         for applied in judgement.rules.entries:
             self._doubt_guards(applied)
             if record.redacted:
@@ -57,14 +57,14 @@ class Doubts:
                 self._doubt(f"`{limit.sum}` was redacted", limit.at("sum"), "budget")
 
     def sift(self) -> None:
-        """Take away the objections that rest on what the log lacks."""
+        """Take away the violations that rest on what the log lacks."""
         kept = []
-        for objection in self._judgement.objections:
-            if why := self._why_no_sure_repeat(objection):
-                self.found.append(Doubt(why, objection.rule, objection.asks))
-            elif not any(is_unfounded(objection) for is_unfounded in self._unfounded):
-                kept.append(objection)
-        self._judgement.objections = kept
+        for violation in self._judgement.violations:
+            if why := self._why_no_sure_repeat(violation):
+                self.found.append(Doubt(why, violation.rule, violation.asks))
+            elif not any(is_unfounded(violation) for is_unfounded in self._unfounded):
+                kept.append(violation)
+        self._judgement.violations = kept
 
     def that_matter(self, now: Verdict) -> list[Doubt]:
         """A sure refusal stands whatever the rest would say, and a sure hold unless they could refuse."""
@@ -81,9 +81,9 @@ class Doubts:
 
     def _doubt(self, why: str, rule: str | None, *reasons: str, asks: bool = False) -> None:
         self.found.append(Doubt(why, rule, asks))
-        self._unfounded.append(lambda objection: objection.rule == rule and objection.reason in reasons)
+        self._unfounded.append(lambda violation: violation.rule == rule and violation.reason in reasons)
 
-    def _doubt_guards(self, applied: Applied) -> None:
+    def _doubt_guards(self, applied: AppliedEntry) -> None:
         entry = applied.entry
         for path, guards in entry.args.items():
             for guard in guards:
@@ -105,7 +105,7 @@ class Doubts:
                 why = f"no recorded call has `{path}`; if the client's schema lacks it too, calls are refused"
                 self.found.append(Doubt(why, rule))
 
-    def _doubt_whole_arguments(self, applied: Applied) -> None:
+    def _doubt_whole_arguments(self, applied: AppliedEntry) -> None:
         entry = applied.entry
         removed = [key for key, value in self.record.arguments.items() if _has_marker([key, value])]
         for rule in entry.rules:
@@ -117,14 +117,14 @@ class Doubts:
         if entry.secrets == "deny" and not _NOT_SECRETS.issuperset(self.record.redacted):
             self._doubt("what was redacted may be a credential", entry.at("secrets"), "secret")
 
-    def _why_no_sure_repeat(self, objection: Objection) -> str | None:
-        if objection.reason == self.record.reason and objection.reason != "loop":
+    def _why_no_sure_repeat(self, violation: Violation) -> str | None:
+        if violation.reason == self.record.reason and violation.reason != "loop":
             return None  # the real values were found alike at the time
-        if objection.reason == "loop" and self.record.reason != "loop" and "in a row" in objection.words:
+        if violation.reason == "loop" and self.record.reason != "loop" and "in a row" in violation.message:
             return "it is a loop if the earlier results were the same, and the log holds no results"
         compared = [field for claim in self._judgement.once for field in claim.applied.entry.once or [""]]
-        if (objection.reason == "retry" and self.record.redacted) or (
-            objection.reason == "duplicate" and any(map(self._is_redacted, compared))
+        if (violation.reason == "retry" and self.record.redacted) or (
+            violation.reason == "duplicate" and any(map(self._is_redacted, compared))
         ):
             return "it repeats an earlier call, unless they differ in what was redacted"
         return None
@@ -144,5 +144,5 @@ def _has_marker(value: Any) -> bool:
     return MARKER in jsonio.dump_text(value)
 
 
-def _is_about(path: str) -> Callable[[Objection], bool]:
-    return lambda objection: objection.reason == "guard" and (objection.advice or "").startswith(f"`{path}` ")
+def _is_about(path: str) -> Callable[[Violation], bool]:
+    return lambda violation: violation.reason == "guard" and (violation.advice or "").startswith(f"`{path}` ")

@@ -6,9 +6,9 @@ from toolrein.core.charges import Charge
 from toolrein.core.conversation import Caller, Usage
 from toolrein.core.records import RequestRecord
 from toolrein.policy import limits
-from toolrein.policy.objections import Objection
 from toolrein.policy.prices import cost_of
-from toolrein.policy.shortfalls import spend_objection, worst
+from toolrein.policy.shortfalls import spend_violation, worst
+from toolrein.policy.violations import Violation
 from toolrein.store import Transaction
 from toolrein.workbench.bench import Bench, Verdict
 from toolrein.workbench.recorded import task_named_in, was_refused_its_task
@@ -43,17 +43,17 @@ def _charge(bench: Bench, caller: Caller, record: RequestRecord, was: Verdict) -
         cost = cost_of(tariff, usage) if tariff else 0
         return limits.spend_charges(policy, caller, usage.input + usage.output, cost, now)
 
-    def admit(tx: Transaction) -> Objection | None:
+    def admit(tx: Transaction) -> Violation | None:
         needed = charges(replace(record.usage, output=0) if record.usage else Usage(input=1))
         shortfall = worst(tx.counters.check([each for each in needed if each.amount], now))
-        objection = spend_objection(needed, shortfall, tariff is not None, now)
-        if record.usage and (objection is None or objection.shadow):
+        violation = spend_violation(needed, shortfall, tariff is not None, now)
+        if record.usage and (violation is None or violation.shadow):
             tx.counters.add([each for each in charges(record.usage) if each.amount], now)
-        return objection
+        return violation
 
-    objection = bench.store.run_sync(admit)
+    violation = bench.store.run_sync(admit)
     doubts = []
-    if objection is None and record.usage is None and (limited := charges(Usage())):
+    if violation is None and record.usage is None and (limited := charges(Usage())):
         why = "the request was never sent, so the log does not hold its size"
         doubts.append(Doubt(why, limited[0].meter.caps[0].rule))
-    return Comparison(record, was, bench.verdict(objection), doubts)
+    return Comparison(record, was, bench.verdict(violation), doubts)

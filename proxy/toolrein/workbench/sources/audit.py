@@ -4,7 +4,7 @@ from toolrein.core.records import RequestRecord, ResultRecord, VerdictRecord
 from toolrein.core.risk import Risk
 from toolrein.policy.fingerprints import fingerprint
 from toolrein.store import Store
-from toolrein.store.history import Filter
+from toolrein.store.audit.queries import Filter
 from toolrein.workbench.recorded import is_hosted, is_search, loses_task, records_in, task_named_in
 from toolrein.workbench.sources.traffic import INVALID_CALLS, SeenCall, Traffic
 

@@ -96,7 +96,7 @@ def _arguments(call: Call, tool: Tool | None) -> dict[str, Any] | None:
     try:
         if call.cut_off or call.free_text:
             return parse_arguments(call)
-        arguments, _ = schema.mend(read_arguments(call.arguments)[0])
+        arguments, _ = schema.repair(read_arguments(call.arguments)[0])
     except Malformed:
         return None
     return None if schema.problems(arguments) else arguments

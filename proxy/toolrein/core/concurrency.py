@@ -1,0 +1,32 @@
+"""Waiting for work that must not be left half done, and keeping long work off the event loop."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar, cast
+
+T = TypeVar("T")
+
+LARGE_BYTES = 256 * 1024  # below this, a thread would cost more than the work delays others
+_threads = ThreadPoolExecutor(4, thread_name_prefix="toolrein-large")
+
+
+async def offload_if_large(size: int, work: Callable[[], T]) -> T:
+    """Work on a large body is done on a thread, so that other streams flow meanwhile."""
+    if size < LARGE_BYTES:
+        return work()
+    return await await_uncancelled(asyncio.get_running_loop().run_in_executor(_threads, work))
+
+
+async def await_uncancelled(outcome: asyncio.Future[T], *, cancelled: bool = False) -> T:
+    """A cancellation is put off to the caller's next await, so that it always learns what was done."""
+    while not outcome.done():
+        try:
+            await asyncio.wait([outcome])
+        except asyncio.CancelledError:
+            cancelled = True
+    if cancelled:
+        caller = cast(asyncio.Task[Any], asyncio.current_task())
+        caller.uncancel()
+        caller.cancel()
+    return outcome.result()

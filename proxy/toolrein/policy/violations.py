@@ -1,0 +1,22 @@
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from toolrein.core.records import Reason
+
+
+class Violation(Struct, frozen=True):
+    """One reason not to release a call."""
+
+    reason: Reason
+    message: str  # end users may read these, so they name no file or pattern of ours
+    rule: str | None = None
+    asks: bool = False  # a person may overrule it
+    shadow: bool = False  # recorded, and not enforced
+    advice: str | None = None  # for the model alone, in place of `message`; it may quote the call
+    final: bool = False  # asking the model again cannot help
+
+
+def deciding(violations: Iterable[Violation]) -> Violation | None:
+    """An enforced violation beats a shadow one, a refusal beats an ask, and otherwise the first wins."""
+    return min(violations, key=lambda violation: (violation.shadow, violation.asks), default=None)

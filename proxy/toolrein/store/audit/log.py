@@ -1,0 +1,148 @@
+"""The audit log: numbered records, each with a MAC over all its columns and the MAC before it."""
+
+import hashlib
+import hmac
+import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from toolrein.core import jsonio
+from toolrein.core.records import Record
+from toolrein.store.audit.head import Head, HeadFault, Link
+from toolrein.store.connection import Connection, Row
+from toolrein.store.keys import Keys
+
+RECORD_VERSION = 1
+_LONGEST_INDEXED = 200
+_PAGE_ROWS = 500
+
+
+class PruneRecord(Record, kw_only=True, tag="prune"):
+    """Accounts for the absence of every record up to `through`."""
+
+    before: float
+    through: int
+    discarded_evidence: tuple[str, ...] = ()
+
+
+class HeadLostRecord(Record, kw_only=True, tag="head_lost"):
+    """Without this, removing the head along with the tail would be forgotten at the next append."""
+
+    fault: HeadFault
+
+
+class Entry(NamedTuple):
+    """A row as stored. Until its MAC is checked, a column may hold anything."""
+
+    seq: int
+    version: int
+    time: float
+    kind: str
+    session: str | None
+    agent: str | None
+    tool: str | None
+    verdict: str | None
+    ref: str | None
+    previous_mac: str
+    body: str
+    mac: str
+
+
+_INDEXED = ("session", "agent", "tool", "verdict", "ref")
+_COLUMNS = ", ".join(Entry._fields)
+_INSERT = f"INSERT INTO audit ({_COLUMNS}) VALUES ({', '.join('?' * len(Entry._fields))})"
+
+
+def indexed(text: str | None) -> str | None:
+    """A name as its indexed column holds it: itself, or a digest if it is long or not plain text."""
+    if text is None or (len(text) <= _LONGEST_INDEXED and text.isprintable() and not text.startswith("#")):
+        return text
+    return "#" + hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
+
+
+class Audit:
+    def __init__(self, db: Connection, keys: Keys, head: Head) -> None:
+        self._db = db
+        self._head = head
+        self._signer = hmac.new(keys.derive("audit.chain"), digestmod="sha256")
+        self.uncommitted: Link | None = None
+
+    def append(self, records: Sequence[Record]) -> None:
+        for record in records:
+            self.uncommitted = self._insert(record, self.uncommitted or self._end_of_chain())
+
+    def transaction_ended(self, *, committed: bool) -> None:
+        link, self.uncommitted = self.uncommitted, None
+        if link and committed:
+            self._head.follow(link)
+
+    def entries(self) -> Iterator[Entry]:
+        """A page at a time, since a database server sends a query's rows all at once."""
+        select, page = f"SELECT {_COLUMNS} FROM audit", f"ORDER BY seq LIMIT {_PAGE_ROWS}"
+        rows = self._db.execute(f"{select} {page}").fetchall()
+        while rows:
+            yield from map(Entry._make, rows)
+            rows = self._db.execute(f"{select} WHERE seq > ? {page}", (rows[-1][0],)).fetchall()
+
+    def last_number(self) -> int:
+        return int(self._db.execute("SELECT MAX(seq) FROM audit").fetchone()[0] or 0)
+
+    def bodies_after(self, seq: int, limit: int) -> list[tuple[int, str]]:
+        return self._db.execute(
+            "SELECT seq, body FROM audit WHERE seq > ? ORDER BY seq LIMIT ?", (seq, limit)
+        ).fetchall()
+
+    def is_authentic(self, entry: Entry) -> bool:
+        try:
+            return hmac.compare_digest(
+                entry.mac, self._mac(entry[:-2], entry.body.encode(errors="surrogatepass"))
+            )
+        except (TypeError, AttributeError):  # a column was given a value of another type
+            return False
+
+    def last_of_those_before(self, moment: float) -> int | None:
+        """Where the run of records older than `moment`, counted from the start of the log, ends."""
+        kept = self._db.execute(
+            "SELECT seq FROM audit WHERE time + 0 >= ? ORDER BY seq LIMIT 1", (moment,)
+        ).fetchone()
+        where, parameters = ("WHERE seq < ?", kept) if kept else ("", ())
+        last: int | None = self._db.execute(f"SELECT MAX(seq) FROM audit {where}", parameters).fetchone()[0]
+        return last
+
+    def delete_oldest(self, through: int, limit: int) -> int:
+        return self._db.execute(
+            "DELETE FROM audit WHERE seq IN (SELECT seq FROM audit WHERE seq <= ? ORDER BY seq LIMIT ?)",
+            (through, limit),
+        ).rowcount
+
+    def _end_of_chain(self) -> Link:
+        """The furthest end that anyone knows of. Going on from there leaves a gap where a tail was cut."""
+        row = self._db.execute("SELECT seq, mac FROM audit ORDER BY seq DESC LIMIT 1").fetchone()
+        head, ours = self._head.read(), self._head.last_commit
+        end = head if isinstance(head, Link) and head.seq > ours.seq else ours
+        if row and row[0] > end.seq:
+            end = Link(row[0], indexed(str(row[1])) or "")
+        if not isinstance(head, Link):
+            end = self._insert(HeadLostRecord(time=time.time(), fault=head), end)
+        return end
+
+    def _insert(self, record: Record, previous: Link) -> Link:
+        seq = previous.seq + 1
+        columns = (
+            seq,
+            RECORD_VERSION,
+            record.time + 0.0,
+            record.__struct_config__.tag,
+            *[indexed(getattr(record, name, None)) for name in _INDEXED],
+            previous.mac,
+        )
+        body = jsonio.dumps(record)
+        mac = self._mac(columns, body)
+        self._db.execute(_INSERT, (*columns, body.decode(), mac))
+        return Link(seq, mac)
+
+    def _mac(self, columns: Row, body: bytes) -> str:
+        # ascii() keeps types and boundaries apart, and does not vary with Python's Unicode tables.
+        signer = self._signer.copy()
+        signer.update(ascii(columns).encode() + body)
+        return signer.hexdigest()

@@ -1,0 +1,117 @@
+"""The calls that were released, kept to follow sessions and to count each result once."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+from msgspec import Struct, convert, field, structs
+
+from toolrein.core import jsonio
+from toolrein.core.cache import Cache
+from toolrein.core.conversation import CallContext
+from toolrein.core.records import Outcome
+from toolrein.store.connection import Connection, Row, delete_expired
+from toolrein.store.keys import Keys
+
+KEPT_SECONDS = 30 * 86_400
+_MOST_FINISHED = 8192
+_LONGEST_CACHED_ID = 128
+_IDS_PER_QUERY = 16_384  # below every engine's cap on parameters
+
+
+class ReleasedCall(Struct, frozen=True):
+    agent: str
+    call_id: str
+    tool: str
+    ref: str
+    session: str
+    user: str | None
+    task: str | None
+    request_id: str
+    trace_id: str
+    span_id: str
+    released_at: float
+    outcome: Outcome | None = None
+    lineage: CallContext = field(default_factory=CallContext)
+
+
+# A conversation brings all its calls back on every turn. A row that has changed is another key.
+_opened: Cache[Row, ReleasedCall] = Cache(16 * 2**20)
+_digest_again = lru_cache(8192)(Keys.digest)
+
+
+class Calls:
+    def __init__(self, db: Connection, keys: Keys) -> None:
+        self._db = db
+        self._keys = keys
+        self._finished: dict[tuple[str, str], ReleasedCall] = {}  # by agent and id: those need no query
+
+    def forget(self) -> None:
+        self._finished.clear()
+
+    def taken(self, agent: str, call_id: str) -> bool:
+        row_id = self._row_id(agent, call_id)
+        return self._db.execute("SELECT 1 FROM calls WHERE id = ?", (row_id,)).fetchone() is not None
+
+    def put(self, call: ReleasedCall) -> None:
+        row_id = self._row_id(call.agent, call.call_id)
+        self._finished.pop((call.agent, call.call_id), None)
+        fields = structs.asdict(call)
+        del fields["agent"], fields["call_id"], fields["outcome"]
+        self._db.execute(
+            "INSERT INTO calls (id, sealed, outcome, expires) VALUES (?, ?, ?, ?) ON CONFLICT (id) DO UPDATE"
+            " SET sealed = excluded.sealed, outcome = excluded.outcome, expires = excluded.expires",
+            (
+                row_id,
+                self._keys.seal(jsonio.dumps(fields), row_id),
+                call.outcome,
+                call.released_at + KEPT_SECONDS,
+            ),
+        )
+
+    def find(self, agent: str, call_ids: Iterable[str]) -> dict[str, ReleasedCall]:
+        """The known ones among `call_ids`."""
+        if len(self._finished) > _MOST_FINISHED:
+            self.forget()
+        found, asked = {}, {}
+        for call_id in call_ids:
+            if call := self._finished.get((agent, call_id)):
+                found[call_id] = call
+            else:
+                asked[self._row_id(agent, call_id)] = call_id
+        row_ids = list(asked)
+        for start in range(0, len(row_ids), _IDS_PER_QUERY):
+            batch = row_ids[start : start + _IDS_PER_QUERY]
+            # Padded to a power of two, so that a growing history reuses a few prepared statements.
+            size = 1 << (len(batch) - 1).bit_length()
+            for row in self._db.execute(
+                f"SELECT id, sealed, outcome FROM calls WHERE id IN (?{',?' * (size - 1)})",
+                batch + [b""] * (size - len(batch)),
+            ).fetchall():
+                call_id = asked[row[0]]
+                call = found[call_id] = _opened.get(row) or self._open(agent, call_id, row)
+                if call.outcome and len(call_id) <= _LONGEST_CACHED_ID:
+                    self._finished[agent, call_id] = call
+        return found
+
+    def _row_id(self, agent: str, call_id: str) -> bytes:
+        digest = _digest_again if len(call_id) <= _LONGEST_CACHED_ID else Keys.digest
+        return digest(self._keys, "call", agent, call_id)
+
+    def _open(self, agent: str, call_id: str, row: Row) -> ReleasedCall:
+        row_id, sealed, outcome = row
+        fields = jsonio.loads(self._keys.unseal(sealed, row_id))
+        fields["lineage"] = convert(fields["lineage"], CallContext)
+        call = ReleasedCall(agent=agent, call_id=call_id, outcome=outcome, **fields)
+        return _opened.put(row, call, 4 * len(sealed) + len(call_id))
+
+    def finish(self, agent: str, call_id: str, outcome: Outcome) -> bool:
+        """True only for the first result of a known call."""
+        updated = self._db.execute(
+            "UPDATE calls SET outcome = ? WHERE id = ? AND outcome IS NULL",
+            (outcome, self._row_id(agent, call_id)),
+        )
+        return updated.rowcount == 1
+
+    def delete_expired(self, now: float, limit: int) -> int:
+        self.forget()
+        return delete_expired(self._db, "calls", "id", now, limit)

@@ -1,0 +1,185 @@
+"""The client's end of one request, over ASGI."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, MutableMapping
+from typing import Any
+from urllib.parse import parse_qs
+
+from toolrein.core.errors import ProxyError, TooLarge
+from toolrein.core.log import log
+from toolrein.transport.compression import MAX_BODY_BYTES, TOO_LARGE
+
+Message = MutableMapping[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+Headers = list[tuple[bytes, bytes]]
+
+KEEP_ALIVE_SECONDS = 5.0
+PATIENCE_SECONDS = 60.0  # with a client that has stopped sending, or reading
+_SLOWEST_BYTES_PER_SECOND = 2**14  # of a body, so that a trickle cannot keep a request open
+_SLICE_BYTES = 2**18
+
+
+class ClientLeft(Exception):
+    pass
+
+
+class TooSlow(ProxyError):
+    status = 408
+    code = "request_timeout"
+    retry_may_help = True
+
+
+class ShuttingDown(ProxyError):
+    """The server has stopped waiting for open requests."""
+
+    status = 503
+    code = "shutting_down"
+    retry_may_help = True
+
+
+def _text(value: bytes) -> str:
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return value.decode("latin-1")
+
+
+def _hang_up(transport: asyncio.Transport) -> None:
+    log.warning("A client stopped reading its reply for %g seconds, and was disconnected.", PATIENCE_SECONDS)
+    transport.abort()
+
+
+class Client:
+    def __init__(self, scope: Message, receive: Receive, send: Send) -> None:
+        self.method: str = scope["method"]
+        self.path: str = scope["path"]
+        self.query: str = scope["query_string"].decode("latin-1")
+        self.header_list = [(name.decode("latin-1"), _text(value)) for name, value in scope["headers"]]
+        self.headers = dict(self.header_list)
+        if "key=" in self.query and (keys := parse_qs(self.query).get("key")):
+            self.headers.setdefault("x-goog-api-key", keys[0])  # Gemini takes its key in either place
+        self.our_headers: dict[bytes, bytes] = {}  # added to whatever reply goes out
+        self.started = False
+        self.gone = False
+        self._receive = receive
+        self._send = send
+        # ASGI has no way to hang up, and a graceful close waits for the client to read. So use uvicorn's socket.
+        self._transport: asyncio.Transport | None = getattr(
+            getattr(send, "__self__", None), "transport", None
+        )
+        self._ended = False
+        self._last_write = 0.0
+        self._heartbeat: asyncio.Task[None] | None = None
+
+    async def body(self) -> bytes:
+        length = self.headers.get("content-length", "")
+        if length.isdecimal() and int(length) > MAX_BODY_BYTES:
+            raise TooLarge(TOO_LARGE)
+        parts, size = [], 0
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while True:
+            try:
+                async with asyncio.timeout(min(deadline - time.monotonic(), PATIENCE_SECONDS)):
+                    message = await self._receive()
+            except TimeoutError:
+                self.our_headers[b"connection"] = b"close"
+                raise TooSlow("The request's body did not arrive in time.") from None
+            if message["type"] == "http.disconnect":
+                raise ClientLeft
+            parts.append(message.get("body", b""))
+            size += len(parts[-1])
+            deadline += len(parts[-1]) / _SLOWEST_BYTES_PER_SECOND
+            if size > MAX_BODY_BYTES:
+                raise TooLarge(TOO_LARGE)
+            if not message.get("more_body"):
+                return b"".join(parts)
+
+    @contextlib.asynccontextmanager
+    async def present(self) -> AsyncIterator[None]:
+        """Stops the block with ClientLeft as soon as the client hangs up, or with ShuttingDown."""
+        task = asyncio.current_task()
+        assert task is not None
+
+        async def watch() -> None:
+            await self._receive()  # the body has been read, so only a disconnect can come
+            if not self._ended:
+                self.gone = True
+                task.cancel()
+
+        watcher = asyncio.create_task(watch())
+        try:
+            yield
+        except asyncio.CancelledError:
+            while task.uncancel():
+                pass
+            raise (
+                ClientLeft() if self.gone else ShuttingDown("toolrein is shutting down. Try again.")
+            ) from None
+        finally:
+            watcher.cancel()
+            if self._heartbeat:
+                self._heartbeat.cancel()
+                self._heartbeat = None  # it refers back to us, which would keep the whole request in memory
+            # A cancellation that was put off must not strike the work that records how the request ended.
+            while task.cancelling():
+                with contextlib.suppress(asyncio.CancelledError):
+                    await asyncio.sleep(0)
+                task.uncancel()
+
+    async def respond(self, status: int, headers: Iterable[tuple[bytes, bytes]], body: bytes) -> None:
+        await self.start(status, [*headers, (b"content-length", b"%d" % len(body))])
+        await self.end(body)
+
+    async def start(self, status: int, headers: Headers) -> None:
+        self.started = True
+        self._last_write = time.monotonic()
+        await self._send(
+            {
+                "type": "http.response.start",
+                "status": status,
+                "headers": [*headers, *self.our_headers.items()],
+            }
+        )
+
+    async def write(self, data: bytes) -> None:
+        self._last_write = time.monotonic()
+        await self._send_body(data, more=True)
+
+    async def end(self, data: bytes = b"") -> None:
+        self._ended = True
+        await self._send_body(data, more=False)
+
+    async def _send_body(self, data: bytes, more: bool) -> None:
+        """In slices, so that the server buffers little, and a client that does not read is noticed."""
+        transport = self._transport
+        for at in range(0, len(data) or 1, _SLICE_BYTES):
+            end = at + _SLICE_BYTES
+            message = {
+                "type": "http.response.body",
+                "body": data[at:end],
+                "more_body": more or end < len(data),
+            }
+            if transport is None or not transport.get_write_buffer_size():
+                await self._send(message)
+                continue
+            timer = asyncio.get_running_loop().call_later(PATIENCE_SECONDS, _hang_up, transport)
+            try:
+                await self._send(message)
+            finally:
+                timer.cancel()
+
+    def keep_alive(self, beat: Callable[[], bytes]) -> None:
+        """Fill silences, so that nothing between us and the client gives up while calls are kept back."""
+
+        async def run() -> None:
+            while not self._ended:
+                quiet = time.monotonic() - self._last_write
+                if quiet < KEEP_ALIVE_SECONDS:
+                    await asyncio.sleep(KEEP_ALIVE_SECONDS - quiet)
+                else:
+                    await self.write(beat())
+
+        self._heartbeat = asyncio.create_task(run())

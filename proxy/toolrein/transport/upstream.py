@@ -1,0 +1,188 @@
+"""Pooled connections to upstreams, and retries that do not multiply with the SDK's."""
+
+import asyncio
+import random
+import time
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from functools import lru_cache
+from typing import Self
+
+import aiohttp
+from yarl import URL
+
+from toolrein.core.errors import UpstreamFailed, UpstreamTimeout
+from toolrein.transport.downstream import Client, Headers
+from toolrein.transport.targets import Target, relayed_headers
+
+MAX_REPLY_BYTES = 256 * 2**20
+_MAX_ERROR_BYTES = 2**20
+_CONNECT_SECONDS = 10
+_FIRST_BACKOFF_SECONDS = 0.25
+_LONGEST_WAIT_SECONDS = 10  # a longer Retry-After is the client's to honour
+
+
+class UpstreamError(Exception):
+    """The upstream answered with an error, which the client gets as it is."""
+
+    def __init__(self, status: int, headers: Headers, body: bytes) -> None:
+        super().__init__(status)
+        self.status = status
+        self.headers = headers
+        self.body = body
+
+
+@dataclass(slots=True)
+class UpstreamRequest:
+    target: Target
+    method: str
+    url: URL
+    headers: list[tuple[str, str]]
+    may_retry: bool
+    retries: int = 0
+    in_flight: bool = False  # the upstream may be working, and billing
+
+    @classmethod
+    def for_client(
+        cls, client: Client, target: Target, path: str, agent_key: str | None, may_retry: bool
+    ) -> Self:
+        url = target.url(path, client.query, agent_key)
+        return cls(target, client.method, url, target.headers(client.header_list, agent_key), may_retry)
+
+
+class Upstreams:
+    def __init__(self) -> None:
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=30),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            skip_auto_headers=("user-agent", "accept", "content-type"),
+            max_line_size=2**16,
+            max_field_size=2**16,
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def send(self, outgoing: UpstreamRequest, body: bytes) -> aiohttp.ClientResponse:
+        """A successful response, which the caller must release."""
+        allowed = outgoing.target.upstream.retries if outgoing.may_retry else 0
+        while True:
+            try:
+                return await self._send_in_time(outgoing, body)
+            except UpstreamError as error:
+                outgoing.in_flight = False
+                wait = _wait_before_retry(error, _backoff(outgoing.retries))
+                if wait is None or not allowed:
+                    raise
+                if outgoing.retries >= allowed:
+                    others = [header for header in error.headers if header[0] != b"x-should-retry"]
+                    error.headers = [*others, (b"x-should-retry", b"false")]
+                    raise
+            except UpstreamFailed as error:
+                outgoing.in_flight = isinstance(error, UpstreamTimeout)
+                if error.code != "upstream_unreachable":
+                    raise
+                if outgoing.retries >= allowed:
+                    error.retry_may_help = not allowed
+                    raise
+                wait = _backoff(outgoing.retries)
+            outgoing.retries += 1
+            await asyncio.sleep(wait)
+
+    async def _send_in_time(self, outgoing: UpstreamRequest, body: bytes) -> aiohttp.ClientResponse:
+        """aiohttp's clock starts once the body is written, which is never if the upstream does not read."""
+        try:
+            async with asyncio.timeout(_CONNECT_SECONDS + outgoing.target.upstream.timeout):
+                return await self._send_once(outgoing, body)
+        except TimeoutError:
+            raise _silent(outgoing.target) from None
+
+    async def _send_once(self, outgoing: UpstreamRequest, body: bytes) -> aiohttp.ClientResponse:
+        target = outgoing.target
+        outgoing.in_flight = True
+        with _failures(target, "upstream_unreachable"):
+            response = await self._session.request(
+                outgoing.method,
+                outgoing.url,
+                headers=outgoing.headers,
+                data=aiohttp.BytesPayload(body, content_type=_content_type(outgoing)) if body else None,
+                proxy=target.proxy,
+                allow_redirects=False,
+                timeout=_timeouts(target.upstream.timeout),
+            )
+            if response.status < 300:
+                return response
+            async with response:
+                if response.status < 400 and response.status != 304:
+                    # An SDK would follow it, and get calls that we never saw.
+                    raise UpstreamFailed(
+                        f"The upstream `{target.name}` answered with a redirect. Correct its `url`."
+                    )
+                try:
+                    content = await response.content.readexactly(_MAX_ERROR_BYTES)
+                except asyncio.IncompleteReadError as whole:
+                    content = whole.partial
+        headers = [(name, target.scrub(value)) for name, value in relayed_headers(response.raw_headers)]
+        raise UpstreamError(response.status, headers, target.scrub(content))
+
+
+def _backoff(retries: int) -> float:
+    return min(_FIRST_BACKOFF_SECONDS * 2.0**retries, _LONGEST_WAIT_SECONDS) * random.uniform(0.75, 1)
+
+
+@lru_cache(maxsize=64)
+def _timeouts(silence: float) -> aiohttp.ClientTimeout:
+    return aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=silence)
+
+
+def _content_type(outgoing: UpstreamRequest) -> str:
+    return next((value for name, value in outgoing.headers if name == "content-type"), "application/json")
+
+
+async def pieces(response: aiohttp.ClientResponse, target: Target) -> AsyncIterator[bytes]:
+    size = 0
+    with _failures(target, "upstream_dropped"):
+        while data := await response.content.readany():
+            size += len(data)
+            if size > MAX_REPLY_BYTES:
+                raise UpstreamFailed(f"The upstream's reply is over {MAX_REPLY_BYTES >> 20} MiB.")
+            yield data
+
+
+def _silent(target: Target) -> UpstreamTimeout:
+    message = f"The upstream `{target.name}` was silent for {target.upstream.timeout:g} seconds."
+    return UpstreamTimeout(message, retry_may_help=True)
+
+
+@contextmanager
+def _failures(target: Target, code: str) -> Iterator[None]:
+    """aiohttp's messages quote URLs, which may hold keys, so only the kind of failure is told."""
+    try:
+        yield
+    except aiohttp.SocketTimeoutError:
+        raise _silent(target) from None
+    except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+        what = "could not be reached" if code == "upstream_unreachable" else "dropped the connection"
+        message = f"The upstream `{target.name}` at {target.server} {what} ({type(error).__name__})."
+        raise UpstreamFailed(message, code=code, retry_may_help=True) from None
+
+
+def _wait_before_retry(error: UpstreamError, backoff: float) -> float | None:
+    headers = {name: value.decode("latin-1") for name, value in error.headers}
+    passing = error.status == 429 or (error.status >= 500 and error.status != 501)
+    if not passing or headers.get(b"x-should-retry") == "false" or b"insufficient_quota" in error.body:
+        return None
+    wait = max(backoff, _retry_after(headers))
+    return wait if wait <= _LONGEST_WAIT_SECONDS else None
+
+
+def _retry_after(headers: Mapping[bytes, str]) -> float:
+    with suppress(KeyError, ValueError):
+        return float(headers[b"retry-after-ms"]) / 1000
+    with suppress(KeyError, ValueError):
+        return float(headers[b"retry-after"])
+    with suppress(KeyError, ValueError, OverflowError):
+        return parsedate_to_datetime(headers[b"retry-after"]).timestamp() - time.time()
+    return 0.0
