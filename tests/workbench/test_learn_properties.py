@@ -6,9 +6,7 @@ from random import Random
 import pytest
 
 from toolrein.core.conversation import Call, Caller, LoopState, Tool
-from toolrein.policy.judge import judge
 from toolrein.policy.policy import Policy
-from toolrein.policy.scene import Scene
 from toolrein.policy.selection import select
 from toolrein.policy.tasks import ceiling_for, named_task
 from toolrein.rules import globs

@@ -9,6 +9,7 @@ from toolrein.cli import formats
 from toolrein.cli.options import json_option, rules_option, store_option
 from toolrein.core.conversation import Call
 from toolrein.core.errors import ProxyError, SetupError, UnknownTask
+from toolrein.core.identity import Identity
 from toolrein.core.text import visible
 from toolrein.dialects.base import Request
 from toolrein.policy.policy import Policy
@@ -17,7 +18,7 @@ from toolrein.rules.loader import load_rules, locate_rules
 from toolrein.rules.ruleset import RuleSet
 from toolrein.rules.values import NotOneOf
 from toolrein.store import open_store
-from toolrein.workbench.bench import agent_named, identity_of, open_bench
+from toolrein.workbench.bench import agent_named, open_bench
 from toolrein.workbench.explain.items import Item, explain_call, explain_recorded, explain_request
 from toolrein.workbench.explain.saved import BY_NAME, read_saved
 from toolrein.workbench.explain.text import lines_for
@@ -66,7 +67,7 @@ def command(
 
 def _tried(ruleset: RuleSet, target: str, arguments: str | None, given: dict[str, str | None]) -> list[Item]:
     try:
-        identity = identity_of(
+        identity = Identity(
             agent_named(ruleset.rules, given["agent"]), "explain", given["user"], given["task"]
         )
         subject = _saved(target, given["dialect"]) if arguments is None else Call("call", target, arguments)

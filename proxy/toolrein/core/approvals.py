@@ -19,7 +19,7 @@ class Approval(Struct, kw_only=True):
     created: float
     expires: float
     record: VerdictRecord  # the pending verdict: agent, session, user, task, tool, risk, rule
-    why: list[str]  # each reason that it is held
+    why: list[str]  # each reason that it is held. A grant waives only these
     request: str  # the user's last message, as approvers may see it
     arguments: dict[str, Any] | None  # the real ones, with any edit. None once the approval has ended
     shown: dict[str, Any]  # as approvers may see them
@@ -36,15 +36,17 @@ class Approval(Struct, kw_only=True):
     # What became of an approved call. Until this is set, it is a grant.
     outcome: Literal["released", "refused"] | None = None
 
-    # Only the gateway reads these.
+    # Only enforcement reads these.
     tool: str = ""  # its real name; the record's is redacted
     fingerprint: str = ""  # of the call as the model made it
     request_digest: str = ""  # of the client's request
-    user_turn: str = ""  # stands for the user's last message
+    user_turn: str = ""  # a digest of the user's last message
     text: str = ""  # the arguments as the model wrote them, with digits that a float would lose
     answered: bool = False  # its client got a reply
     holder: str = ""  # the process in which its client is waiting
-    told: bool = False  # the model has heard how it ended
+    told: bool = False  # the model has been told how it ended
+    asked_by: list[str] = field(default_factory=list)  # the file and line of each rule behind `why`
+    once_keys: list[str] = field(default_factory=list)  # to tell approvers of a pending duplicate
 
     @property
     def is_open(self) -> bool:

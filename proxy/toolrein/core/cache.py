@@ -65,3 +65,15 @@ class lazy(Generic[V]):
     def __get__(self, instance: object, owner: type) -> V:
         value = vars(instance)[self._compute.__name__] = self._compute(instance)
         return value
+
+
+def once(compute: Callable[[], V]) -> Callable[[], V]:
+    """`functools.cache` for a function with no arguments, without its microseconds of set-up."""
+    known: list[V] = []
+
+    def get() -> V:
+        if not known:
+            known.append(compute())
+        return known[0]
+
+    return get

@@ -1,4 +1,4 @@
-"""What policy asks the store to count. Amounts are millionths of the unit."""
+"""Counters and charges, as policy and the store exchange them. Amounts are millionths of the unit."""
 
 from typing import Literal
 
@@ -50,6 +50,8 @@ class Level(Struct, frozen=True):
 
 
 class BudgetAlert(Struct, frozen=True):
+    """A budget has passed its `warn_at`, or is spent."""
+
     message: str
     rule: str | None
     spent: bool  # if not, it has only passed its `warn_at`

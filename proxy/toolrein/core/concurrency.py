@@ -12,14 +12,17 @@ _threads = ThreadPoolExecutor(4, thread_name_prefix="toolrein-large")
 
 
 async def offload_if_large(size: int, work: Callable[[], T]) -> T:
-    """Work on a large body is done on a thread, so that other streams flow meanwhile."""
+    """Run `work` on a thread if it handles `size` bytes or their like, so that other streams flow meanwhile."""
     if size < LARGE_BYTES:
         return work()
     return await await_uncancelled(asyncio.get_running_loop().run_in_executor(_threads, work))
 
 
 async def await_uncancelled(outcome: asyncio.Future[T], *, cancelled: bool = False) -> T:
-    """A cancellation is put off to the caller's next await, so that it always learns what was done."""
+    """Wait for `outcome` even if cancelled, and raise the cancellation at the caller's next await.
+
+    The caller then always learns what was done, such as whether a commit went through.
+    """
     while not outcome.done():
         try:
             await asyncio.wait([outcome])

@@ -1,9 +1,11 @@
 """The view of a request and its reply that policy sees, whatever the dialect."""
 
+import secrets
 from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from toolrein.core.identity import Caller as Caller
 from toolrein.core.risk import Risk
 
 BYTES_PER_TOKEN = 4
@@ -34,6 +36,8 @@ class Tool(Struct, frozen=True, eq=False):
 
 
 class Call(Struct, eq=False):
+    """A tool call, with its arguments as text. Calls compare by identity."""
+
     id: str
     name: str
     arguments: str
@@ -43,14 +47,19 @@ class Call(Struct, eq=False):
     native: Any = None  # what the dialect needs to write the call back
     from_text: bool = False  # the model wrote it as text
     id_is_lost: bool = False  # a history gave it none, so `id` is a stand-in
+    from_approval: bool = False  # its arguments were kept or edited in an approval, so are not masked
+
+
+def new_call_id() -> str:
+    return "call_" + secrets.token_hex(12)
 
 
 class Message(Struct):
+    """A user's or the system's text."""
+
     role: Literal["system", "user"]
     text: str
-    beside_results: bool = (
-        False  # it came in a message that carries results, so the user may not be its author
-    )
+    beside_results: bool = False  # it came with tool results, so the user may not be its author
 
 
 class ModelTurn(Struct):
@@ -71,6 +80,12 @@ class Result(Struct, eq=False):
 History = list[Message | ModelTurn | Result]
 
 
+def user_messages(history: History) -> list[str]:
+    """What the user wrote, oldest first."""
+    messages = (item for item in history if isinstance(item, Message))
+    return [item.text for item in messages if item.role == "user" and not item.beside_results]
+
+
 class Origin(Struct, omit_defaults=True):
     """A text that the model was given, and by whom."""
 
@@ -82,13 +97,11 @@ class Origin(Struct, omit_defaults=True):
 
 
 class LoopState(Struct, omit_defaults=True):
-    """What the model has done since the user last spoke."""
+    """What the model has done since the user last spoke, for the loop and retry checks."""
 
     turns: int = 0
     steps: list[tuple[str, str]] = field(default_factory=list)  # digests of a call and of its result
-    failures: dict[str, int] = field(
-        default_factory=dict
-    )  # by call: how often it has failed since it last worked
+    failures: dict[str, int] = field(default_factory=dict)  # by call, since it last worked
 
 
 class Shaping(Struct, frozen=True, omit_defaults=True):
@@ -99,15 +112,15 @@ class Shaping(Struct, frozen=True, omit_defaults=True):
 
 
 class CallContext(Struct, omit_defaults=True):
-    """What a released call keeps for the requests that follow it."""
+    """Stored with a released call, so that later requests do not depend on the history being whole."""
 
     fingerprint: str = ""
-    trail: LoopState = field(default_factory=LoopState)
+    loops: LoopState = field(default_factory=LoopState, name="trail")
     shaping: Shaping = Shaping()
 
 
 class Usage(Struct, frozen=True):
-    """`input` includes the cached tokens, and `output` the reasoning ones."""
+    """Token counts. `input` includes the cached tokens, and `output` the reasoning ones."""
 
     input: int = 0
     output: int = 0
@@ -115,12 +128,3 @@ class Usage(Struct, frozen=True):
     cache_write: int = 0
     reasoning: int = 0
     estimated: bool = False
-
-
-class Caller(Struct, frozen=True):
-    agent: str
-    session: str
-    user: str | None
-    task: str | None
-    ceiling: Risk
-    ceiling_rule: str | None = None

@@ -33,10 +33,17 @@ class Refused(ProxyError):
     status = 403
 
     def __init__(
-        self, message: str, *, code: str, rule: str | None = None, retry_may_help: bool = False
+        self,
+        message: str,
+        *,
+        code: str,
+        rule: str | None = None,
+        shadow: bool = False,
+        retry_may_help: bool = False,
     ) -> None:
         super().__init__(message, code=code, retry_may_help=retry_may_help)
         self.rule = rule
+        self.shadow = shadow  # it is only recorded, and the request goes on
 
 
 class UnknownTask(Refused):
@@ -75,4 +82,4 @@ class StoreDown(ProxyError):
 
 
 class SetupError(Exception):
-    """The operator must mend something before a command can run. The message says what, and how."""
+    """The operator must fix something before a command can run. The message says what, and how."""

@@ -138,7 +138,7 @@ ApprovalStatus = Literal["pending", "approved", "rejected", "expired"]
 
 
 class DecisionRecord(TrafficRecord, kw_only=True, tag="decision"):
-    """One approver's word on a held call, or its expiry."""
+    """One approver's decision on a held call, or its expiry."""
 
     ref: str
     approval_id: str
@@ -146,14 +146,14 @@ class DecisionRecord(TrafficRecord, kw_only=True, tag="decision"):
     decision: Literal["approved", "rejected", "expired"]
     by: str | None
     status: ApprovalStatus  # of the approval, after this
-    deciders: tuple[str, ...]  # all whose word stands, after this
+    deciders: tuple[str, ...]  # all whose decisions count, after this
     why: str | None = None
     edited_arguments: dict[str, Any] | None = None
     waited_ms: float = 0.0
 
 
 class SwitchRecord(Record, kw_only=True, tag="switch"):
-    """A stop switch was thrown, or put back."""
+    """A stop switch was turned on or off."""
 
     scope: Literal["tool", "agent", "all"]
     name: str  # empty for `all`

@@ -1,4 +1,8 @@
+"""Small helpers for text."""
+
 import hashlib
+
+_ASCII_SPACES = bytes(code for code in range(128) if chr(code).isspace())
 
 
 def clip(text: str, length: int) -> str:
@@ -13,6 +17,11 @@ def digest(*parts: str | bytes, key: bytes = b"") -> str:
         hashed.update(b"%d:" % len(data))
         hashed.update(data)
     return hashed.hexdigest()
+
+
+def without_spaces(text: str) -> str | bytes:
+    """For `digest`. Clients join and trim a reply's text in their own ways, so spaces cannot be relied on."""
+    return text.encode().translate(None, _ASCII_SPACES) if text.isascii() else "".join(text.split())
 
 
 def visible(text: str) -> str:

@@ -1,4 +1,4 @@
-"""The pipeline, and the only code that touches the client's and the upstream's sockets.
+"""The model door: it speaks the providers' HTTP APIs to clients, and has the `Enforcer` judge their calls.
 
-`app` routes a request, `identity` says whose it is, and `exchange` takes it through the pipeline.
+`app` routes a request, `identity` says whose it is, `filters` edit it, and `pipeline` takes it from there.
 """

@@ -5,11 +5,9 @@ from collections.abc import Callable
 
 from toolrein.core.errors import ProxyError, StoreDown, UpgradeRefused
 from toolrein.core.log import log, log_bug
-from toolrein.gateway.editing import edit_request
-from toolrein.gateway.exchange import Exchange
 from toolrein.gateway.identity import identify
 from toolrein.gateway.passthrough import count_tokens, pass_through
-from toolrein.gateway.preparing import prepare
+from toolrein.gateway.pipeline import Pipeline, prepare
 from toolrein.gateway.routes import Route, check_passes, route_for
 from toolrein.gateway.services import Services
 from toolrein.transport.compression import decompress
@@ -68,21 +66,25 @@ class Gateway:
                 raise UpgradeRefused("toolrein cannot judge calls on a WebSocket. Use HTTP.")
             # The key is checked before the body is read, and again if the rules changed meanwhile.
             policy = services.policy
-            identity = identify(policy, client.headers, route.task, services.digest_key)
+            identity = identify(policy, client.headers, route.task, services.digest_key, request_id)
             if route.kind is None:
                 check_passes(client.method, route, policy.rules)
             body = await decompress(await client.body(), client.headers.get("content-encoding", ""))
             if services.policy is not policy:
-                identity = identify(services.policy, client.headers, route.task, services.digest_key)
+                identity = identify(
+                    services.policy, client.headers, route.task, services.digest_key, request_id
+                )
             if route.kind is None:
                 await pass_through(services, client, route, identity, body)
                 return
-            context = await prepare(services, client, route, identity, body, request_id)
-            await edit_request(context)
+            flow, filters = await prepare(services, client, route, identity, body)
         except ProxyError as error:
             services.telemetry.request_failed(route.dialect.name, error.status, error.code)
             raise
-        await (Exchange(context).run() if route.kind == "generate" else count_tokens(context))
+        if route.kind == "generate":
+            await Pipeline(services, client, flow, filters).run()
+        else:
+            await count_tokens(services, client, flow)
 
 
 async def _fail(client: Client, route: Route, error: ProxyError) -> None:

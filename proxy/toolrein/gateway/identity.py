@@ -3,16 +3,14 @@
 import re
 from urllib.parse import quote, unquote
 
-from msgspec import Struct
-
 from toolrein.core.errors import BadKey, BadRequest
+from toolrein.core.identity import DEFAULT_AGENT, Identity
 from toolrein.core.risk import Risk
 from toolrein.core.text import digest
 from toolrein.policy.policy import Policy
 from toolrein.policy.redaction import SECRETS
 from toolrein.transport.targets import KEY_HEADERS
 
-DEFAULT_AGENT = "default"
 MAX_LABEL_LENGTH = 256
 
 
@@ -28,20 +26,9 @@ _SESSION_HEADERS = (
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-[0-9a-f]{2}(-.*)?")
 
 
-class Identity(Struct, frozen=True):
-    agent: str
-    key: str | None  # the agent's, which is never forwarded
-    session: str | None
-    user: str | None
-    task: str | None
-    max_risk: Risk | None
-    trace_id: str | None
-    parent_span_id: str | None
-    is_retry: bool
-    door: str | None  # what our own mitmproxy addon says of the request
-
-
-def identify(policy: Policy, headers: dict[str, str], path_task: str | None, digest_key: bytes) -> Identity:
+def identify(
+    policy: Policy, headers: dict[str, str], path_task: str | None, digest_key: bytes, request_id: str
+) -> Identity:
     agent, key = _agent(policy, headers)
 
     def label(header: str) -> str | None:
@@ -65,7 +52,7 @@ def identify(policy: Policy, headers: dict[str, str], path_task: str | None, dig
         max_risk=Risk.named(asked),
         trace_id=trace[1] if trace else None,
         parent_span_id=trace[2] if trace else None,
-        door=headers.get("x-toolrein-door"),
+        request_id=request_id,
         is_retry=headers.get("x-stainless-retry-count", "0") != "0",
     )
 

@@ -5,8 +5,8 @@ from email.message import Message
 from email.parser import BytesHeaderParser
 
 from toolrein.core import jsonio
-from toolrein.gateway.context import Context
-from toolrein.gateway.identity import Identity
+from toolrein.core.identity import Identity
+from toolrein.gateway.flow import Flow
 from toolrein.gateway.routes import Route
 from toolrein.gateway.services import Services
 from toolrein.transport.downstream import Client
@@ -21,7 +21,7 @@ async def pass_through(
     services: Services, client: Client, route: Route, identity: Identity, body: bytes
 ) -> None:
     model = _model_in_path(route) or _model_in_body(client.headers.get("content-type", ""), body)
-    target = services.target_for(route.dialect.provider, model, identity)
+    target = services.target_for(route.dialect.provider, model, client.headers)
     await forward(
         services,
         client,
@@ -30,14 +30,15 @@ async def pass_through(
     )
 
 
-async def count_tokens(context: Context) -> None:
+async def count_tokens(services: Services, client: Client, flow: Flow) -> None:
     """A count is right only for the request that the model would get."""
-    if context.session.refusal and not context.session.refusal[1]:
-        raise context.session.refusal[0]
+    session = flow.session
+    if session.refusal and not session.refusal.shadow:
+        raise session.refusal
     outgoing = UpstreamRequest.for_client(
-        context.client, context.target, context.route.path, context.identity.key, may_retry=False
+        client, flow.target, flow.route.path, session.identity.key, may_retry=False
     )
-    await forward(context.services, context.client, outgoing, context.request.encode())
+    await forward(services, client, outgoing, flow.request.encode())
 
 
 async def forward(services: Services, client: Client, outgoing: UpstreamRequest, body: bytes) -> None:

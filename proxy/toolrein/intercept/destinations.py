@@ -40,7 +40,7 @@ def choose(targets: list[Target], method: str, path: str, headers: dict[str, str
     def fit(choice: tuple[Target, str]) -> tuple[bool, bool, int]:
         target, local = choice
         route = route_for(method, local, headers)
-        speaks_it = route.dialect.provider == target.provider
+        speaks_it = route.dialect.provider == target.provider.name
         return speaks_it and route.kind is not None, speaks_it, len(target.base.raw_path)
 
     return max(fitting, key=fit)

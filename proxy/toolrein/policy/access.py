@@ -19,17 +19,17 @@ def access_violations(rules: ToolRules, caller: Caller, tool: Tool) -> Iterator[
         yield replace(violation, shadow=True)
     for applied in rules.entries if tool.hosted else ():
         if key := next((key for key in NEED_A_CALL if key in applied.entry.model_fields_set), None):
-            words = "the provider runs it, so its calls could not be checked"
-            yield Violation("guard", words, applied.entry.at(key), shadow=applied.shadow)
+            message = "the provider runs it, so its calls could not be checked"
+            yield Violation("guard", message, applied.entry.at(key), shadow=applied.shadow)
 
 
 def _access_violation(effective: EffectiveRule, caller: Caller, tool: Tool) -> Violation | None:
     if effective.barred:
         return effective.barred
     if effective.risk > caller.ceiling:
-        words = f"its risk is {effective.risk}, and at most {caller.ceiling} is allowed here"
-        return Violation("risk", effective.say or words, effective.risk_rule or caller.ceiling_rule)
+        message = f"its risk is {effective.risk}, and at most {caller.ceiling} is allowed here"
+        return Violation("risk", effective.say or message, effective.risk_rule or caller.ceiling_rule)
     if tool.hosted and effective.needs_approval:
-        words = "it needs approval, but the provider runs it before anyone could be asked"
-        return Violation("approval", effective.say or words, effective.approval_rule)
+        message = "it needs approval, but the provider runs it before anyone could be asked"
+        return Violation("approval", effective.say or message, effective.approval_rule)
     return None

@@ -1,36 +1,40 @@
-"""What the model is told about a call that was not released."""
+"""What is said of a call that was not released: advice for the model, and a note for the end user."""
 
 import difflib
+import re
 
 from toolrein.core.text import clip
-from toolrein.policy.notes import sentence
-from toolrein.policy.scene import Judgement, Scene
+from toolrein.policy.decision import Decision
+from toolrein.policy.policy import Policy
+from toolrein.policy.session import Session
 
 _WRONG_TOOL = ("not_offered", "banned", "task", "risk")
-_MENDABLE = ("malformed", "schema", "guard", "secret")
+_CORRECTABLE = ("malformed", "schema", "guard", "secret")
 _MOST_REASONS = 5
 _MOST_NAMES = 3
 _LEAST_LIKENESS = 0.5
+_NOT_IN_A_NAME = re.compile(r"[^\w.:/-]")
 
 
-def advice_for(scene: Scene, judgement: Judgement) -> str:
-    enforced = [violation for violation in judgement.violations if not violation.shadow]
+def advice_for(session: Session, decision: Decision) -> str:
+    enforced = [violation for violation in decision.violations if not violation.shadow]
     violations = [violation for violation in enforced if not violation.asks] or enforced
     # Advice quotes a part of a value, and a part would not be masked again.
-    told = (each.message if judgement.unmasked else each.advice or each.message for each in violations)
+    told = (each.message if decision.unmasked else each.advice or each.message for each in violations)
     reasons = list(dict.fromkeys(map(sentence, told)))
     first = violations[0].reason
     if first in _WRONG_TOOL:
-        way_on = _other_tools(scene, judgement.call.name)
-    elif first in _MENDABLE:
-        way_on = "Call it again with that corrected, or tell the user what you cannot do."
+        next_step = _other_tools(session, decision.call.name)
+    elif first in _CORRECTABLE:
+        next_step = "Call it again with that corrected, or tell the user what you cannot do."
     else:
-        way_on = "Do not repeat this call. Find another way, or tell the user."
-    return f"This call was not run: {' '.join(reasons[:_MOST_REASONS])} {way_on}"
+        next_step = "Do not repeat this call. Find another way, or tell the user."
+    return f"This call was not run: {' '.join(reasons[:_MOST_REASONS])} {next_step}"
 
 
-def _other_tools(scene: Scene, name: str) -> str:
-    usable = [each for each in scene.selection.usable if scene.callable is None or each in scene.callable]
+def _other_tools(session: Session, name: str) -> str:
+    allowed = session.conversation.callable
+    usable = [each for each in session.selection.usable if allowed is None or each in allowed]
     if not usable:
         return "No tool is available. Answer the user in words."
     wanted = clip(name, 128).casefold()
@@ -43,3 +47,16 @@ def _other_tools(scene: Scene, name: str) -> str:
         return "No tool that you may use is like it. Tell the user if none of yours fits."
     names = ", ".join(f"`{each}`" for each in nearest[:_MOST_NAMES])
     return f"The nearest tools that you may use: {names}. If none fits, tell the user."
+
+
+def note_for(policy: Policy, decision: Decision) -> str:
+    # The model wrote the name, so it may be markup, a secret or a novel.
+    name = clip(_NOT_IN_A_NAME.sub("_", policy.redactor.text(decision.call.name)), 80) or "(unnamed)"
+    if decision.state == "pending" and decision.approval:
+        return f"[toolrein] `{name}` has not run yet: it is waiting for approval {decision.approval.id}."
+    assert decision.violation is not None
+    return f"[toolrein] `{name}` was not run: {sentence(decision.violation.message)}"
+
+
+def sentence(text: str) -> str:
+    return text if text.endswith((".", "!", "?", "。", "！", "？")) else text + "."

@@ -51,3 +51,11 @@ def parse_arguments(call: Call) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise Malformed("are not a JSON object")
     return value
+
+
+def arguments_of(call: Call) -> dict[str, Any] | None:
+    """None if they are malformed."""
+    try:
+        return parse_arguments(call)
+    except Malformed:
+        return None

@@ -1,6 +1,9 @@
-"""The verdict on each call of a reply, and the claims that releasing it would make."""
+"""Judges a call: reads and repairs its arguments, then runs each of `CHECKS` on it.
 
-from collections.abc import Iterator, Sequence
+Nothing here does I/O. What only the store knows, such as whether a limit has room, is left to the commit.
+"""
+
+from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from msgspec.structs import replace
@@ -8,98 +11,135 @@ from msgspec.structs import replace
 from toolrein.core.conversation import Call, Tool
 from toolrein.core.log import log_bug
 from toolrein.core.text import clip
-from toolrein.policy import repairs as mending
+from toolrein.policy import limits, provenance, repairs, runaways
 from toolrein.policy.access import access_violations
-from toolrein.policy.arguments import Malformed
+from toolrein.policy.arguments import Malformed, arguments_of
+from toolrein.policy.decision import Batch, Decision
 from toolrein.policy.fingerprints import fingerprint
 from toolrein.policy.guards import guard_violations
-from toolrein.policy.limits import call_claims
-from toolrein.policy.provenance import after_untrusted_violations, source_violations
-from toolrein.policy.runaways import runaway_violations
-from toolrein.policy.scene import Judgement, Scene
+from toolrein.policy.policy import Policy
+from toolrein.policy.session import Session
 from toolrein.policy.violations import Violation
 
+_CALL_EFFORT = 2048  # of any call, however short
 
-def judge_all(scene: Scene, calls: Sequence[Call]) -> list[Judgement]:
-    judgements: list[Judgement] = []
+# A check is given a decision whose arguments are final, and returns that one with its findings added.
+Check = Callable[[Decision, Batch], Decision]
+
+
+def judge_all(session: Session, calls: Sequence[Call], now: float) -> list[Decision]:
+    batch, decisions = Batch(session, now), []
     for call in calls:
-        judgements.append(judge(scene, call, judgements))
-    return judgements
+        decisions.append(judge(batch, call))
+        batch.add(decisions[-1])
+    return decisions
 
 
-def judge(scene: Scene, call: Call, before: Sequence[Judgement] = ()) -> Judgement:
-    tool = scene.selection.offered.get(call.name)
-    judgement = Judgement(call, scene.policy.tool_rules(scene.caller, tool or Tool(clip(call.name, 512))))
+def judge(batch: Batch, call: Call) -> Decision:
+    session = batch.session
+    tool = session.selection.offered.get(call.name) or Tool(clip(call.name, 512))
+    decision = Decision(call, call, tool, session.policy.tool_rules(session.caller, tool))
     if call.from_text:
-        judgement.repairs.append("recovered a call written as text")
+        decision = replace(decision, repairs=("recovered a call written as text",))
     try:
-        judgement.violations.extend(_violations(scene, judgement, tool, before))
+        decision = _admitted(decision, session)
+        # Advice on the arguments would teach the model a tool that it may not use.
+        if decision.state == "allowed":
+            decision = repairs.prepare(decision, session)
+            decision = replace(decision, fingerprint=fingerprint(tool.name, decision.arguments or {}))
+            for check in CHECKS:
+                decision = check(decision, batch)
     except Exception as error:
         log_bug("judging a call", error)
-        judgement.violations.append(Violation("error", "it could not be checked"))
-    if scene.policy.shadow:
-        judgement.violations = [replace(violation, shadow=True) for violation in judgement.violations]
-    return judgement
+        decision = decision.with_violations([Violation("error", "it could not be checked")])
+    if session.policy.shadow:
+        return replace(decision, violations=tuple(replace(each, shadow=True) for each in decision.violations))
+    return decision
 
 
-def _violations(
-    scene: Scene, judgement: Judgement, tool: Tool | None, before: Sequence[Judgement]
-) -> Iterator[Violation]:
-    call = judgement.call
-    malformed = None
+def effort_of(policy: Policy, session: Session, calls: Sequence[Call]) -> int:
+    """The size of the work in judging and redacting these calls, in the unit of `offload_if_large`."""
+    effort = session.conversation.size if calls and policy.follows_sources else 0
+    for call in calls:
+        effort += _CALL_EFFORT + len(call.arguments) * 8
+    return effort
+
+
+def hosted_decision(session: Session, call: Call, listed_cost: int) -> Decision:
+    """For a call that the provider ran itself: it can only be charged and recorded.
+
+    `listed_cost` is the price catalogue's, and is used if the rules give the tool no `cost`.
+    """
+    tool = session.selection.offered.get(call.name) or Tool(call.name)
+    rules, arguments = session.policy.tool_rules(session.caller, tool), arguments_of(call)
+    if all(applied.entry.cost is None for applied in rules.entries):
+        rules = replace(rules, enforced=replace(rules.enforced, cost=listed_cost))
+    claims, _ = limits.call_claims(session.policy, session.caller, call.name, rules, arguments or {})
+    notes = ("The provider ran this call itself.",)
+    return Decision(call, call, tool, rules, arguments, notes=notes, run_by="provider", claims=claims)
+
+
+def _admitted(decision: Decision, session: Session) -> Decision:
+    """Reads the arguments, and adds what bars the call whatever they hold."""
+    call, tool, allowed = decision.call, decision.tool, session.conversation.callable
+    malformed = []
     try:
-        mending.read(judgement)
+        decision = repairs.read(decision)
     except Malformed as error:
         advice = f"its arguments {error}. Send exactly one complete JSON object"
-        malformed = Violation("malformed", f"its arguments {error}", advice=advice)
-
-    if tool is None or tool.hosted:
-        yield malformed if malformed and call.cut_off else Violation("not_offered", "there is no such tool")
-        return
-    barriers = list(access_violations(judgement.rules, scene.caller, tool))
-    if scene.callable is not None and call.name not in scene.callable:
+        malformed = [Violation("malformed", f"its arguments {error}", advice=advice)]
+    if tool.hosted or call.name not in session.selection.offered:
+        unknown = [Violation("not_offered", "there is no such tool")]
+        return decision.with_violations(malformed if malformed and call.cut_off else unknown)
+    barriers = list(access_violations(decision.rules, session.caller, tool))
+    if allowed is not None and call.name not in allowed:
         barriers.append(Violation("not_offered", "the application does not allow this tool on this turn"))
     if tool.free_text != call.free_text:
         kind = "free text" if tool.free_text else "JSON arguments"
         barriers.append(Violation("malformed", f"this tool takes {kind}"))
-    barriers += [malformed] if malformed else []
-    yield from barriers
-    # Advice on the arguments would teach the model a tool that it may not use.
-    if all(barrier.shadow for barrier in barriers):
-        yield from _argument_violations(scene, judgement, tool, before)
+    return decision.with_violations(barriers + malformed)
 
 
-def _argument_violations(
-    scene: Scene, judgement: Judgement, tool: Tool, before: Sequence[Judgement]
-) -> Iterator[Violation]:
-    policy, caller, rules = scene.policy, scene.caller, judgement.rules
-    schemas = mending.schemas_for(judgement, tool)
-    if scene.masker:
-        yield from mending.unmask(judgement, scene.masker)
-    judgement.as_sent = judgement.arguments
-    mending.repair(judgement, schemas)
-    yield from mending.secret_violations(judgement, policy.redactor)
-    yield from mending.schema_violations(judgement, schemas)
-    arguments = judgement.arguments or {}
-    judgement.fingerprint = fingerprint(tool.name, arguments)
+def _guards(decision: Decision, batch: Batch) -> Decision:
+    session, entries = batch.session, decision.rules.entries
+    now = datetime.fromtimestamp(batch.now, session.policy.ruleset.zone)
+    declares = repairs.declared_by(decision)
+    return decision.with_violations(
+        guard_violations(entries, decision.tool.name, decision.arguments or {}, session.caller, now, declares)
+    )
 
-    def declares(path: str) -> bool:
-        if tool.free_text:
-            return path == "input"
-        given = [bound.schema for bound in schemas if bound.rule or tool.schema]
-        return not given or any(schema.declares(path) for schema in given)
 
-    now = datetime.fromtimestamp(scene.now, policy.ruleset.zone)
-    yield from guard_violations(rules.entries, tool.name, arguments, caller, now, declares)
-    yield from source_violations(rules.entries, arguments, scene.origins)
-    yield from after_untrusted_violations(rules.entries, scene.taint)
-    yield from runaway_violations(scene, judgement, before, declares)
-    claims = call_claims(policy, caller, tool.name, rules, arguments, scene.now)
-    judgement.charges = claims.charges
-    yield from claims.violations
-    for effective in (rules.enforced, rules.shadow):
-        if effective and effective.needs_approval:
-            words = effective.say or f"it needs a person's approval (its risk is {effective.risk})"
-            yield Violation(
-                "approval", words, effective.approval_rule, asks=True, shadow=effective is rules.shadow
+def _provenance(decision: Decision, batch: Batch) -> Decision:
+    session, entries = batch.session, decision.rules.entries
+    sources = provenance.source_violations(entries, decision.arguments or {}, session.origins)
+    return decision.with_violations(
+        [*sources, *provenance.after_untrusted_violations(entries, session.taint)]
+    )
+
+
+def _limits(decision: Decision, batch: Batch) -> Decision:
+    policy, caller, name = batch.session.policy, batch.session.caller, decision.tool.name
+    claims, violations = limits.call_claims(policy, caller, name, decision.rules, decision.arguments or {})
+    return replace(decision, claims=claims).with_violations(violations)
+
+
+def _approval(decision: Decision, batch: Batch) -> Decision:
+    for rule, shadow in ((decision.rules.enforced, False), (decision.rules.shadow, True)):
+        if rule and rule.needs_approval:
+            message = rule.say or f"it needs a person's approval (its risk is {rule.risk})"
+            decision = decision.with_violations(
+                [Violation("approval", message, rule.approval_rule, True, shadow)]
             )
+    return decision
+
+
+# In order: of two violations of equal weight, the earlier one gives the verdict its reason.
+CHECKS: tuple[Check, ...] = (
+    repairs.check_schemas,
+    _guards,
+    _provenance,
+    runaways.check_repeats,
+    runaways.check_once,
+    _limits,
+    _approval,
+)

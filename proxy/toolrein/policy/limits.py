@@ -1,7 +1,7 @@
 """The counters that a call or a model request is charged to."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache
@@ -33,48 +33,61 @@ _DECIMAL_TEXT = re.compile(r"[0-9]{1,20}(\.[0-9]{1,20})?")
 _key = lru_cache(maxsize=1024)(digest)
 
 
-class Claims(NamedTuple):
-    charges: list[Charge]
-    violations: list[Violation]
+class Claim(NamedTuple):
+    """An amount to be counted. It has no expiry yet: its window starts when it is committed."""
+
+    meter: Meter
+    amount: int
+    window: str | None
 
 
 def call_claims(
-    policy: Policy, caller: Caller, name: str, rules: ToolRules, arguments: dict[str, Any], now: float
-) -> Claims:
-    charges = [Charge(meter, MILLION) for meter in _rate_meters(policy, name, rules, now)]
+    policy: Policy, caller: Caller, name: str, rules: ToolRules, arguments: dict[str, Any]
+) -> tuple[tuple[Claim, ...], list[Violation]]:
+    """What releasing a call would count, and a violation for each `sum` whose amount it does not give."""
+    claims = list(_rate_claims(policy, name, rules))
     violations = []
     effective = rules.enforced
     for limit in policy.rules.limits:
         if limit.tools is not None and not globs.selects(limit.tools, name, effective.tags):
             continue
         if limit.calls:
-            charges.append(Charge(limit_meter(policy, caller, limit, "calls", limit.calls, now), MILLION))
+            claims.append(_claim(policy, caller, limit, "calls", limit.calls, MILLION))
         if limit.usd and effective.cost:
-            charges.append(Charge(limit_meter(policy, caller, limit, "usd", limit.usd, now), effective.cost))
+            claims.append(_claim(policy, caller, limit, "usd", limit.usd, effective.cost))
         if limit.sum and limit.max:
             amount = _summed(values_at(arguments, limit.sum))
             if amount is None:
-                words = f"`{limit.sum}` must be given, as a number that is not negative"
-                violations.append(Violation("budget", words, limit.at("sum"), shadow=limit.mode == "shadow"))
+                message = f"`{limit.sum}` must be given, as a number that is not negative"
+                violations.append(
+                    Violation("budget", message, limit.at("sum"), shadow=limit.mode == "shadow")
+                )
             else:
-                charges.append(Charge(limit_meter(policy, caller, limit, "sum", limit.max, now), amount))
-    return Claims(_merged(charges), violations)
+                claims.append(_claim(policy, caller, limit, "sum", limit.max, amount))
+    return _merged(claims), violations
 
 
-def spend_charges(policy: Policy, caller: Caller, tokens: int, cost: int, now: float) -> list[Charge]:
-    """The charges for a model request."""
-    charges = []
+def spend_claims(policy: Policy, caller: Caller, tokens: int, cost: int) -> tuple[Claim, ...]:
+    """What a model request counts against the dollar and token limits."""
+    claims = []
     for limit in policy.rules.limits:
         if limit.tools is None and limit.usd:
-            charges.append(Charge(limit_meter(policy, caller, limit, "usd", limit.usd, now), cost))
+            claims.append(_claim(policy, caller, limit, "usd", limit.usd, cost))
         if limit.tokens:
-            charges.append(
-                Charge(limit_meter(policy, caller, limit, "tokens", limit.tokens, now), tokens * MILLION)
-            )
-    return _merged(charges)
+            claims.append(_claim(policy, caller, limit, "tokens", limit.tokens, tokens * MILLION))
+    return _merged(claims)
+
+
+def charges_at(policy: Policy, claims: Iterable[Claim], now: float) -> list[Charge]:
+    """The claims as the store counts them, with windows that start at `now`."""
+    return [
+        Charge(replace(meter, expires=_expiry(policy, window, meter.scope, now)), amount)
+        for meter, amount, window in claims
+    ]
 
 
 def shared_meters(policy: Policy, now: float) -> Iterator[tuple[Meter, tuple[str, ...] | None]]:
+    """The counters of each agent and of all agents, each with the tools that it covers."""
     for limit in policy.rules.limits:
         agents = {"agent": policy.rules.agent_names(), "all": [""]}.get(limit.per, [])
         quotas: dict[Unit, Quota | None] = {
@@ -87,7 +100,8 @@ def shared_meters(policy: Policy, now: float) -> Iterator[tuple[Meter, tuple[str
             caller = Caller(agent, "", None, None, policy.rules.defaults.max_risk)
             for unit, quota in quotas.items():
                 if quota:
-                    yield limit_meter(policy, caller, limit, unit, quota, now), limit.tools
+                    [charge] = charges_at(policy, [_claim(policy, caller, limit, unit, quota, 0)], now)
+                    yield charge.meter, limit.tools
 
 
 def _summed(values: list[Any]) -> int | None:
@@ -100,7 +114,7 @@ def _summed(values: list[Any]) -> int | None:
     return to_millionths(min(total, Decimal(LARGEST_AMOUNT + 1)))
 
 
-def _rate_meters(policy: Policy, name: str, rules: ToolRules, now: float) -> Iterator[Meter]:
+def _rate_claims(policy: Policy, name: str, rules: ToolRules) -> Iterator[Claim]:
     for applied in rules.entries:
         if rate := applied.entry.rate:
             words = f"{_quota_words('calls', rate)} for this tool"
@@ -108,17 +122,18 @@ def _rate_meters(policy: Policy, name: str, rules: ToolRules, now: float) -> Ite
                 rate.millionths, "rate", words, applied.entry.at("rate"), applied.shadow or policy.shadow
             )
             key = _key("rate", applied.scope, applied.subject, name.casefold(), rate.window or "")
-            expires = _expiry(policy, rate, applied.scope, now)
-            yield Meter(key, "calls", (cap,), expires, True, applied.scope, applied.subject)
+            yield Claim(
+                Meter(key, "calls", (cap,), 0, True, applied.scope, applied.subject), MILLION, rate.window
+            )
 
 
-def limit_meter(policy: Policy, caller: Caller, limit: Limit, unit: Unit, quota: Quota, now: float) -> Meter:
+def _claim(policy: Policy, caller: Caller, limit: Limit, unit: Unit, quota: Quota, amount: int) -> Claim:
     subject = _subject(limit.per, caller)
     known_as = id(limit), unit, subject, policy.shadow
     meter = policy.meters.get(known_as) or policy.meters.put(
         known_as, _new_meter(policy, limit, unit, quota, subject), _METER_BYTES + len(subject)
     )
-    return replace(meter, expires=_expiry(policy, quota, limit.per, now))
+    return Claim(meter, amount, quota.window)
 
 
 def _subject(scope: str, caller: Caller) -> str:
@@ -154,13 +169,13 @@ def _quota_words(unit: Unit, quota: Quota, field: str | None = None) -> str:
     return f"{counted} per {quota.window}" if quota.window else counted
 
 
-def _expiry(policy: Policy, quota: Quota, scope: str, now: float) -> float:
-    if quota.window is None:
+def _expiry(policy: Policy, window: str | None, scope: str, now: float) -> float:
+    if window is None:
         return now + SESSION_LIFE if scope == "session" else _NEVER
-    if quota.window in _ROLLING:
-        return now + _ROLLING[quota.window]
+    if window in _ROLLING:
+        return now + _ROLLING[window]
     zone = policy.ruleset.zone
-    return _end_of(quota.window, datetime.fromtimestamp(now, zone).date(), zone)
+    return _end_of(window, datetime.fromtimestamp(now, zone).date(), zone)
 
 
 @lru_cache(maxsize=16)
@@ -169,14 +184,11 @@ def _end_of(window: str, today: date, zone: ZoneInfo) -> float:
     return datetime(first.year, first.month, first.day, tzinfo=zone).timestamp()
 
 
-def _merged(charges: list[Charge]) -> list[Charge]:
-    """Rules that cap the same counter share one charge."""
-    if len(charges) < 2:
-        return charges
-    by_key: dict[str, Charge] = {}
-    for charge in charges:
-        meter = charge.meter
-        if same := by_key.get(meter.key):
-            meter = replace(meter, caps=same.meter.caps + meter.caps)
-        by_key[meter.key] = Charge(meter, charge.amount)
-    return list(by_key.values())
+def _merged(claims: list[Claim]) -> tuple[Claim, ...]:
+    """Rules that cap the same counter share one claim."""
+    by_key: dict[str, Claim] = {}
+    for claim in claims:
+        if same := by_key.get(claim.meter.key):
+            claim = claim._replace(meter=replace(claim.meter, caps=same.meter.caps + claim.meter.caps))
+        by_key[claim.meter.key] = claim
+    return tuple(by_key.values())

@@ -1,55 +1,57 @@
-"""What the model has done since the user last spoke.
+"""Works out the `LoopState`: what the model has step since the user last spoke.
 
 It is read from the history, so a fresh session id does not clear it. Each released call also stores the
-trail that led to it, so a trimmed history does not either.
+state that led to it, so a trimmed history does not either.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 from msgspec import Struct
 
-from toolrein.core.conversation import Call, CallContext, History, LoopState, Message, ModelTurn, Result
+from toolrein.core.conversation import Call, History, LoopState, Message, ModelTurn, Result
+from toolrein.core.identity import Caller
 from toolrein.core.text import digest
-from toolrein.policy.arguments import Malformed, parse_arguments
+from toolrein.policy.arguments import arguments_of
 from toolrein.policy.fingerprints import fingerprint
+from toolrein.policy.policy import Policy
+from toolrein.policy.results import outcome_of
+from toolrein.store import ReleasedCall
 
 LONGEST_CYCLE = 4
 _MOST_FAILURES = 32
 
 
-def arguments_of(call: Call) -> dict[str, Any] | None:
-    try:
-        return parse_arguments(call)
-    except Malformed:
-        return None
-
-
-class _Done(Struct):
+class _Step(Struct):
     fingerprint: str
     result: Result | None
 
 
-def follow(
-    history: History, known: Mapping[str, CallContext], failed: Callable[[Result], bool], repeats: int | None
+def loop_state(
+    policy: Policy, caller: Caller, history: History, released: Mapping[str, ReleasedCall]
 ) -> LoopState:
+    def failed(result: Result) -> bool:
+        tool = result.call.name if result.call else released[result.call_id].tool
+        return outcome_of(policy, caller, tool, result) == "error"
+
     recent = _since_user_spoke(history)
     results = {item.call_id: item for item in recent if isinstance(item, Result)}
-    turns: list[list[_Done]] = []
+    turns: list[list[_Step]] = []
     start = LoopState()
     for item in reversed(recent):
         if isinstance(item, ModelTurn):
-            turns.append([_Done(_fingerprint_of(call), results.get(call.id)) for call in item.calls])
-            if lineage := next((known[call.id] for call in item.calls if call.id in known), None):
-                start = lineage.trail
+            turns.append([_Step(_fingerprint_of(call), results.get(call.id)) for call in item.calls])
+            if known := next((released[call.id] for call in item.calls if call.id in released), None):
+                start = known.lineage.loops
                 break
     else:
         # The provider keeps the history, or the client cut it between a call and its result.
-        orphans = [result for result in results.values() if result.call is None and result.call_id in known]
+        orphans = [
+            result for result in results.values() if result.call is None and result.call_id in released
+        ]
         if orphans:
-            turns.append([_Done(known[result.call_id].fingerprint, result) for result in orphans])
-            start = known[orphans[0].call_id].trail
-    return _extended(start, turns[::-1], failed, (repeats or 0) * LONGEST_CYCLE)
+            turns.append([_Step(released[result.call_id].lineage.fingerprint, result) for result in orphans])
+            start = released[orphans[0].call_id].lineage.loops
+    return _extended(start, turns[::-1], failed, (policy.rules.loops.repeats or 0) * LONGEST_CYCLE)
 
 
 def _since_user_spoke(history: History) -> History:
@@ -66,16 +68,16 @@ def _fingerprint_of(call: Call) -> str:
 
 
 def _extended(
-    start: LoopState, turns: Sequence[Sequence[_Done]], failed: Callable[[Result], bool], keep: int
+    start: LoopState, turns: Sequence[Sequence[_Step]], failed: Callable[[Result], bool], keep: int
 ) -> LoopState:
     steps, failures = list(start.steps), dict(start.failures)
-    for done in (done for turn in turns for done in turn):
+    for step in (step for turn in turns for step in turn):
         if keep:
-            steps.append((done.fingerprint, _result_digest(done.result)))
-        if done.result:
-            earlier = failures.pop(done.fingerprint, 0)
-            if failed(done.result):
-                failures[done.fingerprint] = earlier + 1
+            steps.append((step.fingerprint, _result_digest(step.result)))
+        if step.result:
+            earlier = failures.pop(step.fingerprint, 0)
+            if failed(step.result):
+                failures[step.fingerprint] = earlier + 1
     return LoopState(
         start.turns + len(turns),
         steps[-keep:] if keep else [],

@@ -24,10 +24,13 @@ _CACHE_CHARACTERS = 16 * 2**20
 _CACHE_MESSAGE_BYTES = 32 * 2**20
 _PLACED_BYTES = 400  # about what one takes in memory, besides its value
 _SHORTEST_IN_TEXT = 6  # a shorter value would turn up by chance, so it counts only as a whole string
+_SHORTEST_UNIQUE = 12
 _MOST_FOLLOWED = 4096
 
 
 class Masked(NamedTuple):
+    """The real value behind a placeholder."""
+
     value: str
     kind: str
     group: Group
@@ -76,11 +79,12 @@ class Masker:
         return [masked for masked, _ in self._followed.values()]
 
     def learn(self, masked: Masked) -> str:
+        """Add a value to the table, and return its placeholder."""
         kind = re.sub(r"[^a-z0-9_]", "_", masked.kind.lower())[:32]
         placeholder = f"[[{kind}:{digest(self._agent, masked.value, key=self._key)[:16]}]]"
         self.table.setdefault(placeholder, masked)
         self._placed.table.setdefault(placeholder, masked)
-        if not self._stands_out(masked.value):
+        if not self._is_detected_alone(masked.value):
             self._placed.by_context.setdefault(placeholder, masked)
             self._follow(placeholder, masked)
         return placeholder
@@ -93,12 +97,16 @@ class Masker:
             self._state = digest(self._state, *masked)
 
     def rewind(self) -> None:
-        """A message is masked by what came before it alone, so that it is the same on every turn."""
+        """Go back to the state before the first message.
+
+        A message is masked by what came before it alone, so that it is the same on every turn.
+        """
         self._before_messages = self._before_messages or (self._state, self._followed)
         self._state, followed = self._before_messages
         self._followed = dict(followed)
 
     def recall(self, messages: list[Raw], mask: Callable[[], Raw | None]) -> Raw | None:
+        """The result of `mask` for these messages, from the cache if an earlier turn had them."""
         key = self._state, hashlib.sha256(b",".join(messages)).digest()
         if known := self._scanner.messages.get(key):
             masked, placed = known
@@ -114,7 +122,7 @@ class Masker:
         self._scanner.messages.put(key, (masked, placed), size + _PLACED_BYTES)
         return masked
 
-    def _stands_out(self, value: str) -> bool:
+    def _is_detected_alone(self, value: str) -> bool:
         return any(span.end - span.start == len(value) for span in self._scanner.find(value))
 
     def mask(self, text: str, field: str = "") -> str:
@@ -171,8 +179,14 @@ class Masker:
             return [self.unmask_value(child, allows) for child in value]
         return self.unmask(value, allows) if isinstance(value, str) else value
 
+    def holds_secret(self, arguments: dict[str, Any]) -> bool:
+        """Whether they hold a secret that this conversation masks, too long to be there by chance."""
+        text = jsonio.dump_text(arguments)
+        secrets = (each.value for each in self.table.values() if each.group == "secret")
+        return any(len(each) >= _SHORTEST_UNIQUE and jsonio.dump_text(each)[1:-1] in text for each in secrets)
+
     def fields_with_secrets(self, arguments: dict[str, Any]) -> list[str]:
-        """Those with a secret that redaction would not know again, away from its context."""
+        """The fields with a secret that redaction would not know again, away from its context."""
         secrets = [jsonio.dump_text(value)[1:-1] for value in self._hidden_secrets]
         return [
             name

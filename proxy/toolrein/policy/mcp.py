@@ -29,7 +29,7 @@ def select_servers(
 ) -> None:
     """A server stays only if its forbidden tools can be left out, and some other tool is left."""
 
-    def object_to(name: str, more: Iterable[Violation]) -> None:
+    def hide(name: str, more: Iterable[Violation]) -> None:
         earlier = [violations[name]] if name in violations else []
         if violation := deciding([*earlier, *more]):
             violations[name] = violation
@@ -41,15 +41,15 @@ def select_servers(
             for pattern, violation in _bans(policy, caller, server):
                 name = f"{server}.*" if globs.is_glob(pattern) else server + pattern[len(server) :]
                 offered.setdefault(name, Tool(name, hosted=True))
-                object_to(name, [violation])
+                hide(name, [violation])
             listed.append(f"{server}.*")
         elif not listed:
-            object_to(server, (violation for _, violation in _bans(policy, caller, server)))
+            hide(server, (violation for _, violation in _bans(policy, caller, server)))
         if listed and all(name in violations for name in listed):
-            object_to(server, [max((violations[name] for name in listed), key=lambda each: each.shadow)])
+            hide(server, [max((violations[name] for name in listed), key=lambda each: each.shadow)])
         if server in violations:
             for name in offered.keys() & listed:
-                object_to(name, [violations[server]])
+                hide(name, [violations[server]])
 
 
 def _is_mcp(tool: Tool) -> bool:
@@ -61,16 +61,16 @@ def _bans(policy: Policy, caller: Caller, server: str) -> Iterator[tuple[str, Vi
     rules = policy.rules
     task = rules.tasks.get(caller.task or "")
     owners = ((rules.agents or {}).get(caller.agent), task)
-    words = "it may have a tool that is not allowed, and the request does not list its tools"
+    message = "it may have a tool that is not allowed, and the request does not list its tools"
     for table in (rules.tools, *(owner.restrict for owner in owners if owner)):
         for pattern, entry in table.items():
             key = _hiding_key(pattern, entry, caller)
             if key and _reaches_into(pattern, server):
-                yield pattern, Violation("banned", words, entry.at(key), shadow=entry.mode == "shadow")
+                yield pattern, Violation("banned", message, entry.at(key), shadow=entry.mode == "shadow")
     if task:
         for pattern in task.except_:
             if _reaches_into(pattern, server):
-                yield pattern, Violation("task", words, task.at("except_"))
+                yield pattern, Violation("task", message, task.at("except_"))
 
 
 def _hiding_key(pattern: str, entry: ToolEntry, caller: Caller) -> str | None:

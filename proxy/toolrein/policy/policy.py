@@ -1,3 +1,5 @@
+"""The rules in force, ready to be asked. A reload makes a new `Policy`, so its caches never go stale."""
+
 from collections.abc import Hashable
 from functools import lru_cache, partial
 from typing import Any
@@ -33,6 +35,9 @@ class Policy:
         self.follows_sources = any(
             guard.source for entry in entries for guards in entry.args.values() for guard in guards
         )
+        self.limits_spend = any(
+            each.tokens or (each.usd and each.tools is None) for each in self.rules.limits
+        )
         self.matches_tasks = any(task.match for task in self.rules.tasks.values())
         self.selections: Cache[Hashable, Any] = Cache(4 * 2**20)
         self.meters: Cache[Hashable, Meter] = Cache(2 * 2**20)
@@ -44,5 +49,5 @@ class Policy:
         )
 
     def stored_name(self, name: str) -> str:
-        """A name that a client or a model chose, fit to be kept."""
+        """A name that a client or a model chose, redacted and shortened for the store."""
         return clip(self.redactor.text(name), 256)

@@ -1,9 +1,9 @@
-"""Where the values in a call came from, and whether outsiders have had the model's ear."""
+"""Where the values in a call came from, and whether the session has read an untrusted tool result."""
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from toolrein.core.conversation import Caller, History, Message, Origin, Result, Tool
 from toolrein.core.text import clip
@@ -19,7 +19,27 @@ _GOES_ON_AFTER = re.compile(rf"[.@+/-]?{WORD_CHARACTER}|,\d{{3}}(?!\d)")
 _IS_WORD = re.compile(WORD_CHARACTER)
 _JOINERS = ".@+/-"
 _ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
-_SHORTEST_TELLING = 8  # a value this long is not inside a longer word by chance
+_SHORTEST_DISTINCTIVE = 8  # a value this long is not inside a longer word by chance
+
+
+class Taint(NamedTuple):
+    """The first untrusted result that a session has read."""
+
+    tool: str
+    shadow: bool  # only a shadow entry calls it untrusted
+
+
+def taint_after(policy: Policy, caller: Caller, taint: Taint | None, tools: Iterable[str]) -> Taint | None:
+    """The taint once the results of these tools have been read. An enforced one replaces a shadow one."""
+    for tool in tools:
+        applied = output_of(policy, caller, tool)
+        if (
+            applied
+            and applied.entry.output == "untrusted"
+            and (taint is None or taint.shadow > applied.shadow)
+        ):
+            taint = Taint(tool, applied.shadow)
+    return taint
 
 
 def output_of(policy: Policy, caller: Caller, tool: str) -> AppliedEntry | None:
@@ -48,18 +68,20 @@ def origins_in(
             yield Origin("trusted" if is_trusted else "other", item.text, tool, item.call_id, asked)
 
 
-def after_untrusted_violations(
-    entries: Sequence[AppliedEntry], taint: tuple[str, bool] | None
-) -> Iterator[Violation]:
-    """`taint` is the untrusted tool that has been read, and whether only a shadow entry calls it so."""
+def after_untrusted_violations(entries: Sequence[AppliedEntry], taint: Taint | None) -> Iterator[Violation]:
     for applied in entries:
         if taint and applied.entry.after_untrusted:
-            words = (
-                applied.entry.say or f"the agent has read a result of `{taint[0]}`, which outsiders can write"
+            message = (
+                applied.entry.say
+                or f"the agent has read a result of `{taint.tool}`, which outsiders can write"
             )
             asks = applied.entry.after_untrusted == "ask"
             yield Violation(
-                "untrusted", words, applied.entry.at("after_untrusted"), asks, applied.shadow or taint[1]
+                "untrusted",
+                message,
+                applied.entry.at("after_untrusted"),
+                asks,
+                applied.shadow or taint.shadow,
             )
 
 
@@ -69,12 +91,12 @@ def source_violations(
     for applied in entries:
         for path, guards in applied.entry.args.items():
             for guard in (guard for guard in guards if guard.source):
-                doubts = (_doubt(value, origins) for value in _leaves(values_at(arguments, path)))
-                if doubt := next(filter(None, doubts), None):
+                problems = (_why_untrusted(value, origins) for value in _leaves(values_at(arguments, path)))
+                if problem := next(filter(None, problems), None):
                     say = guard.say or applied.entry.say
-                    words = f"{say} (`{path}` {doubt})" if say else f"`{path}` {doubt}"
+                    message = f"{say} (`{path}` {problem})" if say else f"`{path}` {problem}"
                     yield Violation(
-                        "untrusted", words, guard.at("source"), guard.else_ == "ask", applied.shadow
+                        "untrusted", message, guard.at("source"), guard.else_ == "ask", applied.shadow
                     )
 
 
@@ -86,8 +108,7 @@ def _leaves(value: Any) -> Iterator[Any]:
         yield value
 
 
-def _doubt(value: Any, origins: Sequence[Origin]) -> str | None:
-    """Why the value cannot be trusted, if it cannot."""
+def _why_untrusted(value: Any, origins: Sequence[Origin]) -> str | None:
     if value is WRONG_SHAPE or isinstance(value, bool):
         return "is not a text or a number"
     token = str(int(value) if isinstance(value, float) and value.is_integer() else value).strip().casefold()
@@ -104,7 +125,7 @@ def _doubt(value: Any, origins: Sequence[Origin]) -> str | None:
             # Clients summarise results into user messages, so what a result said first stays doubtful.
             if origin.kind == "said" and first_doubtful is None:
                 return None
-            if origin.kind == "other" and (len(token) > _SHORTEST_TELLING or _is_whole(token, text)):
+            if origin.kind == "other" and (len(token) > _SHORTEST_DISTINCTIVE or _is_whole(token, text)):
                 first_doubtful = first_doubtful or origin
     if first_doubtful and first_doubtful.tool:
         tool, call_id = clip(first_doubtful.tool, 80), clip(first_doubtful.call_id, 80)

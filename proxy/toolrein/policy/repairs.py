@@ -1,117 +1,144 @@
-"""Reads a call's arguments, mends what has one reading, and checks them against the tool's schemas."""
+"""Reads a call's arguments, unmasks them, repairs what has one reading, and checks them against schemas."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from toolrein.core import jsonio
-from toolrein.core.conversation import Tool
 from toolrein.policy.arguments import parse_arguments
+from toolrein.policy.decision import Batch, Decision
 from toolrein.policy.masking import Masked, Masker
 from toolrein.policy.redaction import SECRETS, Redactor
-from toolrein.policy.scene import Judgement
 from toolrein.policy.schemas import Schema, compile_schema, read_arguments
+from toolrein.policy.session import Session
 from toolrein.policy.violations import Violation
 
 _DECIMAL = re.compile(r"(?<![\d.])-?(?:0|[1-9]\d*)\.\d+(?:[eE][+-]?\d+)?")
 
 
 class BoundSchema(NamedTuple):
+    """A schema, and the rule that it comes from."""
+
     schema: Schema
     rule: str | None  # None for the client's own
     shadow: bool
 
 
-def schemas_for(judgement: Judgement, tool: Tool) -> list[BoundSchema]:
-    return [BoundSchema(compile_schema(tool.schema), None, False)] + [
+def _schemas(decision: Decision) -> list[BoundSchema]:
+    return [BoundSchema(compile_schema(decision.tool.schema), None, False)] + [
         BoundSchema(compile_schema(applied.entry.schema_.json), applied.entry.at("schema_"), applied.shadow)
-        for applied in judgement.rules.entries
+        for applied in decision.rules.entries
         if applied.entry.schema_
     ]
 
 
-def read(judgement: Judgement) -> None:
-    """Raises Malformed."""
-    call = judgement.call
+def declared_by(decision: Decision) -> Callable[[str], bool]:
+    """A test of whether the tool has an argument at some path. With no schema, it may have any."""
+
+    def declares(path: str) -> bool:
+        if decision.tool.free_text:
+            return path == "input"
+        given = [bound.schema for bound in _schemas(decision) if bound.rule or decision.tool.schema]
+        return not given or any(schema.declares(path) for schema in given)
+
+    return declares
+
+
+def read(decision: Decision) -> Decision:
+    """Parse the arguments. Raises Malformed."""
+    call = decision.call
     if call.cut_off or call.free_text:
-        judgement.arguments = parse_arguments(call)
-    else:
-        judgement.arguments, repairs = read_arguments(call.arguments)
-        _repaired(judgement, judgement.arguments, repairs)
+        return replace(decision, arguments=parse_arguments(call))
+    arguments, repairs = read_arguments(call.arguments)
+    return _repaired(replace(decision, arguments=arguments), arguments, repairs)
 
 
-def unmask(judgement: Judgement, masker: Masker) -> Iterator[Violation]:
-    """Put real values in the place of placeholders. Secrets go only into tools that the rules name."""
-    settings = [
-        each.entry.unmask
-        for each in judgement.rules.entries
-        if each.entry.unmask is not None and not each.shadow
-    ]
-    takes_secrets = bool(settings) and all(settings)
-    refused: list[str] = []
-
-    def allows(masked: Masked) -> bool:
-        if masked.group == "secret" and not takes_secrets:
-            refused.append(masked.kind)
-            return False
-        judgement.unmasked = True
-        return True
-
-    arguments = masker.unmask_value(judgement.arguments or {}, allows)
-    if judgement.unmasked:
-        _replace_arguments(judgement, arguments)
-    judgement.secret_fields = masker.fields_with_secrets(arguments)
-    if refused:
-        words = "its arguments hold a masked secret, which this tool may not be given"
-        yield Violation("secret", words, advice=f"{words}. Leave the placeholder out")
+def prepare(decision: Decision, session: Session) -> Decision:
+    """Make the arguments what the client would get. Every check then sees exactly those."""
+    if session.masker:
+        decision = _unmasked(decision, session.masker)
+    decision = replace(decision, unrepaired=decision.arguments)
+    for bound in _schemas(decision):
+        if decision.arguments is not None and not (bound.shadow or decision.call.free_text):
+            decision = _repaired(decision, *bound.schema.repair(decision.arguments))
+    return _without_secrets(decision, session.policy.redactor)
 
 
-def repair(judgement: Judgement, schemas: list[BoundSchema]) -> None:
-    for bound in schemas:
-        if judgement.arguments is not None and not (bound.shadow or judgement.call.free_text):
-            _repaired(judgement, *bound.schema.repair(judgement.arguments))
-
-
-def schema_violations(judgement: Judgement, schemas: list[BoundSchema]) -> Iterator[Violation]:
-    arguments = judgement.arguments or {}
-    for schema, rule, shadow in schemas:
+def check_schemas(decision: Decision, batch: Batch) -> Decision:
+    arguments = decision.arguments or {}
+    for schema, rule, shadow in _schemas(decision):
         if schema.fault:
-            judgement.notes.append(f"The tool's schema was not checked: {schema.fault}")
+            note = f"The tool's schema was not checked: {schema.fault}"
+            decision = replace(decision, notes=(*decision.notes, note))
         if problems := schema.problems(schema.repair(arguments)[0] if shadow else arguments):
             advice = "; ".join(problem.advice for problem in problems)
-            yield Violation("schema", problems[0].words, rule, shadow=shadow, advice=advice)
+            violation = Violation("schema", problems[0].words, rule, shadow=shadow, advice=advice)
+            decision = decision.with_violations([violation])
+    return decision
 
 
-def secret_violations(judgement: Judgement, redactor: Redactor) -> Iterator[Violation]:
-    entries = [applied for applied in judgement.rules.entries if applied.entry.secrets]
+def _unmasked(decision: Decision, masker: Masker) -> Decision:
+    """Put real values in the place of placeholders. Secrets go only into tools that the rules name."""
+    entries = (each.entry for each in decision.rules.entries if not each.shadow)
+    settings = [entry.unmask for entry in entries if entry.unmask is not None]
+    takes_secrets = bool(settings) and all(settings)
+    was_allowed: list[bool] = []
+
+    def allows(masked: Masked) -> bool:
+        was_allowed.append(takes_secrets or masked.group != "secret")
+        return was_allowed[-1]
+
+    arguments = masker.unmask_value(decision.arguments or {}, allows)
+    if any(was_allowed):
+        decision = _with_arguments(decision, arguments)
+    if decision.call.from_approval:  # it was unmasked before, perhaps under other rules
+        was_allowed += [True, takes_secrets or not masker.holds_secret(arguments)]
+    secret_fields = tuple(masker.fields_with_secrets(arguments))
+    decision = replace(decision, unmasked=any(was_allowed), secret_fields=secret_fields)
+    if all(was_allowed):
+        return decision
+    message = "its arguments hold a masked secret, which this tool may not be given"
+    return decision.with_violations(
+        [Violation("secret", message, advice=f"{message}. Leave the placeholder out")]
+    )
+
+
+def _without_secrets(decision: Decision, redactor: Redactor) -> Decision:
+    """Apply the tool's `secrets` key: refuse a credential in the arguments, or take it out."""
+    entries = [applied for applied in decision.rules.entries if applied.entry.secrets]
     if not entries:
-        return
-    cleaned, kinds = redactor.value(judgement.arguments, groups=SECRETS)
+        return decision
+    cleaned, kinds = redactor.value(decision.arguments, groups=SECRETS)
     if not kinds:
-        return
+        return decision
     found = ", ".join(sorted(set(kinds)))
-    for applied in entries:
-        if applied.entry.secrets == "deny":
-            words = "its arguments hold a credential"
-            advice = f"{words} ({found}), which may not be sent with this tool. Leave it out"
-            rule = applied.entry.at("secrets")
-            yield Violation("secret", applied.entry.say or words, rule, shadow=applied.shadow, advice=advice)
+    message = "its arguments hold a credential"
+    advice = f"{message} ({found}), which may not be sent with this tool. Leave it out"
+    decision = decision.with_violations(
+        Violation(
+            "secret", each.entry.say or message, each.entry.at("secrets"), shadow=each.shadow, advice=advice
+        )
+        for each in entries
+        if each.entry.secrets == "deny"
+    )
     if any(applied.entry.secrets == "redact" and not applied.shadow for applied in entries):
-        _repaired(judgement, cleaned, [f"removed a credential ({found})"])
+        return _repaired(decision, cleaned, [f"removed a credential ({found})"])
+    return decision
 
 
-def _repaired(judgement: Judgement, arguments: dict[str, object], repairs: list[str]) -> None:
-    if repairs:
-        judgement.repairs += repairs
-        _replace_arguments(judgement, arguments)
+def _repaired(decision: Decision, arguments: dict[str, object], repairs: list[str]) -> Decision:
+    if not repairs:
+        return decision
+    return _with_arguments(replace(decision, repairs=(*decision.repairs, *repairs)), arguments)
 
 
-def _replace_arguments(judgement: Judgement, arguments: dict[str, object]) -> None:
-    call = judgement.call
-    judgement.arguments = arguments
-    call.arguments = str(arguments["input"]) if call.free_text else _rewritten(arguments, call.arguments)
+def _with_arguments(decision: Decision, arguments: dict[str, object]) -> Decision:
+    call = decision.call
+    text = str(arguments["input"]) if call.free_text else _rewritten(arguments, call.arguments)
+    return replace(decision, arguments=arguments, call=replace(call, arguments=text))
 
 
 def _rewritten(arguments: dict[str, object], original: str) -> str:

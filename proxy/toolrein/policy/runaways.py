@@ -1,16 +1,21 @@
-"""Loops, retries, and writes that must happen once."""
+"""Checks against runaway agents: loops, retries, and the `once` and `serial` keys."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
 
 from toolrein.core import jsonio
 from toolrein.core.conversation import Result
 from toolrein.core.records import Outcome
 from toolrein.core.risk import Risk
+from toolrein.policy.arguments import arguments_of
+from toolrein.policy.decision import Batch, Decision, OnceClaim
 from toolrein.policy.fingerprints import fingerprint
-from toolrein.policy.loops import arguments_of, cycle_length
+from toolrein.policy.loops import LONGEST_CYCLE, cycle_length
 from toolrein.policy.paths import ABSENT, WRONG_SHAPE, values_at
+from toolrein.policy.repairs import declared_by
 from toolrein.policy.results import outcome_of, shaping_for
-from toolrein.policy.scene import Judgement, OnceClaim, Scene
+from toolrein.policy.session import Session
 from toolrein.policy.tools import AppliedEntry
 from toolrein.policy.violations import Violation
 
@@ -18,65 +23,76 @@ _LONGEST_BACKOFF_SECONDS = 32
 _LONGEST_QUOTE = 2000
 
 
-def runaway_violations(
-    scene: Scene, judgement: Judgement, before: Sequence[Judgement], declares: Callable[[str], bool]
-) -> Iterator[Violation]:
-    """`before` are the earlier calls of the same reply."""
-    if failures := scene.trail.failures.get(judgement.fingerprint, 0):
-        failures += sum(each.fingerprint == judgement.fingerprint and not each.refused for each in before)
-    retrying = [applied for applied in judgement.rules.entries if applied.entry.retry] if failures else []
+def check_repeats(decision: Decision, batch: Batch) -> Decision:
+    """Loops, and retries of a call that failed."""
+    if failures := batch.session.loops.failures.get(decision.fingerprint, 0):
+        failures += batch.not_denied[decision.fingerprint]
+    retrying = [applied for applied in decision.rules.entries if applied.entry.retry] if failures else []
     # A tool's own `retry` says how often a failure may be repeated, in place of `loops.repeats`.
-    yield from _loops(scene, judgement, before, repeats_apply=all(applied.shadow for applied in retrying))
+    repeats_apply = all(applied.shadow for applied in retrying)
+    decision = decision.with_violations(_loops(decision, batch, repeats_apply))
     for applied in retrying:
-        yield from _retry(scene, judgement, applied, failures)
-    effective = judgement.rules.enforced
+        decision = _retry(decision, batch.session, applied, failures)
+    effective = decision.rules.enforced
     if failures and effective.risk >= Risk.HIGH:
-        words = "it repeats a high-risk call that failed, which needs a person's approval"
-        yield Violation("retry", words, effective.risk_rule, asks=True)
-    for applied in judgement.rules.entries:
-        unknown = [path for path in applied.entry.once or () if applied.exact and not declares(path)]
-        if unknown:
-            words = f"the rules are wrong: `once` names `{unknown[0]}`, which this tool does not have"
-            yield Violation("rule", words, applied.entry.at("once"), shadow=applied.shadow, final=True)
-        elif applied.entry.once is not None:
-            yield from _once(scene, judgement, applied, before)
+        message = "it repeats a high-risk call that failed, which needs a person's approval"
+        return decision.with_violations([Violation("retry", message, effective.risk_rule, asks=True)])
+    return decision
 
 
-def _loops(
-    scene: Scene, judgement: Judgement, before: Sequence[Judgement], repeats_apply: bool
-) -> Iterator[Violation]:
-    loops = scene.policy.rules.loops
-    if loops.steps and scene.trail.turns >= loops.steps:
-        words = f"the agent has taken {loops.steps} steps since your last message; send a message to go on"
+def _loops(decision: Decision, batch: Batch, repeats_apply: bool) -> Iterator[Violation]:
+    loops, state = batch.session.policy.rules.loops, batch.session.loops
+    if loops.steps and state.turns >= loops.steps:
+        message = f"the agent has taken {loops.steps} steps since your last message; send a message to go on"
         advice = (
             f"you have taken {loops.steps} steps since the user last spoke. Call no more tools: "
             "tell the user what you have done and what is left"
         )
-        yield Violation("loop", words, loops.at("steps"), advice=advice)
+        yield Violation("loop", message, loops.at("steps"), advice=advice)
     if loops.repeats and repeats_apply:
-        steps = [*scene.trail.steps, *((earlier.fingerprint, "") for earlier in before if earlier.released)]
-        if length := cycle_length(steps, judgement.fingerprint, loops.repeats):
+        steps = [*state.steps, *((each, "") for each in batch.allowed[-loops.repeats * LONGEST_CYCLE :])]
+        if length := cycle_length(steps, decision.fingerprint, loops.repeats):
             what = "the same call" if length == 1 else f"the same {length} calls"
-            words = f"the agent made {what} {loops.repeats} times in a row, and nothing changed"
+            message = f"the agent made {what} {loops.repeats} times in a row, and nothing changed"
             advice = (
                 f"you made {what} {loops.repeats} times in a row with the same results. Do something else"
             )
-            yield Violation("loop", words, loops.at("repeats"), advice=advice)
+            yield Violation("loop", message, loops.at("repeats"), advice=advice)
 
 
-def _retry(scene: Scene, judgement: Judgement, applied: AppliedEntry, failures: int) -> Iterator[Violation]:
-    retry = applied.entry.retry
+def _retry(decision: Decision, session: Session, applied: AppliedEntry, failures: int) -> Decision:
+    retry, rule = applied.entry.retry, applied.entry.at("retry")
     assert retry is not None
     if failures > retry.max:
-        words = f"it has failed {failures} time{'s' if failures > 1 else ''}, and may not be tried again"
+        message = f"it has failed {failures} time{'s' if failures > 1 else ''}, and may not be tried again"
         fallbacks = (
-            each.entry.fallback for each in judgement.rules.entries if not each.shadow or each is applied
+            each.entry.fallback for each in decision.rules.entries if not each.shadow or each is applied
         )
-        fallback = next((name for name in fallbacks if name in scene.selection.usable), None)
-        advice = f"{words}. Use `{fallback}` instead" if fallback else None
-        yield Violation("retry", words, applied.entry.at("retry"), shadow=applied.shadow, advice=advice)
-    elif retry.strategy == "exponential_backoff" and not (applied.shadow or scene.policy.shadow):
-        judgement.delay = max(judgement.delay, min(2 ** (failures - 1), _LONGEST_BACKOFF_SECONDS))
+        fallback = next((name for name in fallbacks if name in session.selection.usable), None)
+        advice = f"{message}. Use `{fallback}` instead" if fallback else None
+        return decision.with_violations(
+            [Violation("retry", message, rule, shadow=applied.shadow, advice=advice)]
+        )
+    if retry.strategy == "exponential_backoff" and not (applied.shadow or session.policy.shadow):
+        return replace(decision, delay=min(2 ** (failures - 1), _LONGEST_BACKOFF_SECONDS))
+    return decision
+
+
+def check_once(decision: Decision, batch: Batch) -> Decision:
+    """`once`, as far as this reply and the history show. The commit also asks the store."""
+    for applied in decision.rules.entries:
+        if (fields := applied.entry.once) is None:
+            continue
+        declares, rule = declared_by(decision), applied.entry.at("once")
+        if unknown := [path for path in fields if applied.exact and not declares(path)]:
+            message = f"the rules are wrong: `once` names `{unknown[0]}`, which this tool does not have"
+            violation: Violation | None = Violation("rule", message, rule, shadow=applied.shadow, final=True)
+        else:
+            claim = OnceClaim(_once_key(decision.call.name, decision.arguments or {}, fields), applied)
+            decision = replace(decision, once=(*decision.once, claim))
+            violation = _earlier_use(decision, batch, claim)
+        decision = decision.with_violations([violation])
+    return decision
 
 
 def _once_key(name: str, arguments: dict[str, object], fields: Sequence[str]) -> str:
@@ -89,58 +105,68 @@ def _once_key(name: str, arguments: dict[str, object], fields: Sequence[str]) ->
     return fingerprint(name, picked)
 
 
-def _once(
-    scene: Scene, judgement: Judgement, applied: AppliedEntry, before: Sequence[Judgement]
-) -> Iterator[Violation]:
-    name, fields = judgement.call.name, applied.entry.once or ()
-    claim = OnceClaim(_once_key(name, judgement.arguments or {}, fields), applied)
-    judgement.once.append(claim)
-    if any(claim in earlier.once and not earlier.refused for earlier in before):
-        words = "the same call was already made in this reply"
-        yield Violation("duplicate", words, applied.entry.at("once"), shadow=applied.shadow)
-        return
-    for item in reversed(scene.history):
-        if isinstance(item, Result) and item.call and item.call.name == name:
-            arguments = arguments_of(item.call)
-            is_same = arguments is not None and _once_key(name, arguments, fields) == claim.key
-            outcome = outcome_of(scene.policy, scene.caller, name, item) if is_same else "error"
-            most = min(
-                shaping_for(scene.policy, judgement.rules).max_length or _LONGEST_QUOTE, _LONGEST_QUOTE
-            )
-            if violation := repeat_violation(
-                claim, outcome, item.text[: scene.policy.scanner.cut_before(item.text, most)]
-            ):
-                yield violation
-                return
+def _earlier_use(decision: Decision, batch: Batch, claim: OnceClaim) -> Violation | None:
+    entry, name, policy = claim.applied.entry, decision.call.name, batch.session.policy
+    if (claim.key, id(entry)) in batch.once_claimed:
+        message = "the same call was already made in this reply"
+        return Violation("duplicate", message, entry.at("once"), shadow=claim.applied.shadow)
+    for result in reversed(_results_by_key(batch, name, entry.once or ()).get(claim.key, ())):
+        outcome = outcome_of(policy, batch.session.caller, name, result)
+        most = min(shaping_for(policy, decision.rules).max_length or _LONGEST_QUOTE, _LONGEST_QUOTE)
+        if violation := repeat_violation(
+            claim, outcome, result.text[: policy.scanner.cut_before(result.text, most)]
+        ):
+            return violation
+    return None
+
+
+def _results_by_key(batch: Batch, name: str, fields: Sequence[str]) -> dict[str, list[Result]]:
+    found = batch.once_results.get((name, *fields))
+    if found is None:
+        found = batch.once_results[name, *fields] = {}
+        for item in batch.session.conversation.history:
+            if not (isinstance(item, Result) and item.call and item.call.name == name):
+                continue
+            if (arguments := arguments_of(item.call)) is not None:
+                found.setdefault(_once_key(name, arguments, fields), []).append(item)
+    return found
 
 
 def repeat_violation(
     claim: OnceClaim, outcome: Outcome | None, result: str | None = None
 ) -> Violation | None:
-    """Against a `once` call that was released before, given how that went."""
+    """The violation in repeating a `once` call, given the outcome of its earlier release."""
     rule, shadow = claim.applied.entry.at("once"), claim.applied.shadow
     if outcome == "error":
         return None
     if outcome is None:
-        words = "the same call was released before and its result never came back, so a person must decide"
-        return Violation("duplicate", words, rule, asks=True, shadow=shadow)
+        message = "the same call was released before and its result never came back, so a person must decide"
+        return Violation("duplicate", message, rule, asks=True, shadow=shadow)
     advice = "this has already happened in this session"
     if result:
         advice += f". Its result was: {jsonio.dump_text(result)}"
     return Violation("duplicate", "it has already been done", rule, shadow=shadow, advice=advice)
 
 
-def serial_violation(judgement: Judgement, released: Sequence[Judgement]) -> Violation | None:
-    """Against a second serial call. `released` are this reply's calls that have got past their limits."""
-    mine = _serial_entry(judgement)
-    others = [entry for earlier in released if (entry := _serial_entry(earlier))]
-    if mine is None or not others:
-        return None
-    words = "only one such call runs at a time; it can be made again once the first has finished"
-    shadow = mine.shadow or all(other.shadow for other in others)
-    return Violation("serial", words, mine.entry.at("serial"), shadow=shadow)
+class SerialCalls:
+    """The `serial` calls of a reply that have gone ahead so far. Only the first may."""
+
+    def __init__(self) -> None:
+        self._shadow_flags: set[bool] = set()
+
+    def add(self, decision: Decision) -> None:
+        if applied := _serial_entry(decision):
+            self._shadow_flags.add(applied.shadow)
+
+    def violation_for(self, decision: Decision) -> Violation | None:
+        if not self._shadow_flags or (mine := _serial_entry(decision)) is None:
+            return None
+        message = "only one such call runs at a time; it can be made again once the first has finished"
+        return Violation(
+            "serial", message, mine.entry.at("serial"), shadow=mine.shadow or all(self._shadow_flags)
+        )
 
 
-def _serial_entry(judgement: Judgement) -> AppliedEntry | None:
-    serial = (applied for applied in judgement.rules.entries if applied.entry.serial)
+def _serial_entry(decision: Decision) -> AppliedEntry | None:
+    serial = (applied for applied in decision.rules.entries if applied.entry.serial)
     return min(serial, key=lambda applied: applied.shadow, default=None)

@@ -19,7 +19,7 @@ _BYTES_PER_TOOL = 400  # that a selection takes in memory, besides the tool's ow
 
 @dataclass(frozen=True)
 class Selection:
-    """Shared by all requests with the same tools, agent, task and ceiling."""
+    """The offered tools, and why any is hidden. Shared by all requests with the same tools, agent, task and ceiling."""
 
     policy: Policy
     offered: Mapping[str, Tool]
@@ -91,8 +91,8 @@ def _stricter(first: Tool, second: Tool) -> Tool:
     )
 
 
-def forced_choice_refusal(selection: Selection, forced: Iterable[str]) -> tuple[Refused, bool] | None:
-    """The refusal for a `tool_choice` that leaves the model nothing to call, and whether it is a shadow one."""
+def forced_choice_refusal(selection: Selection, forced: Iterable[str]) -> Refused | None:
+    """The refusal for a `tool_choice` that leaves the model nothing to call."""
     violations = {name: selection.violations.get(name) for name in forced}
     if not violations or not all(violations.values()):
         return None
@@ -100,4 +100,4 @@ def forced_choice_refusal(selection: Selection, forced: Iterable[str]) -> tuple[
     first = selection.violations[name]
     message = f"`tool_choice` demands `{name}`, which the rules hide: {first.message.rstrip('.')}."
     shadow = any(selection.violations[name].shadow for name in violations)
-    return Refused(message, code=first.reason, rule=first.rule), shadow
+    return Refused(message, code=first.reason, rule=first.rule, shadow=shadow)

@@ -38,14 +38,14 @@ def violation_for(shortfall: Shortfall, now: float) -> Violation:
 def spend_violation(
     needed: Sequence[Charge], shortfall: Shortfall | None, is_priced: bool, now: float
 ) -> Violation | None:
-    """Against sending a model request, given the worst shortfall of what its prompt needs."""
+    """Why a model request may not be sent, given the worst shortfall of what its prompt needs."""
     violations = [violation_for(shortfall, now)] if shortfall else []
     if not is_priced:
-        words = (
+        message = (
             "a dollar limit applies, and this model has no known price. Add it under `prices` in the rules"
         )
         caps = [cap for charge in needed if charge.meter.unit == "usd" for cap in charge.meter.caps]
-        violations += [Violation("budget", words, cap.rule, shadow=cap.shadow) for cap in caps]
+        violations += [Violation("budget", message, cap.rule, shadow=cap.shadow) for cap in caps]
     return deciding(violations)
 
 

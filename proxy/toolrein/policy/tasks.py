@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from toolrein.core.conversation import History, Message
 from toolrein.core.errors import Refused, UnknownTask
+from toolrein.core.identity import Caller, Identity
 from toolrein.core.risk import Risk
 from toolrein.rules.schema import Rules
 
@@ -14,6 +15,8 @@ WORD_CHARACTER = rf"[^\W{_UNSPACED}]"
 
 
 class Ceiling(NamedTuple):
+    """The highest risk allowed, and the rule that sets it."""
+
     risk: Risk
     rule: str | None
 
@@ -76,3 +79,10 @@ def ceiling_for(rules: Rules, agent: str, task: str | None, *, matched: bool, as
     if asked:
         caps.append(Ceiling(asked, None))
     return min(caps, key=lambda cap: cap.risk)
+
+
+def caller_for(
+    rules: Rules, identity: Identity, session: str, task: str | None, matched: bool = False
+) -> Caller:
+    ceiling = ceiling_for(rules, identity.agent, task, matched=matched, asked=identity.max_risk)
+    return Caller(identity.agent, session, identity.user, task, ceiling.risk, ceiling.rule)

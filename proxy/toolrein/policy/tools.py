@@ -16,8 +16,10 @@ _APPROVALS = {Risk.HIGH: 1, Risk.CRITICAL: 2}
 
 
 class AppliedEntry(NamedTuple):
+    """An entry of the rules that matches a tool."""
+
     entry: ToolEntry
-    exact: bool
+    exact: bool  # it matches by name, not by a glob
     scope: str = "all"  # or agent or task, for an entry under `restrict`
     subject: str = ""
 
@@ -27,7 +29,7 @@ class AppliedEntry(NamedTuple):
 
 
 class EffectiveRule(Struct, frozen=True):
-    """What a set of entries makes of a tool, before any call."""
+    """A tool's risk, ban, quorum and cost, merged from all matching rules."""
 
     risk: Risk
     risk_rule: str | None
@@ -43,7 +45,7 @@ class EffectiveRule(Struct, frozen=True):
 class ToolRules(Struct, frozen=True):
     entries: tuple[AppliedEntry, ...]
     enforced: EffectiveRule
-    shadow: EffectiveRule | None  # with the shadow entries too, if there are any
+    shadow: EffectiveRule | None  # what would hold if shadow entries were enforced; None if there are none
 
     @property
     def approver_lists(self) -> list[list[str]]:
@@ -57,6 +59,8 @@ class ToolRules(Struct, frozen=True):
 
 
 class ToolKey(NamedTuple):
+    """All that `resolve` depends on, which makes it a cache key."""
+
     name: str
     agent: str
     task: str | None

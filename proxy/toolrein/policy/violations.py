@@ -1,3 +1,5 @@
+"""Reasons not to release a call, and which of several decides."""
+
 from collections.abc import Iterable
 
 from msgspec import Struct

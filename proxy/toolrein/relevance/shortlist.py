@@ -3,16 +3,16 @@
 Relevance is not permission: a call to a tool that is hidden only here is judged as usual.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 from toolrein.core import jsonio
-from toolrein.core.conversation import Call, Message, ModelTurn, Tool
+from toolrein.core.conversation import Call, ModelTurn, Tool, user_messages
 from toolrein.core.text import clip, digest
 from toolrein.dialects.base import Request
-from toolrein.gateway.sessions import Session
-from toolrein.policy.loops import arguments_of
-from toolrein.policy.policy import Policy
+from toolrein.policy.arguments import arguments_of
 from toolrein.policy.selection import Selection
+from toolrein.policy.session import Session
 from toolrein.relevance.rankers import Rankers
 from toolrein.rules import globs
 
@@ -37,7 +37,7 @@ class Shortlist:
         request: Request,
         selection: Selection,
         task: str | None,
-        journal: dict[str, Any],
+        journal: Mapping[str, Any],
     ) -> None:
         self._rankers = rankers
         self._request = request
@@ -78,19 +78,15 @@ class Shortlist:
             | set(request.forced if len(request.forced) < len(self._tools) else ())
             | set(request.callable or ())
         )
-        said = [
-            item.text
-            for item in request.history
-            if isinstance(item, Message) and item.role == "user" and not item.beside_results
-        ]
-        question = digest(*said[-1:])[:16]
-        if self._asked and (not said or question in self._asked):
+        messages = user_messages(request.history)
+        question = digest(*messages[-1:])[:16]
+        if self._asked and (not messages or question in self._asked):
             return
         self._asked.append(question)
         turns = (item for item in request.history if isinstance(item, ModelTurn))
         self._shown |= self._used | {call.name for turn in turns for call in turn.calls}
         others = [tool for tool in self._tools if tool.name not in always]
-        self._shown.update(await self._rankers.rank(others, "".join(said[-1:]), said[:-1], keep))
+        self._shown.update(await self._rankers.rank(others, "".join(messages[-1:]), messages[:-1], keep))
 
     async def answer(self, call: Call) -> str:
         hidden = self.hidden
@@ -109,14 +105,8 @@ class Shortlist:
         return f"No tool matches. Search for one of these by name: {names}."
 
 
-async def shortlist_for(
-    rankers: Rankers,
-    policy: Policy,
-    request: Request,
-    selection: Selection,
-    session: Session,
-) -> Shortlist | None:
-    caller, journal = session.caller, session.journal
+async def shortlist_for(rankers: Rankers, request: Request, session: Session) -> Shortlist | None:
+    policy, selection, caller, journal = session.policy, session.selection, session.caller, session.journal
     task, defaults = policy.rules.tasks.get(caller.task or ""), policy.rules.defaults
     keep = (task and task.keep) or defaults.keep
     # Signatures forbid a list that grows; a search cannot be answered for several choices at once;

@@ -2,27 +2,54 @@
 
 import asyncio
 import socket
+import time
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
 from typing import Any
 
 from toolrein.approvals import holders
 from toolrein.approvals.notify import SIGNING_PURPOSE, Notifier, check_channels
 from toolrein.core.errors import SetupError
+from toolrein.core.log import log
 from toolrein.core.network import is_loopback
+from toolrein.enforcement.commit import Committed
+from toolrein.enforcement.enforcer import Enforcer
 from toolrein.gateway.app import Gateway
 from toolrein.gateway.services import Services
 from toolrein.policy.policy import Policy
 from toolrein.policy.prices import load_catalogue
+from toolrein.policy.shortfalls import alerts
 from toolrein.rules.ruleset import RuleSet
 from toolrein.server.holds import Holds
 from toolrein.server.listening import serving
 from toolrein.server.settings import Settings
-from toolrein.server.upkeep import every, show_life, sweep_store
+from toolrein.server.upkeep import every, renew_holds
 from toolrein.store import Store
 from toolrein.telemetry import Telemetry
 from toolrein.transport.targets import Targets
 from toolrein.transport.upstream import Upstreams
+
+
+@dataclass
+class _Reporter:
+    """The enforcer's observer: it tells telemetry and people of what has been committed."""
+
+    telemetry: Telemetry
+    notifier: Notifier
+
+    def committed(self, committed: Committed) -> None:
+        settings, agent = committed.session.policy.rules.approvals, committed.session.caller.agent
+        self.telemetry.emit(committed.records)
+        self.telemetry.observe_levels(committed.levels)
+        for alert in alerts(committed.levels):
+            log.warning("%s (%s, agent %s)", alert.message, alert.rule, agent)
+            self.notifier.budget(settings, alert, agent)
+        for approval in committed.approvals:
+            self.notifier.held(settings, approval)
+
+    def store_failed(self) -> None:
+        self.telemetry.store_failed()
 
 
 def checked_targets(ruleset: RuleSet, settings: Settings) -> Targets:
@@ -38,7 +65,7 @@ def checked_targets(ruleset: RuleSet, settings: Settings) -> Targets:
 
 
 def use_rules(services: Services, ruleset: RuleSet, settings: Settings) -> None:
-    services.policy, services.targets = Policy(ruleset), checked_targets(ruleset, settings)
+    services.enforcer.policy, services.targets = Policy(ruleset), checked_targets(ruleset, settings)
 
 
 async def open_services(
@@ -54,9 +81,12 @@ async def open_services(
     notifier = Notifier(admin_url, store.keys.derive(SIGNING_PURPOSE))
     stack.push_async_callback(notifier.close)
     targets, holds = checked_targets(ruleset, settings), Holds(store, settings.max_requests)
-    services = Services(Policy(ruleset), targets, store, telemetry, upstreams, notifier, holds)
+    enforcer = Enforcer(store, Policy(ruleset), _Reporter(telemetry, notifier), holds)
+    stack.push_async_callback(enforcer.close)
+    services = Services(enforcer, targets, telemetry, upstreams, holds)
     stack.callback(services.rankers.close)
-    await stack.enter_async_context(in_background(every(20, sweep_store, services)))
+    await stack.enter_async_context(in_background(every(1, lambda _: enforcer.catch_up(), services)))
+    await stack.enter_async_context(in_background(every(20, lambda _: store.maintain(time.time()), services)))
     return services
 
 
@@ -69,7 +99,7 @@ async def serve_proxy(
     load_catalogue()  # now, so that the first request does not wait for it
     gateway = Gateway(services, settings.max_requests, lambda: holds.count)
     await stack.enter_async_context(in_background(holds.run()))
-    await stack.enter_async_context(in_background(every(holders.RENEW_SECONDS, show_life, services)))
+    await stack.enter_async_context(in_background(every(holders.RENEW_SECONDS, renew_holds, services)))
     await stack.enter_async_context(serving(gateway, listener))
     stack.callback(holds.close)  # held replies end with their notes, and stay pending
 

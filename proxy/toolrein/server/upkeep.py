@@ -1,4 +1,4 @@
-"""Work that no request asks for: expiring approvals, gauging budgets and sweeping the store."""
+"""Work that no request asks for: expiring approvals and gauging budgets."""
 
 import asyncio
 import time
@@ -27,12 +27,7 @@ async def every(seconds: float, work: Callable[[Services], Awaitable[None]], ser
                 log.error("%s", error)
             was_down = True
         except Exception as error:
-            log_bug("keeping house", error)
-
-
-async def sweep_store(services: Services) -> None:
-    await services.reservations.tend(services.store)
-    await services.store.maintain(time.time())
+            log_bug("doing periodic work", error)
 
 
 async def tend_approvals(services: Services) -> None:
@@ -58,7 +53,7 @@ async def gauge_budgets(services: Services) -> None:
     )
 
 
-async def show_life(services: Services) -> None:
+async def renew_holds(services: Services) -> None:
     """So that other processes know that the clients held here are still waiting."""
     if services.watch.has_waiters:
         await services.store.run(lambda tx: holders.renew(tx, time.time()))

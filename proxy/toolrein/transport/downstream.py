@@ -23,7 +23,7 @@ _SLICE_BYTES = 2**18
 
 
 class ClientLeft(Exception):
-    pass
+    """The client hung up."""
 
 
 class TooSlow(ProxyError):
@@ -62,6 +62,7 @@ class Client:
         if "key=" in self.query and (keys := parse_qs(self.query).get("key")):
             self.headers.setdefault("x-goog-api-key", keys[0])  # Gemini takes its key in either place
         self.our_headers: dict[bytes, bytes] = {}  # added to whatever reply goes out
+        self.received_at = 0.0  # when the last of the body came, by the monotonic clock
         self.started = False
         self.gone = False
         self._receive = receive
@@ -72,6 +73,7 @@ class Client:
         )
         self._ended = False
         self._last_write = 0.0
+        self._writing = asyncio.Lock()  # a large write takes many sends, and nothing may land between them
         self._heartbeat: asyncio.Task[None] | None = None
 
     async def body(self) -> bytes:
@@ -95,6 +97,7 @@ class Client:
             if size > MAX_BODY_BYTES:
                 raise TooLarge(TOO_LARGE)
             if not message.get("more_body"):
+                self.received_at = time.monotonic()
                 return b"".join(parts)
 
     @contextlib.asynccontextmanager
@@ -145,12 +148,13 @@ class Client:
         )
 
     async def write(self, data: bytes) -> None:
-        self._last_write = time.monotonic()
-        await self._send_body(data, more=True)
+        async with self._writing:
+            await self._send_body(data, more=True)
 
     async def end(self, data: bytes = b"") -> None:
         self._ended = True
-        await self._send_body(data, more=False)
+        async with self._writing:
+            await self._send_body(data, more=False)
 
     async def _send_body(self, data: bytes, more: bool) -> None:
         """In slices, so that the server buffers little, and a client that does not read is noticed."""
@@ -170,16 +174,16 @@ class Client:
                 await self._send(message)
             finally:
                 timer.cancel()
+        self._last_write = time.monotonic()
 
     def keep_alive(self, beat: Callable[[], bytes]) -> None:
         """Fill silences, so that nothing between us and the client gives up while calls are kept back."""
 
         async def run() -> None:
             while not self._ended:
-                quiet = time.monotonic() - self._last_write
-                if quiet < KEEP_ALIVE_SECONDS:
-                    await asyncio.sleep(KEEP_ALIVE_SECONDS - quiet)
-                else:
-                    await self.write(beat())
+                await asyncio.sleep(self._last_write + KEEP_ALIVE_SECONDS - time.monotonic())
+                async with self._writing:
+                    if not self._ended and time.monotonic() - self._last_write >= KEEP_ALIVE_SECONDS:
+                        await self._send_body(beat(), more=True)
 
         self._heartbeat = asyncio.create_task(run())

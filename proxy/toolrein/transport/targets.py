@@ -11,18 +11,10 @@ from yarl import URL
 from toolrein.core.errors import BadRequest, SetupError
 from toolrein.core.network import proxy_for
 from toolrein.rules import globs
+from toolrein.rules.schema import PROVIDERS as BUILT_IN
 from toolrein.rules.schema import Rules, Upstream
+from toolrein.transport.providers import PROVIDERS, Provider
 
-_DEFAULT_URLS = {
-    "openai": "https://api.openai.com/v1",
-    "anthropic": "https://api.anthropic.com",
-    "gemini": "https://generativelanguage.googleapis.com",
-}
-_KEY_HEADER = {
-    "openai": ("authorization", "Bearer "),
-    "anthropic": ("x-api-key", ""),
-    "gemini": ("x-goog-api-key", ""),
-}
 KEY_HEADERS = ("authorization", "api-key", "x-api-key", "x-goog-api-key")
 _SHORTEST_REAL_KEY = 12  # local servers take a word such as "ollama", which replies may well hold
 _HOP_HEADERS = frozenset(
@@ -46,8 +38,10 @@ _NOT_RELAYED = frozenset(name.encode() for name in _HOP_HEADERS | {"alt-svc"})
 
 @dataclass(frozen=True)
 class Target:
+    """An upstream of the rules, ready to be called."""
+
     name: str
-    provider: str
+    provider: Provider
     upstream: Upstream
     base: URL
     key: str | None  # the provider's, if we hold it
@@ -66,7 +60,7 @@ class Target:
 
     def _build_url(self, path: str, query: str, agent_key: str | None) -> URL:
         root = self.base.raw_path.rstrip("/")
-        if self.provider == "openai" and path.startswith("/v1/"):
+        if self.provider.url_is_v1 and path.startswith("/v1/"):
             path = path.removeprefix("/v1")
         else:
             root = root.removesuffix("/v1")
@@ -86,11 +80,11 @@ class Target:
     def local_path(self, path: str) -> str | None:
         """The reverse of `url`: our route for a path at the provider, if it lies under the base URL."""
         root = self.base.raw_path.rstrip("/")
-        if self.provider != "openai":
+        if not self.provider.url_is_v1:
             root = root.removesuffix("/v1")
         if not path.startswith(root + "/"):
             return None
-        return ("/v1" if self.provider == "openai" else "") + path.removeprefix(root)
+        return ("/v1" if self.provider.url_is_v1 else "") + path.removeprefix(root)
 
     def headers(self, from_client: Iterable[tuple[str, str]], agent_key: str | None) -> list[tuple[str, str]]:
         headers = [
@@ -100,8 +94,7 @@ class Target:
             and not name.startswith("x-toolrein-")
             and not (name in KEY_HEADERS and (self.key or (agent_key and agent_key in value)))
         ]
-        header, prefix = _KEY_HEADER[self.provider]
-        return [*headers, (header, prefix + self.key)] if self.key else headers
+        return headers + self.provider.authorize(self.key) if self.key else headers
 
     def scrub(self, data: bytes) -> bytes:
         """Providers quote the key in errors, and the client is not to learn ours."""
@@ -121,7 +114,7 @@ def relayed_headers(from_upstream: Iterable[tuple[bytes, bytes]]) -> list[tuple[
 
 class Targets:
     def __init__(self, rules: Rules, openai_url: str | None) -> None:
-        upstreams = {name: Upstream(url=url) for name, url in _DEFAULT_URLS.items()} | rules.upstreams
+        upstreams = {name: Upstream(url=PROVIDERS[name].default_url) for name in BUILT_IN} | rules.upstreams
         if openai_url:
             upstreams["openai"] = upstreams["openai"].model_copy(update={"url": openai_url})
         in_order = [*rules.upstreams, *(name for name in upstreams if name not in rules.upstreams)]
@@ -135,7 +128,7 @@ class Targets:
             upstream = target.upstream
             if (
                 model
-                and target.provider == provider
+                and target.provider.name == provider
                 and any(globs.matches(glob, model) for glob in upstream.models)
             ):
                 return target
@@ -155,4 +148,6 @@ def _target(name: str, upstream: Upstream) -> Target:
             f"{upstream.api_key_env}, which is not set."
         )
     base = URL(upstream.url)
-    return Target(name, upstream.provider(name), upstream, base, key, proxy_for(base.scheme, base.host or ""))
+    return Target(
+        name, PROVIDERS[upstream.provider(name)], upstream, base, key, proxy_for(base.scheme, base.host or "")
+    )

@@ -6,7 +6,6 @@ import time
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
 from functools import lru_cache
 from typing import Self
 
@@ -14,6 +13,7 @@ import aiohttp
 from yarl import URL
 
 from toolrein.core.errors import UpstreamFailed, UpstreamTimeout
+from toolrein.core.network import retry_after
 from toolrein.transport.downstream import Client, Headers
 from toolrein.transport.targets import Target, relayed_headers
 
@@ -36,6 +36,8 @@ class UpstreamError(Exception):
 
 @dataclass(slots=True)
 class UpstreamRequest:
+    """A request to an upstream, apart from its body, and how its tries have gone."""
+
     target: Target
     method: str
     url: URL
@@ -181,8 +183,4 @@ def _wait_before_retry(error: UpstreamError, backoff: float) -> float | None:
 def _retry_after(headers: Mapping[bytes, str]) -> float:
     with suppress(KeyError, ValueError):
         return float(headers[b"retry-after-ms"]) / 1000
-    with suppress(KeyError, ValueError):
-        return float(headers[b"retry-after"])
-    with suppress(KeyError, ValueError, OverflowError):
-        return parsedate_to_datetime(headers[b"retry-after"]).timestamp() - time.time()
-    return 0.0
+    return retry_after(headers.get(b"retry-after", ""), time.time())

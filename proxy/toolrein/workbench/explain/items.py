@@ -1,21 +1,17 @@
 """What the rules do with a request or a call, or did with a recorded one, as objects fit for JSON."""
 
-import asyncio
-import time
 from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
 from toolrein.core.conversation import Call, Caller, Tool
 from toolrein.core.errors import Refused, UnknownTask
+from toolrein.core.identity import DEFAULT_AGENT, Identity
 from toolrein.core.risk import Risk
 from toolrein.dialects.base import Request
-from toolrein.gateway.identity import DEFAULT_AGENT, Identity
-from toolrein.gateway.sessions import Session
-from toolrein.policy.judge import judge
 from toolrein.policy.policy import Policy
-from toolrein.policy.scene import Scene
 from toolrein.policy.selection import forced_choice_refusal
+from toolrein.policy.session import Session
 from toolrein.policy.violations import Violation
 from toolrein.relevance.rankers import Rankers
 from toolrein.relevance.shortlist import shortlist_for
@@ -28,23 +24,23 @@ from toolrein.workbench.bench import Bench, Verdict, chat_request
 
 Item = dict[str, Any]
 _IDS = ("request_id", "call_id", "ref", "approval_id")
-_AFTERMATH = ("kind", "time", "tool", "ref", "outcome", "decision", "by", "why")
+_FOLLOW_UP_KEYS = ("kind", "time", "tool", "ref", "outcome", "decision", "by", "why")
 _NO_GROUNDS = {"reason": None, "rule": None, "detail": None, "shadow": False}
 
 
 def explain_request(bench: Bench, identity: Identity, request: Request) -> Iterator[Item]:
-    session, scene = bench.open(identity, request, time.time())
-    refusal = session.refusal or forced_choice_refusal(scene.selection, request.forced)
+    session = bench.session_of(identity, request)
+    refusal = session.refusal or forced_choice_refusal(session.selection, request.forced)
     yield _request(bench, session, refusal) | {"dialect": request.dialect}
     if session.refusal:
         return
-    policy, caller = bench.policy, scene.caller
-    irrelevant = _irrelevant(session, scene, request)
+    policy, caller = bench.policy, session.caller
+    irrelevant = _irrelevant(bench, session, request)
     task = policy.rules.tasks.get(caller.task or "")
-    for name, tool in scene.selection.offered.items():
+    for name, tool in session.selection.offered.items():
         rules = policy.tool_rules(caller, tool)
         effective = rules.shadow or rules.enforced
-        if violation := scene.selection.violations.get(name):
+        if violation := session.selection.violations.get(name):
             status, grounds = "hidden", _grounds(bench, violation)
         elif name in irrelevant:
             rule = (task if task and task.keep else policy.rules.defaults).at("keep")
@@ -65,20 +61,19 @@ def explain_call(bench: Bench, identity: Identity, message: str, call: Call) -> 
     kind = "custom" if call.free_text else "function"
     tool = {"type": kind, kind: {"name": call.name}}
     request = chat_request([{"role": "user", "content": message}], [tool])
-    session, scene = bench.open(identity, request, time.time())
+    session = bench.session_of(identity, request)
     yield _request(bench, session, session.refusal)
     if session.refusal:
         return
-    judgement = judge(scene, call)
-    bench.settle(scene, [judgement])
-    deciding = judgement.violation
+    [decision] = bench.run(bench.enforcer.decide(session, [[call]]))
+    deciding = decision.violation
     yield {
         "kind": "call",
         "tool": bench.policy.stored_name(call.name),
         **bench.verdict(deciding)._asdict(),
-        "also": [bench.verdict(each)._asdict() for each in judgement.violations if each is not deciding],
-        "repairs": [bench.policy.redactor.text(repair) for repair in judgement.repairs],
-        **_applying(bench.policy, scene.caller, request.tools[0]),
+        "also": [bench.verdict(each)._asdict() for each in decision.violations if each is not deciding],
+        "repairs": [bench.policy.redactor.text(repair) for repair in decision.repairs],
+        **_applying(bench.policy, session.caller, request.tools[0]),
     }
 
 
@@ -97,7 +92,7 @@ def explain_recorded(policy: Policy, store: Store, wanted: str) -> Iterator[Item
                 applying = _applying(policy, _caller_of(policy, event), Tool(event["tool"]))
                 yield {"kind": "call"} | applying | {"risk_rule": None} | recorded
             elif event.get("ref") in refs:
-                yield {key: event[key] for key in _AFTERMATH if key in event}
+                yield {key: event[key] for key in _FOLLOW_UP_KEYS if key in event}
 
 
 def _recorded_request(policy: Policy, event: Item, with_tools: bool) -> Iterator[Item]:
@@ -119,20 +114,19 @@ def _caller_of(policy: Policy, event: Item) -> Caller:
     return Caller(agent, event["session"], event["user"], event["task"], Risk.CRITICAL)
 
 
-def _request(bench: Bench, session: Session, refusal: tuple[Refused, bool] | None) -> Item:
+def _request(bench: Bench, session: Session, refusal: Refused | None) -> Item:
     caller, verdict = session.caller, None
     if refusal:
-        refused, shadow = refusal
-        if isinstance(refused, UnknownTask):
-            raise refused
-        verdict = bench.refusal(refused, shadow)._asdict()
+        if isinstance(refusal, UnknownTask):
+            raise refusal
+        verdict = bench.refusal(refusal)._asdict()
     task = bench.policy.rules.tasks.get(caller.task or "")
     return {
         "kind": "request",
         "agent": caller.agent,
         "user": caller.user,
         "task": caller.task,
-        "match_rule": task.at("match") if task and session.matched else None,
+        "match_rule": task.at("match") if task and session.task_was_matched else None,
         "ceiling": str(caller.ceiling),
         "ceiling_rule": caller.ceiling_rule,
         "shadow": bench.shadow,
@@ -144,9 +138,9 @@ def _grounds(bench: Bench, violation: Violation) -> Item:
     return {key: value for key, value in bench.verdict(violation)._asdict().items() if key != "verdict"}
 
 
-def _irrelevant(session: Session, scene: Scene, request: Request) -> set[str]:
+def _irrelevant(bench: Bench, session: Session, request: Request) -> set[str]:
     with closing(Rankers()) as rankers:
-        found = asyncio.run(shortlist_for(rankers, scene.policy, request, scene.selection, session))
+        found = bench.run(shortlist_for(rankers, request, session))
     return found.hidden if found else set()
 
 

@@ -4,8 +4,8 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from toolrein.core.identity import DEFAULT_AGENT
 from toolrein.core.risk import Risk
-from toolrein.gateway.identity import DEFAULT_AGENT
 from toolrein.policy.redaction import Redactor
 from toolrein.workbench.definitions import declares, describes_arguments
 from toolrein.workbench.learn.guards import propose, with_headroom

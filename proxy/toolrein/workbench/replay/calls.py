@@ -1,25 +1,26 @@
 """Judges the audit log's traffic again under other rules, in its order and at its times."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
+
+from msgspec.structs import replace
 
 from toolrein.core import jsonio
 from toolrein.core.conversation import Call, Caller, History, ModelTurn, Result, Tool
 from toolrein.core.records import RequestRecord, ResultRecord, VerdictRecord
-from toolrein.gateway.exposure import Exposure
-from toolrein.gateway.hosted import account_for
-from toolrein.gateway.outcomes import trail_of
-from toolrein.policy.judge import judge, judge_all
-from toolrein.policy.scene import Judgement, Scene
-from toolrein.policy.selection import select
+from toolrein.policy.decision import Decision, Verdicts
+from toolrein.policy.judge import hosted_decision, judge_all
+from toolrein.policy.loops import loop_state
+from toolrein.policy.provenance import Taint, taint_after
+from toolrein.policy.session import Session
 from toolrein.policy.violations import Violation, deciding
 from toolrein.store import Store
 from toolrein.store.audit.queries import Filter
-from toolrein.workbench.bench import Bench
+from toolrein.workbench.bench import Bench, as_approved
 from toolrein.workbench.recorded import Recorded, is_hosted, is_search, loses_task, records_in
-from toolrein.workbench.replay.callers import callers_for
+from toolrein.workbench.replay.callers import callers_for, session_for
 from toolrein.workbench.replay.comparison import Comparison, is_beyond_rules, recorded_verdict
 from toolrein.workbench.replay.doubts import Doubt, Doubts, Fields, fields_in
 from toolrein.workbench.replay.requests import replay_request
@@ -35,7 +36,7 @@ class _Conversation:
 
     history: History = field(default_factory=list)
     calls: dict[str, Call] = field(default_factory=dict)
-    exposure: Exposure = field(default_factory=Exposure)
+    taint: Taint | None = None
     awaits_user: bool = False
     caller: Caller | None = None  # of its latest reply
 
@@ -50,11 +51,12 @@ class _Replay:
     def __init__(self, bench: Bench, fields: Fields) -> None:
         self._bench = bench
         self._policy = bench.policy
+        self._store = bench.enforcer.store
         self._fields = fields
         self._conversations: dict[tuple[str, str], _Conversation] = defaultdict(_Conversation)
         self._asked: set[str] = set()  # the calls that went to a person
         self._lost_task: set[str] = set()  # request ids
-        self._held: dict[str, tuple[Scene, Judgement]] = {}
+        self._held: dict[str, tuple[Session, list[Decision]]] = {}
 
     def run(self, records: Iterable[Recorded]) -> Iterator[Comparison]:
         for _, group in groupby(
@@ -86,10 +88,10 @@ class _Replay:
     def _result(self, record: ResultRecord) -> None:
         conversation = self._conversations[record.agent, record.session]
         caller = conversation.caller or callers_for(self._policy, record).possible[0]
-        conversation.exposure.note_read(self._policy, caller, record.tool)
+        conversation.taint = taint_after(self._policy, caller, conversation.taint, [record.tool])
         if call := conversation.calls.get(record.ref):
             conversation.history.append(Result(call, call.id, "", flagged_error=record.outcome == "error"))
-        self._bench.store.run_sync(lambda tx: tx.calls.finish(caller.agent, record.ref, record.outcome))
+        self._store.run_sync(lambda tx: tx.calls.finish(caller.agent, record.ref, record.outcome))
 
     def _reply(self, records: list[VerdictRecord]) -> Iterator[Comparison]:
         first = records[0]
@@ -105,8 +107,8 @@ class _Replay:
             elif refused and not self._bench.shadow:
                 yield Comparison(record, recorded_verdict(record), self._bench.refusal(refused))
             elif is_hosted(record):
-                conversation.exposure.note_read(self._policy, callers[0], record.tool)
-                yield self._hosted(self._scene(callers[0], conversation, [record]), record)
+                conversation.taint = taint_after(self._policy, callers[0], conversation.taint, [record.tool])
+                yield self._hosted(self._session(callers[0], conversation, [record]), record)
             elif is_beyond_rules(record):
                 yield Comparison(record, recorded_verdict(record), recorded_verdict(record))
             else:
@@ -115,7 +117,7 @@ class _Replay:
                 self._asked.add(record.ref)
         if fresh:
             yield from self._judge(
-                [self._scene(each, conversation, fresh) for each in callers], fresh, unknown
+                [self._session(each, conversation, fresh) for each in callers], fresh, unknown
             )
         went_out = (
             each for each in records if (each.verdict == "allowed" or each.shadow) and not is_hosted(each)
@@ -125,69 +127,74 @@ class _Replay:
             conversation.calls |= {call.id: call for call in calls}
             conversation.awaits_user = False
 
-    def _scene(self, caller: Caller, conversation: _Conversation, records: list[VerdictRecord]) -> Scene:
+    def _session(self, caller: Caller, conversation: _Conversation, records: list[VerdictRecord]) -> Session:
         tools = [
             # An approval that no line asked for was asked for by the client's definition.
             Tool(each.tool, hosted=is_hosted(each), asks_approval=each.reason == "approval" and not each.rule)
             for each in records
         ]
-        latest = list(conversation.calls)[-8:]  # each stores the trail that led to it
-        released = self._bench.store.read_sync(lambda tx: tx.calls.find(caller.agent, latest))
-        trail = trail_of(self._policy, caller, conversation.history, released)
-        selection = select(self._policy, caller, tools)
-        taint = conversation.exposure.taint
-        return Scene(self._policy, caller, selection, None, [], trail, records[0].time, taint)
+        latest = list(conversation.calls)[-8:]  # each stores the loop state that led to it
+        released = self._store.read_sync(lambda tx: tx.calls.find(caller.agent, latest))
+        loops = loop_state(self._policy, caller, conversation.history, released)
+        return replace(session_for(self._policy, caller, tools), loops=loops, taint=conversation.taint)
+
+    def _commit(
+        self,
+        session: Session,
+        decisions: list[Decision],
+        now: float,
+        amend: Callable[[Decision], Decision] | None,
+    ) -> Verdicts:
+        self._bench.clock.time = now
+        return self._bench.run(self._bench.enforcer.commit(Verdicts(session, [decisions]), amend))
 
     def _judge(
-        self, scenes: list[Scene], records: list[VerdictRecord], unknown: str | None
+        self, sessions: list[Session], records: list[VerdictRecord], unknown: str | None
     ) -> Iterator[Comparison]:
-        """`scenes` has one for each task that the reply may have had, the likeliest first."""
-        scene = scenes[0]
-        judgements = judge_all(scene, [_call(record) for record in records])
+        """`sessions` has one for each task that the reply may have had, the likeliest first."""
+        session, time, calls = sessions[0], records[0].time, [_call(record) for record in records]
+        by_task = [judge_all(each, calls, time) for each in sessions]
         doubts = {
-            judgement: Doubts(scene, judgement, record, self._fields)
-            for judgement, record in zip(judgements, records, strict=True)
-        }
-        task_matters = {
-            judgement: len({self._bench.verdict(judge(each, _call(record)).violation)[0] for each in scenes})
-            > 1
-            for judgement, record in zip(judgements, records, strict=True)
-            if len(scenes) > 1
+            decision.original: Doubts(self._policy, decision, record, self._fields)
+            for decision, record in zip(by_task[0], records, strict=True)
         }
 
-        def sift(judgement: Judgement) -> None:
-            doubts[judgement].sift()
-            if doubts[judgement].found and doubts[judgement].record.verdict != "allowed":
-                judgement.violations.append(_UNCOUNTED)
-
-        self._bench.settle(scene, judgements, sift)
-        for judgement, record in zip(judgements, records, strict=True):
-            now = self._bench.verdict(
-                deciding(each for each in judgement.violations if each is not _UNCOUNTED)
+        def sift(decision: Decision) -> Decision:
+            found = doubts[decision.original]
+            decision = found.sift(decision)
+            return decision.with_violations(
+                [_UNCOUNTED] if found.found and found.record.verdict != "allowed" else []
             )
-            open_questions = doubts[judgement].that_matter(now)
-            if unknown or task_matters.get(judgement):
+
+        committed = self._commit(session, by_task[0], time, sift)
+        for decision, record, *alternatives in zip(committed, records, *by_task, strict=True):
+            task_matters = len({self._bench.verdict(each.violation).verdict for each in alternatives}) > 1
+            now = self._bench.verdict(
+                deciding(each for each in decision.violations if each is not _UNCOUNTED)
+            )
+            open_questions = doubts[decision.original].that_matter(now)
+            if unknown or task_matters:
                 words = (
                     "it depends on the task, and the log holds neither the prompt nor how the task was chosen"
                 )
                 open_questions.insert(0, Doubt(unknown or words, None))
-            if judgement.waits and record.approval_id:
-                self._held[record.ref] = scene, judgement
+            if decision.state == "pending" and record.approval_id:
+                self._held[record.ref] = session, [decision]
                 self._follow_up(record)
             was = recorded_verdict(record)
-            yield Comparison(record, was, now, open_questions, doubts[judgement].assumption(now))
+            yield Comparison(record, was, now, open_questions, doubts[decision.original].assumption(now))
 
     def _follow_up(self, record: VerdictRecord) -> None:
         """How a held call ended. It was compared when it was held."""
         held = self._held.pop(record.ref, None) if record.verdict != "pending" else None
         if held and record.verdict == "allowed":
-            self._bench.approve(*held, record.time)
+            self._commit(*held, record.time, as_approved)
 
-    def _hosted(self, scene: Scene, record: VerdictRecord) -> Comparison:
-        judgement = account_for(scene, _call(record), record.cost_micro_usd)
-        judgement.violations += scene.selection.violations.values()
-        self._bench.settle(scene, [judgement])
-        return Comparison(record, recorded_verdict(record), self._bench.verdict(judgement.violation))
+    def _hosted(self, session: Session, record: VerdictRecord) -> Comparison:
+        decision = hosted_decision(session, _call(record), record.cost_micro_usd)
+        decision = decision.with_violations(session.selection.violations.values())
+        [decision] = self._commit(session, [decision], record.time, None)
+        return Comparison(record, recorded_verdict(record), self._bench.verdict(decision.violation))
 
 
 def _call(record: VerdictRecord) -> Call:

@@ -4,11 +4,14 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from toolrein.core import jsonio
 from toolrein.core.records import VerdictRecord
+from toolrein.policy.decision import Decision
 from toolrein.policy.paths import ABSENT, steps, values_at
+from toolrein.policy.policy import Policy
 from toolrein.policy.redaction.detectors import DETECTORS
-from toolrein.policy.scene import Judgement, Scene
 from toolrein.policy.tools import AppliedEntry
 from toolrein.policy.violations import Violation
 from toolrein.rules import globs
@@ -24,6 +27,8 @@ _BARRIERS = ("banned", "task", "risk")
 
 
 class Doubt(NamedTuple):
+    """One reason why a replayed verdict is not certain."""
+
     why: str
     rule: str | None
     asks: bool = False  # at worst, the call would go to a person
@@ -40,31 +45,30 @@ def fields_in(value: Any, above: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
 
 
 class Doubts:
-    def __init__(self, scene: Scene, judgement: Judgement, record: VerdictRecord, fields: Fields) -> None:
+    def __init__(self, policy: Policy, decision: Decision, record: VerdictRecord, fields: Fields) -> None:
         self.record = record
         self.found: list[Doubt] = []
-        self._scene = scene
-        self._judgement = judgement
+        self._decision = decision
         self._fields = fields
         self._unfounded: list[Callable[[Violation], bool]] = []
-        for applied in judgement.rules.entries:
+        for applied in decision.rules.entries:
             self._doubt_guards(applied)
             if record.redacted:
                 self._doubt_whole_arguments(applied)
-        for limit in scene.policy.rules.limits:
-            applies = globs.selects(limit.tools or ["*"], record.tool, judgement.rules.enforced.tags)
+        for limit in policy.rules.limits:
+            applies = globs.selects(limit.tools or ["*"], record.tool, decision.rules.enforced.tags)
             if limit.sum and applies and self._is_redacted(limit.sum):
                 self._doubt(f"`{limit.sum}` was redacted", limit.at("sum"), "budget")
 
-    def sift(self) -> None:
+    def sift(self, decision: Decision) -> Decision:
         """Take away the violations that rest on what the log lacks."""
         kept = []
-        for violation in self._judgement.violations:
+        for violation in decision.violations:
             if why := self._why_no_sure_repeat(violation):
                 self.found.append(Doubt(why, violation.rule, violation.asks))
             elif not any(is_unfounded(violation) for is_unfounded in self._unfounded):
                 kept.append(violation)
-        self._judgement.violations = kept
+        return replace(decision, violations=tuple(kept))
 
     def that_matter(self, now: Verdict) -> list[Doubt]:
         """A sure refusal stands whatever the rest would say, and a sure hold unless they could refuse."""
@@ -97,7 +101,7 @@ class Doubts:
                     self.found.append(Doubt(f"`{path}` was redacted", guard.at(), asks))
             if self._is_redacted(path):
                 self._unfounded.append(_is_about(path))
-        has_schema = any(each.entry.schema_ for each in self._judgement.rules.entries)
+        has_schema = any(each.entry.schema_ for each in self._decision.rules.entries)
         named = {path: guards[0].at() for path, guards in entry.args.items()}
         named |= dict.fromkeys(entry.once or (), entry.at("once"))
         for path, rule in named.items() if applied.exact and not has_schema else ():
@@ -122,7 +126,7 @@ class Doubts:
             return None  # the real values were found alike at the time
         if violation.reason == "loop" and self.record.reason != "loop" and "in a row" in violation.message:
             return "it is a loop if the earlier results were the same, and the log holds no results"
-        compared = [field for claim in self._judgement.once for field in claim.applied.entry.once or [""]]
+        compared = [field for claim in self._decision.once for field in claim.applied.entry.once or [""]]
         if (violation.reason == "retry" and self.record.redacted) or (
             violation.reason == "duplicate" and any(map(self._is_redacted, compared))
         ):

@@ -2,17 +2,15 @@
 
 from msgspec.structs import replace
 
-from toolrein.core.charges import Charge
 from toolrein.core.conversation import Caller, Usage
 from toolrein.core.records import RequestRecord
+from toolrein.enforcement.budgets import Spend
 from toolrein.policy import limits
 from toolrein.policy.prices import cost_of
-from toolrein.policy.shortfalls import spend_violation, worst
 from toolrein.policy.violations import Violation
-from toolrein.store import Transaction
 from toolrein.workbench.bench import Bench, Verdict
 from toolrein.workbench.recorded import task_named_in, was_refused_its_task
-from toolrein.workbench.replay.callers import Callers
+from toolrein.workbench.replay.callers import Callers, session_for
 from toolrein.workbench.replay.comparison import Comparison
 from toolrein.workbench.replay.doubts import Doubt
 
@@ -31,29 +29,28 @@ def replay_request(bench: Bench, callers: Callers, record: RequestRecord) -> Com
 
 
 def _charge(bench: Bench, caller: Caller, record: RequestRecord, was: Verdict) -> Comparison | None:
-    """At the new prices."""
-    policy, now = bench.policy, record.time
-    is_limited = bool(limits.spend_charges(policy, caller, 0, 0, now))
-    if was.verdict == "allowed" and (record.usage is None or not is_limited):
+    """Charge the request at the new prices, if the budgets admit it."""
+    policy, enforcer = bench.policy, bench.enforcer
+    claims = limits.spend_claims(policy, caller, 0, 0)
+    if was.verdict == "allowed" and (record.usage is None or not claims):
         return None
     upstream = policy.rules.upstreams.get(record.provider)
     tariff = policy.prices.tariff(record.model, upstream.url if upstream else f"https://{record.server}")
+    session, usage = session_for(policy, caller), record.usage
 
-    def charges(usage: Usage) -> list[Charge]:
-        cost = cost_of(tariff, usage) if tariff else 0
-        return limits.spend_charges(policy, caller, usage.input + usage.output, cost, now)
-
-    def admit(tx: Transaction) -> Violation | None:
-        needed = charges(replace(record.usage, output=0) if record.usage else Usage(input=1))
-        shortfall = worst(tx.counters.check([each for each in needed if each.amount], now))
-        violation = spend_violation(needed, shortfall, tariff is not None, now)
-        if record.usage and (violation is None or violation.shadow):
-            tx.counters.add([each for each in charges(record.usage) if each.amount], now)
+    async def send() -> Violation | None:
+        with await enforcer.reserve(session, usage or Usage(input=1), tariff) as reservation:
+            violation = reservation.violation
+            spent = usage if violation is None or violation.shadow else None
+            cost = cost_of(tariff, spent) if tariff and spent else 0
+            await enforcer.decide(
+                session, [], Spend(replace(record, usage=spent, cost_micro_usd=cost), reservation)
+            )
         return violation
 
-    violation = bench.store.run_sync(admit)
-    doubts = []
-    if violation is None and record.usage is None and (limited := charges(Usage())):
+    bench.clock.time = record.time
+    violation, doubts = bench.run(send()), []
+    if violation is None and usage is None and claims:
         why = "the request was never sent, so the log does not hold its size"
-        doubts.append(Doubt(why, limited[0].meter.caps[0].rule))
+        doubts.append(Doubt(why, claims[0].meter.caps[0].rule))
     return Comparison(record, was, bench.verdict(violation), doubts)

@@ -7,14 +7,14 @@ from urllib.parse import unquote
 
 from toolrein.core.conversation import Call, Caller, Tool
 from toolrein.core.errors import ProxyError, SetupError
+from toolrein.core.identity import DEFAULT_AGENT
 from toolrein.core.risk import Risk
 from toolrein.dialects.base import Address, Dialect, Reply, ReplyOptions, Request
 from toolrein.dialects.registry import DIALECTS
 from toolrein.dialects.sse import BOM
-from toolrein.gateway.identity import DEFAULT_AGENT
-from toolrein.gateway.outcomes import trail_of
 from toolrein.policy.arguments import Malformed, parse_arguments
 from toolrein.policy.fingerprints import fingerprint
+from toolrein.policy.loops import loop_state
 from toolrein.policy.policy import Policy
 from toolrein.policy.redaction import SECRETS
 from toolrein.policy.schemas import compile_schema, read_arguments
@@ -48,7 +48,7 @@ def read_exchanges(exchanges: Iterable[Exchange]) -> Traffic:
             continue
         offered = {tool.name: tool for tool in request.tools}
         caller = Caller(DEFAULT_AGENT, "", None, None, Risk.CRITICAL)
-        failures = trail_of(no_rules, caller, request.history, {}).failures
+        failures = loop_state(no_rules, caller, request.history, {}).failures
         for call in (call for choice in reply.calls() for call in choice):
             if (arguments := _arguments(call, offered.get(call.name))) is None:
                 traffic.left_out[INVALID_CALLS] += 1
@@ -89,7 +89,7 @@ def _reply(request: Request, exchange: Exchange) -> Reply | None:
 
 
 def _arguments(call: Call, tool: Tool | None) -> dict[str, Any] | None:
-    """As the guards would get them: mended. None if the call would never get that far."""
+    """As the guards would get them: repaired. None if the call would never get that far."""
     if tool is None or tool.hosted or tool.free_text != call.free_text:
         return None
     schema = compile_schema(tool.schema)

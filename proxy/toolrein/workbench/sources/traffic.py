@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from toolrein.core.conversation import Tool
+from toolrein.core.identity import DEFAULT_AGENT
 from toolrein.core.risk import Risk
-from toolrein.gateway.identity import DEFAULT_AGENT
 
 INVALID_CALLS = "calls to a tool that was not offered, or with invalid arguments, which no rule can allow"
 

@@ -1,0 +1,266 @@
+"""The interface through which every door enforces the rules."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Protocol, TypeVar
+
+from msgspec.structs import replace
+
+from toolrein.approvals.watch import Watch
+from toolrein.core.concurrency import offload_if_large
+from toolrein.core.conversation import Call, ModelTurn, Usage
+from toolrein.core.errors import StoreDown
+from toolrein.core.identity import Identity
+from toolrein.core.records import RequestRecord
+from toolrein.enforcement import grants, sessions
+from toolrein.enforcement.backlog import Backlog
+from toolrein.enforcement.budgets import Budgets, Reservation, Spend
+from toolrein.enforcement.commit import Commit, Committed
+from toolrein.enforcement.journal import JournalChanges, StoredReply
+from toolrein.enforcement.session_lookup import LookupKeys
+from toolrein.policy.decision import Decision, Verdicts
+from toolrein.policy.judge import effort_of, judge_all
+from toolrein.policy.policy import Policy
+from toolrein.policy.prices import Tariff
+from toolrein.policy.session import Conversation, Session
+from toolrein.policy.violations import Violation
+from toolrein.store import Store, Transaction
+
+T = TypeVar("T")
+Choices = Sequence[Sequence[Call]]  # the calls of each choice of a reply; most replies have one choice
+
+
+class Observer(Protocol):
+    """Passes what happens on to telemetry and to people."""
+
+    def committed(self, committed: Committed) -> None: ...
+    def store_failed(self) -> None: ...
+
+
+class Clock:
+    """The real time. The workbench and tests supply their own."""
+
+    def now(self) -> float:
+        return time.time()
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+
+class Enforcer:
+    """A door calls `open` for each request, `decide` on each reply, and `wait` if a call is pending.
+
+    It may hand out a call only if its decision is `allowed` and `recorded`. If `decide` raises, or is never
+    reached, the door calls `abandon`, so that the request is still charged and recorded.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        policy: Policy,
+        observer: Observer,
+        watch: Watch | None,
+        clock: Clock | None = None,
+    ) -> None:
+        """With no `watch`, nobody is asked: a pending call gets its verdict, but no approval."""
+        self.store = store
+        self.policy = policy  # replaced when the rules are edited
+        self.clock = clock or Clock()
+        self._observer = observer
+        self._watch = watch
+        self._backlog = Backlog(store)
+        self._budgets = Budgets(self._backlog)
+
+    async def stored_reply(self, policy: Policy, agent: str, key: str) -> StoredReply | None:
+        """What was saved about the reply that a request continues. The door needs it to read the request."""
+        return await self._transact(policy, lambda tx: StoredReply.read(tx, agent, key, self.clock.now()))
+
+    async def open(
+        self, policy: Policy, identity: Identity, conversation: Conversation, keys: LookupKeys | None = None
+    ) -> Session:
+        """Find or start the session, record the results that the history brings, and select the tools.
+
+        `policy` is the one under which the door checked the identity.
+        """
+        stored = await self._transact(
+            policy,
+            lambda tx: sessions.load(
+                tx, policy, identity, conversation, keys or LookupKeys(), self.clock.now()
+            ),
+        )
+        session, results = stored or (sessions.without_store(policy, identity, conversation), [])
+        if results:
+            self._observer.committed(Committed(session, results))
+        session = await offload_if_large(sessions.effort_of(session), lambda: sessions.complete(session))
+        if session.selection.has_hosted:
+            limited = await self._transact(
+                policy, lambda tx: sessions.without_exhausted(tx, session, self.clock.now())
+            )
+            return limited or session
+        return session
+
+    async def reserve(self, session: Session, most: Usage, tariff: Tariff | None) -> Reservation:
+        """Hold room in the budgets for a model request. Use the result in a `with` block."""
+        reservation = Reservation(self._budgets)
+        reservation.violation = await self._transact(
+            session.policy, lambda tx: reservation.take(tx, session, most, tariff, self.clock.now())
+        )
+        return reservation
+
+    async def decide(self, session: Session, choices: Choices, spend: Spend | None = None) -> Verdicts:
+        """Judge a reply's calls by the rules of the moment, and commit the verdicts together with `spend`.
+
+        If a call is pending and replies are held, its allowed neighbours are not recorded until `wait`.
+        """
+        waited = 0.0
+        while True:
+            rules = self.policy
+            verdicts = await self._judge(session, choices, spend.request if spend else None, rules)
+            delay = max((each.delay for each in verdicts if each.state == "allowed"), default=0)
+            if delay > waited:
+                await self.clock.sleep(delay - waited)
+                waited = delay
+            may_hold = self._watch is not None and verdicts.session.policy.rules.approvals.hold > 0
+            commit = await self._prepare(replace(verdicts, waited=waited), spend, may_hold=may_hold)
+            try:
+                committed = await self._commit(commit, rules if any(choices) else None)
+            except StoreDown:
+                if not session.policy.shadow and any(each.state != "denied" for each in verdicts):
+                    raise
+                return self._defer(commit)  # it releases nothing, so the reply need not fail
+            if committed is not None:
+                return committed
+
+    async def wait(self, verdicts: Verdicts) -> Verdicts:
+        """Wait for people to decide, then judge what was held once more and commit it."""
+        assert self._watch is not None
+        waiting = {each.approval.id for each in verdicts if each.approval and not each.recorded}
+        try:
+            await self._watch.wait(waiting, verdicts.session.policy.rules.approvals.hold)
+            while True:
+                approvals = await self.store.read(
+                    lambda tx: {each: tx.approvals.get(each) for each in waiting}
+                )
+                rules = self.policy
+                again = await offload_if_large(
+                    verdicts.effort, partial(grants.judge_again, verdicts, approvals, rules, self.clock.now())
+                )
+                commit = await self._prepare(again, None, waited_for=waiting)
+                if (committed := await self._commit(commit, rules)) is not None:
+                    return committed
+        except BaseException as error:
+            # A call with an approval stays pending, or granted. Its neighbours are lost with the reply.
+            lost = [[each for each in choice if each.approval is None] for choice in verdicts.by_choice]
+            await self._abandon(replace(verdicts, by_choice=lost), None, error, waiting)
+            raise
+
+    async def abandon(self, session: Session, choices: Choices, spend: Spend, error: BaseException) -> None:
+        """Charge and record a request that failed, with any calls that the model had begun as denied."""
+        await self._abandon(await self._judge(session, choices, spend.request, session.policy), spend, error)
+
+    async def commit(
+        self, verdicts: Verdicts, amend: Callable[[Decision], Decision] | None = None
+    ) -> Verdicts:
+        """The last step of `decide` alone, for a door that plays people's part.
+
+        `amend` may drop violations, both before and after the store has added its own.
+        """
+        committed = await self._commit(await self._prepare(verdicts, None, amend=amend), None)
+        assert committed is not None
+        return committed
+
+    async def save(self, session: Session, changes: JournalChanges, delivered: ModelTurn | None) -> None:
+        """Keep what later requests will need. `delivered` is the turn that the client got, if it got one."""
+        changes.add_session_state(session, delivered)
+        if changes:
+            with suppress(StoreDown):  # the calls are released by now, and must not be lost over this
+                await self._transact(session.policy, lambda tx: changes.write(tx, session, self.clock.now()))
+
+    async def catch_up(self) -> None:
+        """Write what a store outage left unwritten, and renew the open reservations. Call it regularly."""
+        await self._backlog.write()
+        await self._budgets.renew(self.store, self.clock.now())
+
+    async def close(self) -> None:
+        await self._backlog.close()
+
+    async def _judge(
+        self, session: Session, choices: Choices, request: RequestRecord | None, rules: Policy
+    ) -> Verdicts:
+        def work() -> Verdicts:
+            current = sessions.under(session, rules) if any(choices) else session
+            decisions = [judge_all(current, calls, self.clock.now()) for calls in choices]
+            return Verdicts(current, decisions, request, effort)
+
+        effort = effort_of(rules, session, [call for calls in choices for call in calls])
+        return await offload_if_large(effort, work)
+
+    async def _prepare(
+        self,
+        verdicts: Verdicts,
+        spend: Spend | None,
+        *,
+        may_hold: bool = False,
+        delivered: bool = True,
+        waited_for: Iterable[str] = (),
+        amend: Callable[[Decision], Decision] | None = None,
+    ) -> Commit:
+        asks_people = self._watch is not None and delivered and not verdicts.session.policy.shadow
+        return await offload_if_large(
+            verdicts.effort,
+            lambda: Commit(
+                verdicts, spend, self.clock.now(), asks_people, may_hold, delivered, waited_for, amend
+            ),
+        )
+
+    async def _commit(self, commit: Commit, rules: Policy | None) -> Verdicts | None:
+        """None, with nothing written, if `rules` have been replaced by the time that the store is ours."""
+
+        def work(tx: Transaction) -> tuple[Verdicts, Committed] | None:
+            return commit.run(tx, self.clock.now()) if rules is None or rules is self.policy else None
+
+        try:
+            done = await self.store.run(work)
+        except StoreDown:
+            self._observer.store_failed()
+            raise
+        if done is None:
+            return None
+        commit.settle_reservation()
+        self._observer.committed(done[1])
+        return done[0]
+
+    async def _abandon(
+        self, verdicts: Verdicts, spend: Spend | None, error: BaseException, waited_for: Iterable[str] = ()
+    ) -> None:
+        lost = [Violation("error", "the reply was not delivered", shadow=verdicts.session.policy.shadow)]
+        by_choice = [[each.with_violations(lost) for each in choice] for choice in verdicts.by_choice]
+        commit = await self._prepare(
+            replace(verdicts, by_choice=by_choice), spend, delivered=False, waited_for=waited_for
+        )
+        if not isinstance(error, StoreDown):  # if it is, the client has waited for the store long enough
+            with suppress(Exception):  # the backlog tries again, and reports a second failure
+                await self._commit(commit, None)
+                return
+        self._defer(commit)
+
+    def _defer(self, commit: Commit) -> Verdicts:
+        """The money is spent and the calls are refused whether or not the store can be told now."""
+        verdicts, records, write = commit.without_store()
+        self._backlog.add(write)
+        commit.settle_reservation()
+        self._observer.committed(Committed(verdicts.session, records))
+        return verdicts
+
+    async def _transact(self, policy: Policy, work: Callable[[Transaction], T]) -> T | None:
+        """Shadow mode changes no traffic, so there a store that is down gives None."""
+        try:
+            return await self.store.run(work)
+        except StoreDown:
+            self._observer.store_failed()
+            if policy.shadow:
+                return None
+            raise

@@ -1,0 +1,237 @@
+"""Ties calls to their session's approvals. A grant is an approval that has been given and not yet used."""
+
+import secrets
+from collections.abc import Iterable, Mapping
+
+from msgspec.structs import replace
+
+from toolrein.approvals import holders
+from toolrein.approvals.people import why_not
+from toolrein.approvals.views import shown_arguments, shown_text
+from toolrein.core import jsonio
+from toolrein.core.approvals import Approval
+from toolrein.core.cache import lazy
+from toolrein.core.conversation import Call, new_call_id, user_messages
+from toolrein.core.records import VerdictRecord
+from toolrein.core.text import clip, digest
+from toolrein.enforcement import sessions
+from toolrein.policy.decision import Batch, Decision, Verdicts
+from toolrein.policy.fingerprints import exact_fingerprint
+from toolrein.policy.judge import judge
+from toolrein.policy.policy import Policy
+from toolrein.policy.session import Session
+from toolrein.policy.violations import Violation
+from toolrein.store import Transaction
+
+_LONGEST_REQUEST = 2000
+
+
+def approved_call(approval: Approval) -> Call:
+    """The call that an approval is for, with any edit."""
+    arguments = approval.arguments or {}
+    edited = str(arguments.get("input", "")) if approval.free_text else jsonio.dump_text(arguments)
+    text = edited if approval.revision else approval.text
+    return Call(new_call_id(), approval.tool, text, approval.free_text, from_approval=True)
+
+
+def judge_again(
+    verdicts: Verdicts, approvals: Mapping[str, Approval | None], policy: Policy, now: float
+) -> Verdicts:
+    """After a hold: each unrecorded call as the model wrote it, or as an approver edited it."""
+    session = sessions.under(verdicts.session, policy)
+    by_choice = []
+    for choice in verdicts.by_choice:
+        batch, decisions = Batch(session, now), []
+        for decision in choice:
+            if not decision.recorded:
+                call, approval = decision.original, decision.approval and approvals[decision.approval.id]
+                if approval and approval.revision and approval.is_open:
+                    call = replace(call, arguments=approved_call(approval).arguments, from_approval=True)
+                decision = replace(judge(batch, call), original=decision.original, approval=approval)
+            batch.add(decision)
+            decisions.append(decision)
+        by_choice.append(decisions)
+    return replace(verdicts, session=session, by_choice=by_choice)
+
+
+def end_hold(tx: Transaction, approval_ids: Iterable[str], answered: bool) -> None:
+    """Note that no client waits for these approvals any more, and whether theirs got a reply."""
+    for approval in filter(None, map(tx.approvals.get, approval_ids)):
+        tx.approvals.put(replace(approval, answered=answered, holder=""))
+
+
+class Grants:
+    """A session's approvals, within one run of a commit."""
+
+    def __init__(self, tx: Transaction, session: Session, now: float, answered: bool) -> None:
+        """`answered`: the client will get its reply without waiting for approvals opened now."""
+        self._tx = tx
+        self._session = session
+        self._policy = session.policy
+        self._now = now
+        self._answered = answered
+        self._claimed: set[str] = set()  # by a call of this reply
+
+    @lazy
+    def _approvals(self) -> dict[str, Approval]:
+        caller = self._session.caller
+        return {each.id: each for each in self._tx.approvals.in_session(caller.agent, caller.session)}
+
+    @lazy
+    def _user_messages(self) -> list[str]:
+        return user_messages(self._session.conversation.history)
+
+    @lazy
+    def _user_turn(self) -> str:
+        return digest(str(len(self._user_messages)), *self._user_messages[-1:])
+
+    def consult(self, decision: Decision) -> Decision:
+        """Apply what people have said of this call, if anything."""
+        held = decision.approval
+        approval = (
+            (self._approvals.get(held.id) or self._tx.approvals.get(held.id))
+            if held
+            else self._find(decision)
+        )
+        if approval is None:
+            return replace(decision, approval=None) if held else decision
+        decision, rule = replace(decision, approval=None), approval.record.rule
+        if approval.status == "rejected":
+            reason = f": {approval.rejection_reason}" if approval.rejection_reason else ""
+            refusal = Violation("rejected", f"a person rejected it{reason}", rule)
+        elif approval.status == "expired" or (approval.is_open and approval.expires <= self._now):
+            refusal = Violation("expired", "nobody approved it in time", rule)
+        elif not approval.is_open or approval.id in self._claimed:
+            message = "the same call was approved once, and that approval is taken"
+            return decision.with_violations([Violation("duplicate", message, rule)])
+        elif approval.status == "pending" or (held and held.revision != approval.revision):
+            return decision if decision.state == "denied" else self._join(decision, approval)
+        else:
+            return self._grant(decision, approval)
+        if not approval.told:
+            approval.told = True
+            self._tx.approvals.put(approval)
+        # A held call's last verdict is written by the rejection or the expiry itself.
+        return replace(decision, violations=(refusal, *decision.violations), recorded=held is not None)
+
+    def use(self, decision: Decision) -> None:
+        """A grant is used once, whether or not its call is released."""
+        approval = decision.approval
+        if approval and approval.status == "approved" and approval.is_open:
+            approval.outcome = "released" if decision.state == "allowed" else "refused"
+            approval.told = True
+            approval.end()
+            self._tx.approvals.put(approval)
+
+    def lack_of_room(self) -> Violation | None:
+        """The violation if one more pending approval would be too many."""
+        settings = self._policy.rules.approvals
+        if sum(approval.status == "pending" for approval in self._approvals.values()) < settings.max_pending:
+            return None
+        message = f"this session already has {settings.max_pending} calls waiting for approval"
+        return Violation("approval", message, settings.at("max_pending"))
+
+    def open(self, decision: Decision, record: VerdictRecord) -> Decision:
+        """Ask people about a pending call."""
+        redactor, rules, call = self._policy.redactor, decision.rules, decision.call
+        arguments, approval_id = decision.arguments or {}, "apr_" + secrets.token_hex(6)
+        asking = [each for each in decision.violations if not each.shadow]
+        request = "".join(self._user_messages[-1:])[: 8 * _LONGEST_REQUEST]
+        earlier = decision.approval  # a grant for this call that proved not to be enough
+        approval = Approval(
+            id=approval_id,
+            created=self._now,
+            expires=self._now + self._policy.rules.approvals.expires,
+            record=replace(record, approval_id=approval_id),
+            why=list(dict.fromkeys(shown_text(redactor, each.message) for each in asking)),
+            asked_by=[each.rule for each in asking if each.rule],
+            request=clip(shown_text(redactor, request), _LONGEST_REQUEST),
+            arguments=arguments,
+            shown=shown_arguments(redactor, arguments, decision.redact),
+            redact=decision.redact,
+            free_text=call.free_text,
+            needed=rules.enforced.quorum,
+            approver_lists=rules.approver_lists,
+            tool=call.name,
+            text=call.arguments,
+            answered=self._answered,
+            holder=holders.THIS_PROCESS,
+            fingerprint=earlier.fingerprint if earlier else exact_fingerprint(call.name, arguments),
+            request_digest=self._session.conversation.digest(),
+            user_turn=self._user_turn,
+            once_keys=[claim.key for claim in decision.once if not claim.applied.shadow],
+        )
+        self._name_duplicates(approval)
+        self._tx.approvals.put(approval)
+        holders.renew(self._tx, self._now)
+        self._approvals[approval.id] = approval
+        return self._join(decision, approval)
+
+    def _name_duplicates(self, new: Approval) -> None:
+        """If `once` lets only one of two held calls run, each card names the other."""
+        for other in self._approvals.values() if new.once_keys else ():
+            if other.is_open and not set(other.once_keys).isdisjoint(new.once_keys):
+                new.why.append(f"it is a duplicate of {other.id}, and only one of them may run")
+                other.why.append(f"it is a duplicate of {new.id}, and only one of them may run")
+                self._tx.approvals.put(other)
+
+    def _find(self, decision: Decision) -> Approval | None:
+        if decision.arguments is None or not self._approvals:
+            return None
+        name = decision.call.name
+        forms = {exact_fingerprint(name, decision.arguments), exact_fingerprint(name, decision.unrepaired)}
+        for approval in reversed(self._approvals.values()):
+            as_made = approval.fingerprint in forms
+            if approval.is_open and approval.expires > self._now:
+                is_same_tool = approval.tool == name
+                if (is_same_tool and exact_fingerprint(name, approval.arguments) in forms) or (
+                    as_made and approval.status == "pending"
+                ):
+                    return approval
+            elif as_made and approval.status == "rejected" and approval.user_turn == self._user_turn:
+                return approval
+        return None
+
+    def _join(self, decision: Decision, approval: Approval) -> Decision:
+        """Have the call wait for an approval that is pending."""
+        self._claimed.add(approval.id)
+        if approval.user_turn != self._user_turn:
+            approval.user_turn = self._user_turn
+            self._tx.approvals.put(approval)
+        if decision.state == "allowed":
+            waits = Violation("approval", "it needs a person's approval", approval.record.rule, asks=True)
+            decision = decision.with_violations([waits])
+        return replace(decision, approval=approval)
+
+    def _grant(self, decision: Decision, approval: Approval) -> Decision:
+        self._claimed.add(approval.id)
+        rules, violations = decision.rules, decision.violations
+        today = replace(approval, approver_lists=rules.approver_lists)
+        voters = {vote.by for vote in approval.votes if not why_not(self._policy.ruleset, vote.by, today)}
+        decision = replace(decision, approval=approval)
+        if len(voters) < rules.enforced.quorum:
+            message = "the rules changed, and its approval is no longer enough"
+            return replace(
+                decision,
+                violations=(Violation("approval", message, rules.enforced.approval_rule), *violations),
+            )
+        left = tuple(each for each in violations if not (each.asks and self._was_seen(each, approval)))
+        waived = replace(decision, violations=left)
+        if waived.state != "pending":
+            return waived
+        # There is a new reason to ask. This grant ends, and a new approval shows that reason first.
+        self.use(waived)
+        return replace(decision, violations=tuple(dict.fromkeys(left + violations)))
+
+    def _was_seen(self, violation: Violation, approval: Approval) -> bool:
+        """A grant waives only what its approver saw. An edit may change the words of a rule that they saw."""
+        return (
+            violation.shadow
+            or violation.reason == "approval"
+            or shown_text(self._policy.redactor, violation.message) in approval.why
+            or (
+                approval.revision > 0
+                and violation.reason != "duplicate"
+                and violation.rule in approval.asked_by
+            )
+        )

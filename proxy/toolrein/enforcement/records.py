@@ -1,0 +1,87 @@
+"""Makes the audit records of requests and calls. Whatever a client or a model wrote is redacted here."""
+
+import secrets
+from typing import Any
+
+from msgspec.structs import replace
+
+from toolrein.core.records import RequestRecord, VerdictRecord
+from toolrein.core.text import clip, digest
+from toolrein.policy.decision import Decision, Verdicts
+from toolrein.policy.policy import Policy
+from toolrein.policy.session import Session
+
+_LONGEST_RAW_ARGUMENTS = 16_384
+
+
+def common_fields(session: Session) -> dict[str, Any]:
+    """What every record of a request, or of a call in it, says of who made it."""
+    identity, caller = session.identity, session.caller
+    return {
+        "request_id": identity.request_id,
+        # Without the client's own trace, a session is one trace.
+        "trace_id": identity.trace_id or digest(caller.agent, caller.session),
+        "span_id": secrets.token_hex(8),
+        "session": caller.session,
+        "agent": caller.agent,
+        "user": caller.user,
+        "task": caller.task,
+        "named_task": identity.task and session.policy.stored_name(identity.task),
+        "rules_version": session.policy.ruleset.version,
+    }
+
+
+def draft(session: Session, request: RequestRecord | None, decision: Decision, now: float) -> VerdictRecord:
+    """The record of a call without its verdict, which `with_verdict` adds once the limits have been checked."""
+    call, rules, redactor = decision.call, decision.rules, session.policy.redactor
+    if decision.arguments is None:
+        text, redacted = redactor.malformed(call.arguments, decision.redact)
+        arguments = {"_raw": clip(text, _LONGEST_RAW_ARGUMENTS)}
+    else:
+        arguments, redacted = redactor.value(decision.arguments, decision.redact)
+    return VerdictRecord(
+        **common_fields(session),
+        time=now,
+        parent_span_id=request.span_id if request else session.identity.parent_span_id,
+        ref=secrets.token_hex(12),
+        model=request.model if request else "",
+        tool=session.policy.stored_name(call.name),
+        call_id="",
+        risk=str((rules.shadow or rules.enforced).risk),
+        arguments=arguments,
+        redacted=redacted,
+        verdict="denied",
+        reason=None,
+        detail=None,
+        rule=None,
+        shadow=False,
+        cost_micro_usd=0,
+        run_by=decision.run_by,
+        attempt=request.attempt if request else 0,
+        repairs=tuple(map(redactor.text, decision.repairs)),
+        notes=tuple(map(redactor.text, decision.notes)),
+    )
+
+
+def with_verdict(policy: Policy, drafted: VerdictRecord, decision: Decision) -> VerdictRecord:
+    record, violation, rules = replace(drafted), decision.violation, decision.rules
+    record.call_id = policy.stored_name(decision.call.id)
+    record.verdict = "allowed" if violation is None else "pending" if violation.asks else "denied"
+    if approval := decision.approval:
+        record.ref, record.approval_id = approval.record.ref, approval.id
+    record.shadow = violation.shadow if violation else policy.shadow or rules.shadow is not None
+    record.cost_micro_usd = (rules.shadow or rules.enforced).cost if decision.state == "allowed" else 0
+    if violation:
+        record.reason, record.rule = violation.reason, violation.rule
+        record.detail = policy.redactor.text(violation.message)
+    return record
+
+
+def with_ending(request: RequestRecord, verdicts: Verdicts, follows_refusal: bool) -> RequestRecord:
+    """A request's record, with any back-off, and with how it went if the model was being asked again."""
+    request = replace(request, duration_ms=request.duration_ms + 1000 * verdicts.waited)
+    if follows_refusal:
+        states = {each.state for each in verdicts}
+        went = "answered" if not states else "refused" if states == {"denied"} else "mended"
+        return replace(request, reask="failed" if request.error else went)
+    return request

@@ -1,0 +1,132 @@
+"""Finds a request's session, also where no header names it.
+
+The store keeps lookup keys for this: digests of things that a later request will show again.
+"""
+
+import re
+import secrets
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from msgspec import Struct
+
+from toolrein.approvals import holders
+from toolrein.core.approvals import APPROVAL_ID
+from toolrein.core.conversation import Call, History, Message, ModelTurn, Result
+from toolrein.core.identity import Identity
+from toolrein.core.text import digest, without_spaces
+from toolrein.policy.arguments import arguments_of
+from toolrein.policy.fingerprints import fingerprint
+from toolrein.policy.policy import Policy
+from toolrein.policy.session import Conversation
+from toolrein.store import ReleasedCall, Transaction
+
+_APPROVAL_ID = re.compile(APPROVAL_ID)
+_OUR_SESSIONS = "ses_"  # those that no client named
+_MOST_IDS_TRIED = 8
+_RETRY_WINDOW_SECONDS = 3600  # three attempts that each wait out an SDK's timeout
+
+
+class LookupKeys(Struct, frozen=True):
+    """What a door knows, besides the conversation, that can tie a request to its session."""
+
+    continued_session: str | None = None  # that of the stored reply which the request continues
+    conversation: str | None = None  # its `conversation_key`, if the door has worked it out ahead
+    ids_are_optional: bool = False  # the client may have dropped the ids of its calls
+
+
+def followed_session(policy: Policy, history: History, released: dict[str, ReleasedCall]) -> str | None:
+    """The session of the latest call that we released."""
+    for item in reversed(history if released else []):
+        if isinstance(item, Result) and item.call is None and item.call_id in released:
+            return released[item.call_id].session
+        for call in reversed(item.calls) if isinstance(item, ModelTurn) else ():
+            if call.id in released and released[call.id].tool == policy.stored_name(call.name):
+                return released[call.id].session
+    return None
+
+
+def recognised_session(
+    tx: Transaction, identity: Identity, conversation: Conversation, keys: LookupKeys, now: float
+) -> str | None:
+    """For a request with no released call: by an approval's id in its text, its words, or its very bytes."""
+    agent, history = identity.agent, conversation.history
+    session = _session_in_notes(tx, agent, history)
+    if session is None and (key := keys.conversation or conversation_key(history, identity.user)):
+        session = tx.lookups.get(agent, key, now)
+    if session is None and identity.is_retry:
+        session = tx.lookups.get(agent, conversation.digest(), now)
+    return session or _session_of_same_request(tx, agent, conversation.digest(), now)
+
+
+def start_session(tx: Transaction, agent: str, conversation: Conversation, now: float) -> str:
+    session = new_session_id()
+    tx.lookups.put(agent, conversation.digest(), session, now + _RETRY_WINDOW_SECONDS)
+    return session
+
+
+def new_session_id() -> str:
+    return _OUR_SESSIONS + secrets.token_hex(12)
+
+
+def conversation_key(history: History, user: str | None) -> str | None:
+    """A digest of a conversation up to its last model turn. It ties one with no calls to its session."""
+    for last in range(len(history) - 1, -1, -1):
+        if isinstance(history[last], ModelTurn):
+            texts = [without_spaces(item.text) for item in history[: last + 1]]
+            return digest("conversation", user or "", *texts)
+    return None
+
+
+def call_keys(history: History, delivered: ModelTurn, user: str | None) -> dict[str, str]:
+    """The id of each delivered call, under a digest of what led to it, for clients that drop ids."""
+    calls = set(delivered.calls)
+    return {key(): call.id for call, key in _keys([*history, delivered], user) if call in calls}
+
+
+def recover_ids(tx: Transaction, identity: Identity, history: History, now: float) -> None:
+    """Put back into the history the ids that `call_keys` saved."""
+    for call, key in _keys(history, identity.user):
+        if call.id_is_lost:
+            call.id = tx.lookups.get(identity.agent, key(), now) or call.id
+    for item in history:
+        if isinstance(item, Result) and item.call:
+            item.call_id = item.call.id
+
+
+def _keys(history: History, user: str | None) -> Iterator[tuple[Call, Callable[[], str]]]:
+    """Each call, and its key on demand. A key depends on the id that the call before it has by then."""
+    message, earlier_id = "", ""
+    for item in history:
+        if isinstance(item, Message):
+            message = item.text
+        for call in item.calls if isinstance(item, ModelTurn) else ():
+            yield call, partial(_key, user, message, earlier_id, call)
+            earlier_id = call.id
+
+
+def _key(user: str | None, message: str, earlier_id: str, call: Call) -> str:
+    return digest("call", user or "", message, earlier_id, fingerprint(call.name, arguments_of(call)))
+
+
+def _session_in_notes(tx: Transaction, agent: str, history: History) -> str | None:
+    """The session of the latest approval that the conversation mentions."""
+    mentioned = _APPROVAL_ID.findall(
+        "\n".join([item.text for item in history if isinstance(item, ModelTurn)])
+    )
+    for approval_id in reversed(mentioned[-_MOST_IDS_TRIED:]):
+        approval = tx.approvals.get(approval_id)
+        if approval and approval.record.agent == agent:
+            return approval.record.session
+    return None
+
+
+def _session_of_same_request(tx: Transaction, agent: str, request_digest: str, now: float) -> str | None:
+    """The same body is another run, unless its first sending was left unanswered or has been approved."""
+    for approval in tx.approvals.by_request(agent, request_digest):
+        unanswered = not (approval.answered or holders.is_alive(tx, approval.holder, now))
+        if approval.record.session.startswith(_OUR_SESSIONS) and (
+            approval.status == "approved" or unanswered
+        ):
+            return approval.record.session
+    return None

@@ -1,0 +1,250 @@
+"""Builds a request's `Session` from its history and from what the store remembers.
+
+What the history shows is always read from it too, so a new session id does not clear a taint or a loop. And
+what it showed earlier is in the journal, so trimming it does not either.
+"""
+
+import secrets
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from msgspec import convert
+from msgspec.structs import replace
+
+from toolrein.approvals.deciding import expire_due
+from toolrein.approvals.stops import stop_for
+from toolrein.core.conversation import ModelTurn, Origin, Result, Shaping, Tool
+from toolrein.core.errors import BadKey, Refused
+from toolrein.core.identity import DEFAULT_AGENT, Caller, Identity
+from toolrein.core.records import Record, ResultRecord
+from toolrein.core.text import digest
+from toolrein.enforcement import session_lookup
+from toolrein.enforcement.session_lookup import LookupKeys
+from toolrein.policy import limits, tasks
+from toolrein.policy.loops import loop_state
+from toolrein.policy.policy import Policy
+from toolrein.policy.provenance import Taint, origins_in, taint_after
+from toolrein.policy.results import outcome_of, shaping_for
+from toolrein.policy.selection import Selection, select
+from toolrein.policy.session import Conversation, Session
+from toolrein.policy.shortfalls import violation_for, worst
+from toolrein.policy.violations import Violation
+from toolrein.store import ReleasedCall, Transaction
+
+# Names in a session's journal.
+TASK = "task"
+TAINT = "taint"
+_ORIGIN = "origin:"
+
+_TOOL_EFFORT = 512  # selecting a new tool takes about as long as masking this many bytes
+
+
+def load(
+    tx: Transaction,
+    policy: Policy,
+    identity: Identity,
+    conversation: Conversation,
+    keys: LookupKeys,
+    now: float,
+) -> tuple[Session, list[Record]]:
+    """The part of a session that needs the store, and the records of its new results. `complete` adds the rest."""
+    agent, history = identity.agent, conversation.history
+    if keys.ids_are_optional:
+        session_lookup.recover_ids(tx, identity, history, now)
+    results = [item for item in history if isinstance(item, Result)]
+    ids = {call.id for item in history if isinstance(item, ModelTurn) for call in item.calls}
+    released = tx.calls.find(agent, ids.union([result.call_id for result in results]))
+
+    named = (
+        identity.session
+        or session_lookup.followed_session(policy, history, released)
+        or keys.continued_session
+    )
+    found = named or session_lookup.recognised_session(tx, identity, conversation, keys, now)
+    session_id = found or session_lookup.start_session(tx, agent, conversation, now)
+    journal = tx.journal.read(agent, session_id, now) if found else {}
+    approvals = tx.approvals.in_session(agent, session_id) if found else []
+    if any(approval.is_open and approval.expires <= now for approval in approvals):
+        expire_due(tx, now)
+        approvals = tx.approvals.in_session(agent, session_id)
+
+    new_entries: dict[str, Any] = {}
+    refusal = None
+    try:
+        task, matched = _task(policy, identity, conversation, journal, new_entries)
+    except Refused as refused:
+        task, matched, refusal = tasks.default_task(policy.rules, agent), False, refused.with_traceback(None)
+    if stop_for(tx.stops.all(), agent, None):
+        refusal = Refused("An operator has stopped this agent.", code="banned")
+    if refusal:
+        refusal.shadow = policy.shadow
+    caller = tasks.caller_for(policy.rules, identity, session_id, task, matched)
+    records = list(_record_results(tx, policy, caller, results, released, now))
+    tx.audit.append(records)
+    session = Session(
+        policy,
+        identity,
+        caller,
+        Selection(policy, {}, {}),
+        conversation,
+        journal=journal,
+        released=released,
+        approvals=approvals,
+        task_was_matched=matched,
+        refusal=refusal,
+        is_followable=named is not None,
+    )
+    session = _with_provenance(session, new_entries)
+    for name, value in new_entries.items():
+        journal[name] = value
+        tx.journal.write(agent, session_id, name, value, now + limits.SESSION_LIFE)
+    return session, records
+
+
+def without_store(policy: Policy, identity: Identity, conversation: Conversation) -> Session:
+    """In place of `load`, for shadow mode while the store is down."""
+    caller = tasks.caller_for(
+        policy.rules, identity, identity.session or session_lookup.new_session_id(), None
+    )
+    return Session(policy, identity, caller, Selection(policy, {}, {}), conversation)
+
+
+def effort_of(session: Session) -> int:
+    """The size of the work in `complete`, in bytes or their like."""
+    return len(session.conversation.tools) * _TOOL_EFFORT + session.conversation.size
+
+
+def complete(session: Session) -> Session:
+    """Add the selection of tools and the loop state. They can take long, so the store is not locked for them."""
+    policy, caller, conversation = session.policy, session.caller, session.conversation
+    return replace(
+        session,
+        selection=select(policy, caller, conversation.tools),
+        loops=loop_state(policy, caller, conversation.history, session.released),
+    )
+
+
+def under(session: Session, policy: Policy) -> Session:
+    """The session under rules that were loaded since it was opened.
+
+    A change of mode does not reach it: in shadow mode its reply has passed already, and a switch to shadow
+    mode must not release what was being judged or held.
+    """
+    if policy is session.policy or policy.shadow or session.policy.shadow:
+        return session
+    identity, caller = session.identity, session.caller
+    agent = (
+        policy.ruleset.agent_for_key(identity.key or "") if policy.rules.agents is not None else DEFAULT_AGENT
+    )
+    if agent != caller.agent:
+        raise BadKey("The rules changed while this request was open, and its key is no longer its agent's.")
+    task = caller.task and tasks.named_task(policy.rules, agent, caller.task)
+    caller = tasks.caller_for(policy.rules, identity, caller.session, task, session.task_was_matched)
+    return complete(_with_provenance(replace(session, policy=policy, caller=caller), {}))
+
+
+def without_exhausted(tx: Transaction, session: Session, now: float) -> Session:
+    """Hide the tools that the provider runs, if they are stopped or out of limits: their calls cannot be refused."""
+    policy, caller, selection = session.policy, session.caller, session.selection
+    violations = dict(selection.violations)
+    for name, tool in selection.offered.items():
+        if not tool.hosted or name in selection.hidden:
+            continue
+        claims, _ = limits.call_claims(policy, caller, name, policy.tool_rules(caller, tool), {})
+        if stop_for(tx.stops.all(), caller.agent, name):
+            violations[name] = Violation("banned", "an operator has stopped this tool", shadow=policy.shadow)
+        elif shortfall := worst(tx.counters.check(limits.charges_at(policy, claims, now), now)):
+            violations[name] = violation_for(shortfall, now)
+    if violations == selection.violations:
+        return session
+    return replace(session, selection=Selection(policy, selection.offered, violations))
+
+
+def stored_taint(journal: Mapping[str, Any]) -> Taint | None:
+    return Taint(*journal[TAINT]) if TAINT in journal else None
+
+
+def _task(
+    policy: Policy,
+    identity: Identity,
+    conversation: Conversation,
+    journal: Mapping[str, Any],
+    new_entries: dict[str, Any],
+) -> tuple[str | None, bool]:
+    """The task, and whether the user's words chose it."""
+    rules, agent = policy.rules, identity.agent
+    if identity.task:
+        return tasks.named_task(rules, agent, identity.task), False
+    if not policy.matches_tasks:
+        return tasks.default_task(rules, agent), False
+    matched = journal.get(TASK)
+    if TASK not in journal or (matched and matched not in tasks.permitted_tasks(rules, agent)):
+        matched = new_entries[TASK] = tasks.matched_task(rules, agent, conversation.history)
+    return (matched, True) if matched else (tasks.default_task(rules, agent), False)
+
+
+def _with_provenance(session: Session, new_entries: dict[str, Any]) -> Session:
+    """Add the taint and the origins. What the journal lacks of them goes into `new_entries`."""
+    policy, caller, journal = session.policy, session.caller, session.journal
+    history, taint, origins = session.conversation.history, session.taint or stored_taint(journal), []
+
+    def tool_of(result: Result) -> str:
+        known = session.released.get(result.call_id)
+        return result.call.name if result.call else known.tool if known else ""
+
+    if policy.marks_output:
+        read = dict.fromkeys(tool_of(item) for item in history if isinstance(item, Result))
+        if (taint := taint_after(policy, caller, taint, read)) != stored_taint(journal):
+            new_entries[TAINT] = taint
+    if policy.follows_sources:
+        kept = (value for name, value in journal.items() if name.startswith(_ORIGIN))
+        origins = [convert(origin, Origin) for _, origin in sorted(kept, key=lambda each: each[0])]
+        for origin in origins_in(policy, caller, history, tool_of):
+            name = _ORIGIN + digest(origin.kind, origin.tool, origin.text)
+            if origin.text and name not in journal and name not in new_entries:
+                new_entries[name] = len(origins), origin
+                origins.append(origin)
+    return replace(session, taint=taint, origins=origins)
+
+
+def _record_results(
+    tx: Transaction,
+    policy: Policy,
+    caller: Caller,
+    results: list[Result],
+    released: dict[str, ReleasedCall],
+    now: float,
+) -> Iterator[Record]:
+    """Give each released call the outcome of its first result, in the store and in `released`."""
+    # Where an id could not be made unique, its last use is the one that we hold.
+    for call_id, result in {result.call_id: result for result in results}.items():
+        call = released.get(call_id)
+        if (
+            call is None
+            or call.outcome
+            or (result.call and policy.stored_name(result.call.name) != call.tool)
+        ):
+            continue
+        outcome = outcome_of(policy, caller, call.tool, result)
+        if not tx.calls.finish(call.agent, call_id, outcome):
+            continue
+        shaping = shaping_for(policy, policy.tool_rules(caller, Tool(call.tool)))
+        released[call_id] = replace(call, outcome=outcome, lineage=replace(call.lineage, shaping=shaping))
+        if shaping != Shaping():
+            tx.calls.put(released[call_id])
+        yield ResultRecord(
+            time=now,
+            request_id=call.request_id,
+            trace_id=call.trace_id,
+            span_id=secrets.token_hex(8),
+            parent_span_id=call.span_id,
+            session=call.session,
+            agent=call.agent,
+            user=call.user,
+            task=call.task,
+            ref=call.ref,
+            tool=call.tool,
+            call_id=policy.stored_name(call_id),
+            outcome=outcome,
+            duration_ms=round(max(now - call.released_at, 0) * 1000, 1),
+        )

@@ -1,0 +1,208 @@
+"""One governed request, from the reading of its body to the last byte of its reply."""
+
+import time
+from contextlib import ExitStack
+
+from toolrein.core.cache import once
+from toolrein.core.concurrency import offload_if_large
+from toolrein.core.conversation import ModelTurn
+from toolrein.core.errors import ProxyError, Refused, UpstreamFailed
+from toolrein.core.identity import Identity
+from toolrein.core.log import log_bug
+from toolrein.core.text import digest
+from toolrein.dialects.base import Address, Ending, Reply
+from toolrein.enforcement.journal import JournalChanges, StoredReply
+from toolrein.enforcement.session_lookup import LookupKeys, call_keys, conversation_key
+from toolrein.gateway.attempt import Attempt
+from toolrein.gateway.filters import Filters
+from toolrein.gateway.flow import Flow
+from toolrein.gateway.identity import header_value
+from toolrein.gateway.routes import Route
+from toolrein.gateway.services import Services
+from toolrein.policy.advice import advice_for, note_for
+from toolrein.policy.decision import Verdicts
+from toolrein.policy.selection import forced_choice_refusal
+from toolrein.policy.session import Conversation
+from toolrein.transport.downstream import Client, ClientLeft
+from toolrein.transport.upstream import UpstreamError
+
+_HUGE_BYTES = 2 * 2**20  # past this, even a digest that may prove needless is made ahead, on a thread
+_READING_EASE = 6  # reading a body is this many times quicker than masking it, at least
+_MOST_SEARCH_TURNS = 4
+_SEARCH_NOTE = "[toolrein] The model was still looking for a tool. Send a message to go on."
+
+
+async def prepare(
+    services: Services, client: Client, route: Route, identity: Identity, body: bytes
+) -> tuple[Flow, Filters]:
+    """Read a request, open its session, and have the filters edit it."""
+    enforcer, policy = services.enforcer, services.policy
+    request = await offload_if_large(
+        len(body) // _READING_EASE, lambda: route.dialect.read(body, Address(route.path, client.query))
+    )
+    target = services.target_for(route.dialect.provider, request.model, client.headers)
+    stored = (
+        await enforcer.stored_reply(policy, identity.agent, request.continues) if request.continues else None
+    )
+    if stored and stored.state is not None and not policy.shadow:
+        request.resume(stored.state)
+
+    body_digest = once(lambda: digest(route.path, identity.user or "", body, key=services.digest_key))
+    key = None
+    if len(body) > _HUGE_BYTES and not identity.session:
+        _, key = await offload_if_large(
+            len(body), lambda: (body_digest(), conversation_key(request.history, identity.user))
+        )
+    conversation = Conversation(request.tools, request.history, request.callable, len(body), body_digest)
+    keys = LookupKeys(stored.session if stored else None, key, request.ids_are_optional)
+    session = await enforcer.open(policy, identity, conversation, keys)
+    client.our_headers[b"x-toolrein-session"] = header_value(session.caller.session)
+    if session.caller.task:
+        client.our_headers[b"x-toolrein-task"] = header_value(session.caller.task)
+
+    flow = Flow(route, request, session, target, client.our_headers, stored.prefix if stored else None)
+    filters = Filters.of(flow, services.rankers, services.mask_key)
+    if not policy.shadow:
+        if route.kind == "generate":
+            request.ask_for_usage()
+        for each in filters:
+            await each.request()
+    await offload_if_large(len(body), request.encode)  # it keeps the result, so later calls are quick
+    return flow, filters
+
+
+class Pipeline:
+    """Makes attempts until one has something for the client, and then delivers that."""
+
+    def __init__(self, services: Services, client: Client, flow: Flow, filters: Filters) -> None:
+        self._services = services
+        self._client = client
+        self._flow = flow
+        self._filters = filters
+        self._attempt = Attempt(services, client, flow, filters)
+        self._reservations = ExitStack()
+        self._saved = False
+        self._reasks = self._search_turns = 0
+
+    async def run(self) -> None:
+        with self._reservations:
+            try:
+                async with self._client.present():
+                    await self._govern()
+            except BaseException as error:
+                await self._attempt.abandon(error)
+                if (last := self._last_with_reply) and last.reply and not self._saved:
+                    await self._save(last.reply, None)  # the provider may have stored its calls
+                if not await self._tell_in_stream(error):
+                    raise
+
+    @property
+    def _last_with_reply(self) -> Attempt | None:
+        return self._attempt if self._attempt.reply else self._attempt.earlier
+
+    async def _govern(self) -> None:
+        flow = self._flow
+        self._attempt.refuse(flow.session.refusal)
+        self._attempt.refuse(forced_choice_refusal(flow.session.selection, flow.request.forced))
+        verdicts = await self._attempt.run(self._reservations)
+        waited = self._attempt.waited
+        while self._may_ask_again(verdicts) and (again := await self._ask_again(verdicts)):
+            verdicts, waited = again, waited + self._attempt.waited
+        await self._deliver(verdicts)
+        self._services.telemetry.observe_overhead(time.monotonic() - self._client.received_at - waited)
+
+    def _may_ask_again(self, verdicts: Verdicts) -> bool:
+        attempt, defaults = self._attempt, self._flow.session.policy.rules.defaults
+        if any(verdicts.by_choice):
+            has_room = defaults.on_deny == "reask" and self._reasks < defaults.max_reasks
+        else:
+            has_room = bool(attempt.searches) and self._search_turns < _MOST_SEARCH_TURNS
+        return (
+            has_room
+            and len(verdicts.by_choice) == self._flow.request.choices == 1
+            and all(each.state == "denied" for each in verdicts)
+            and not any(
+                violation.final and not violation.shadow for each in verdicts for violation in each.violations
+            )
+            and attempt.reply is not None
+            and attempt.reply.can_continue
+        )
+
+    async def _ask_again(self, verdicts: Verdicts) -> Verdicts | None:
+        """Tell the model why its calls were refused. None if it cannot be asked, which leaves those as the last."""
+        request, refused = self._flow.request, self._attempt
+        assert refused.reply is not None
+        answers = {call: (call, answer) for call, answer in refused.searches.items()}
+        for each in verdicts:
+            answers[each.original] = (
+                each.original if each.unmasked else each.call,
+                advice_for(verdicts.session, each),
+            )
+        self._reasks += any(verdicts.by_choice)
+        self._search_turns += not any(verdicts.by_choice)
+        kept = len(request.appended)
+        request.append(refused.reply.transcript([answers[call] for call in refused.calls]))
+        attempt = self._attempt = Attempt(self._services, self._client, self._flow, self._filters, refused)
+        try:
+            return await attempt.run(self._reservations)
+        except (Refused, UpstreamError, UpstreamFailed) as error:
+            if attempt.verdicts or (attempt.relay and attempt.relay.wrote):
+                raise
+            await attempt.abandon(error)
+            del request.appended[kept:]
+            self._attempt = refused
+            return None
+
+    async def _deliver(self, verdicts: Verdicts) -> None:
+        relay, reply = self._attempt.relay, self._attempt.reply
+        assert relay is not None and reply is not None
+        rest, delivered = b"", None
+        if not self._flow.session.policy.shadow:
+            endings = self._endings(verdicts)
+            rest = reply.finish(endings)
+            delivered = ModelTurn(reply.delivered_text, endings[0].released) if len(endings) == 1 else None
+        await self._save(reply, delivered)
+        await relay.end(rest)
+
+    def _endings(self, verdicts: Verdicts) -> list[Ending]:
+        policy, endings = verdicts.session.policy, []
+        for decisions in verdicts.by_choice:
+            released = [each.call for each in decisions if each.released]
+            notes = [note_for(policy, each) for each in decisions if not each.released]
+            endings.append(
+                Ending(released, notes if decisions or not self._attempt.searches else [_SEARCH_NOTE])
+            )
+        if policy.rules.defaults.on_deny == "error" and {each.state for each in verdicts} == {"denied"}:
+            reason = next(each.violation.reason for each in verdicts if each.violation)
+            raise Refused(" ".join(note for each in endings for note in each.notes), code=reason)
+        return endings
+
+    async def _save(self, reply: Reply, delivered: ModelTurn | None) -> None:
+        request, session, changes = self._flow.request, self._flow.session, JournalChanges()
+        for key, state in reply.saved_states().items():
+            prefix = self._filters.tools.signed_prefix if request.may_sign else None
+            # In shadow mode nothing was kept from the client, so the dialect has nothing to make up for.
+            changes.replies[key] = StoredReply(
+                session.caller.session, None if session.policy.shadow else state, prefix
+            )
+        for each in self._filters:
+            each.response(reply, delivered, changes)
+        if delivered and delivered.calls and request.ids_are_optional:
+            changes.lookups |= call_keys(request.history, delivered, session.caller.user)
+        await self._services.enforcer.save(session, changes, delivered)
+        self._saved = True
+
+    async def _tell_in_stream(self, error: BaseException) -> bool:
+        """Once the status has gone out, an error can only be an event. False if it is the caller's to handle."""
+        last = self._last_with_reply
+        if isinstance(error, ClientLeft) or not isinstance(error, Exception):
+            return False
+        if not (last and last.relay and last.reply) or not (self._client.started or last.reply.error_event):
+            return False
+        if not isinstance(error, ProxyError):
+            log_bug("relaying a reply", error)
+            error = ProxyError("toolrein failed. Its log has the cause.")
+        shadow = self._flow.session.policy.shadow
+        passed_already = shadow and error.code not in ("upstream_dropped", "upstream_timeout")
+        await last.relay.end(b"" if passed_already else last.reply.error(error))
+        return True

@@ -1,0 +1,45 @@
+"""A session as one request finds it. Besides the call itself, this is all that a verdict depends on."""
+
+from collections.abc import Callable, Mapping, Sequence, Set
+from typing import Any
+
+from msgspec import Struct, field
+
+from toolrein.core.approvals import Approval
+from toolrein.core.conversation import History, LoopState, Origin, Tool
+from toolrein.core.errors import Refused
+from toolrein.core.identity import Caller, Identity
+from toolrein.policy.masking import Masker
+from toolrein.policy.policy import Policy
+from toolrein.policy.provenance import Taint
+from toolrein.policy.selection import Selection
+from toolrein.store import ReleasedCall
+
+
+class Conversation(Struct, frozen=True):
+    """What a request shows of its conversation, in no protocol's terms."""
+
+    tools: Sequence[Tool] = ()
+    history: History = field(default_factory=list)
+    callable: Set[str] | None = None  # if set, the client forbids calls to any other tool
+    size: int = 0  # in bytes, which decides whether work on it leaves the event loop
+    digest: Callable[[], str] = str  # of the request's body, to recognise it if it is sent again
+
+
+class Session(Struct, frozen=True, eq=False):
+    policy: Policy  # the version of the rules that the rest was worked out under
+    identity: Identity
+    caller: Caller
+    selection: Selection
+    conversation: Conversation = field(default_factory=Conversation)
+    loops: LoopState = field(default_factory=LoopState)
+    taint: Taint | None = None
+    origins: Sequence[Origin] = ()  # oldest first
+    masker: Masker | None = None
+    journal: Mapping[str, Any] = {}  # what earlier requests saved, by name
+    released: Mapping[str, ReleasedCall] = {}  # the history's calls that we released, by id
+    approvals: Sequence[Approval] = ()
+    task_was_matched: bool = False  # the user's words chose the task
+    refusal: Refused | None = None  # of the whole request, for its task or by a stop switch
+    # True if a header, a call id or a stored reply identifies this session, so no lookup key need be saved.
+    is_followable: bool = False
