@@ -7,8 +7,7 @@ import pytest
 from toolrein.core.conversation import Tool
 from toolrein.core.errors import SetupError
 from toolrein.relevance import rankers as module
-from toolrein.relevance.order import read_request
-from toolrein.relevance.rankers import Rankers
+from toolrein.relevance.rankers import Rankers, parse_query
 
 
 def taking(**properties):
@@ -62,7 +61,7 @@ def test_a_name_quoted_whole_beats_its_siblings():
 
 
 def clauses(text):
-    return read_request(text).clauses
+    return parse_query(text).clauses
 
 
 def test_a_request_is_cut_into_a_bounded_number_of_clauses():

@@ -74,11 +74,11 @@ def test_other_text_is_malformed(text):
 )
 def test_slips_are_mended_in_a_copy(schema, sent, meant):
     arguments = {"x": copy.deepcopy(sent)}
-    mended, repairs = field(schema).repair(arguments)
-    assert json.dumps(mended) == json.dumps({"x": meant})
+    repaired, repairs = field(schema).repair(arguments)
+    assert json.dumps(repaired) == json.dumps({"x": meant})
     assert repairs
     assert arguments == {"x": sent}
-    assert field(schema).problems(mended) == []
+    assert field(schema).problems(repaired) == []
 
 
 @pytest.mark.parametrize(
@@ -123,8 +123,8 @@ def test_guesses_are_refused(schema, sent):
 )
 def test_valid_arguments_are_left_alone(schema, sent):
     arguments = {"x": sent}
-    mended, repairs = field(schema).repair(arguments)
-    assert mended is arguments
+    repaired, repairs = field(schema).repair(arguments)
+    assert repaired is arguments
     assert repairs == field(schema).problems(arguments) == []
 
 

@@ -14,7 +14,7 @@ from toolrein.policy.tasks import ceiling_for, named_task
 from toolrein.rules import globs
 from toolrein.rules.loader import load_rules
 from toolrein.workbench.learn import write_draft
-from toolrein.workbench.learn.quoting import as_glob
+from toolrein.workbench.learn.draft import as_glob
 from toolrein.workbench.sources import SeenCall, Traffic
 
 NAMES = [

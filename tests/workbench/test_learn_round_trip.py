@@ -12,7 +12,7 @@ from support import chat
 from support.provider import Call, reply
 from support.proxy import json_lines, sha256
 from toolrein.core.risk import Risk
-from toolrein.workbench.learn.risks import rate
+from toolrein.workbench.learn.risks import guess_risk
 
 TOKEN = "ghp" + "_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7cF0iL3oR6"
 AGENTS = {"support": "key-one", "night shift": "key-two", "db": "key-three"}
@@ -120,7 +120,7 @@ def conversations(random, tools):
             chosen = random.choices(used, k=random.choice([1, 2, 12]))
             calls = [call_to(random, tool, oddness[tool["name"]]) for tool in chosen]
             result = random.choice(["done", "done", "Error: down"])
-            if any(rate(each.name).risk >= Risk.HIGH for each in calls):
+            if any(guess_risk(each.name).risk >= Risk.HIGH for each in calls):
                 result = "done"  # the repeat of a risky call that failed waits for a person under any rules
             turns += [(calls, result)] * random.choice([1, 1, 3])
         task, headers = random.choice(TASKS), {"x-toolrein-key": random.choice(list(AGENTS.values()))}

@@ -14,8 +14,7 @@ from toolrein.core.conversation import Tool
 from toolrein.core.errors import SetupError
 from toolrein.core.log import log, log_bug
 from toolrein.core.text import clip
-from toolrein.relevance.index import Scores
-from toolrein.relevance.profiles import summary
+from toolrein.relevance.index import Scores, summary
 
 _CACHE_BYTES = 32 << 20
 _MAX_TOKENS = 128
@@ -24,7 +23,7 @@ _MAX_WAITING_QUERIES = 16
 
 
 class EmbeddingModel:
-    """One thread loads the model and embeds tools. Another embeds queries, which thus never wait for tools."""
+    """One thread loads the model and embeds tools. Another embeds queries, so they never wait for tools."""
 
     def __init__(self, source: str) -> None:
         self.source = source
@@ -97,7 +96,7 @@ class EmbeddingModel:
 
 
 class _Encoder:
-    """A sentence-embedding model in ONNX form. It sees one text a run, so no vector depends on a batch."""
+    """A sentence-embedding model in ONNX form. It does not batch, so a vector depends on its text alone."""
 
     def __init__(self, source: str) -> None:
         import onnxruntime  # type: ignore[import-untyped]
@@ -118,7 +117,7 @@ class _Encoder:
         self.encode("A model that cannot run should fail now.")
 
     def encode(self, text: str) -> Scores:
-        """A unit vector, which shrinks to nothing for text that is largely outside the model's vocabulary."""
+        """A unit vector, scaled towards zero as more of the text is outside the model's vocabulary."""
         ids = np.array([self._tokenizer.encode(text.encode(errors="replace").decode()).ids], np.int64)
         given = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         output: Any = self._session.run(None, {name: given[name] for name in self._inputs})[0][0]

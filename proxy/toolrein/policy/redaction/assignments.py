@@ -1,7 +1,7 @@
-"""Values that only their name gives away: `password=x`, `--token x`, `"api_key": "x"`, `密码是x`.
+"""Finds secrets by the name before them: `password=x`, `--token x`, `"api_key": "x"`, `密码是x`.
 
-RE2 finds the names. The value after each is read by hand, as its end depends on how it began, and the
-search resumes after it.
+RE2 finds the names. The value after each is parsed in Python, as its end depends on how it began, and
+the search resumes after it.
 """
 
 import re
@@ -11,10 +11,10 @@ from typing import Any
 
 import re2
 
-from toolrein.policy.redaction.checks import VARIABLE, is_literal, looks_random
+from toolrein.policy.redaction.decoding import compile_bytes
+from toolrein.policy.redaction.detectors import VARIABLE, is_literal, looks_random
 from toolrein.policy.redaction.findings import FIELD, Finding
 from toolrein.policy.redaction.names import CHINESE_NAMES, HINTS, is_sensitive, kind_for
-from toolrein.policy.redaction.view import compile_bytes
 
 _QUOTE = r"""\\*["']"""
 _NAME = rf"[\w-]*(?i:(?:api|access|secret|private) key|{HINTS})[\w-]*"
@@ -48,15 +48,10 @@ _CODE = re.compile(
     rb"|(?i:str|string|int|bool|bytes|any|await|new|yes|no|required|optional|secretstr)[)\]}:]*$|[~.]?/[a-z]+/"
 )
 _WORD = re.compile(rb"[A-Za-z][a-z]*(?:[A-Z/-][a-z]+)*[.!?:)\]}]*|\d{1,3}[.)]?|\W+")
-# How much of a bare value is read to judge it, which keeps the scan linear when many are turned down.
-_GLANCE = 200
+# How much of a bare value is read to judge it, which keeps the scan linear when many are rejected.
+_LOOKAHEAD = 200
 
 Span = tuple[int, int]
-
-
-@lru_cache(maxsize=len(PATTERNS))
-def _compiled(form: str) -> Any:
-    return compile_bytes(PATTERNS[form])
 
 
 def find_named(form: str, data: bytes) -> Iterator[Finding]:
@@ -70,11 +65,11 @@ def find_named(form: str, data: bytes) -> Iterator[Finding]:
         span = _secret_span(form, name, data, match.start(1) if reversed_pair else match.end())
         return Finding(*span, kind_for(name), "secret") if span else None
 
-    return _each(_compiled(form), data, read)
+    return _each(compile_bytes(PATTERNS[form]), data, read)
 
 
 def find_fields(names: frozenset[str], data: bytes) -> Iterator[Finding]:
-    """Whatever is assigned to one of `names`, in text that has no structure to follow a path through."""
+    """The values assigned to any of `names`: a tool's `redact` list, applied to text that is not JSON."""
 
     def read(match: Any) -> Finding | None:
         start, end = _whole_value(data, match.end())
@@ -109,46 +104,48 @@ def _secret_span(form: str, name: str, data: bytes, start: int) -> Span | None:
         start, end = opening.end(), _closing_quote(data, opening)
     elif form == "key" and data[start : start + 1] in (b"{", b"["):
         end = _closing_bracket(data, start)
-    elif form == "key" and not _CODE.match(data[start : start + _GLANCE].split(b",")[0]) and _is_json(data):
+    elif (
+        form == "key" and not _CODE.match(data[start : start + _LOOKAHEAD].split(b",")[0]) and _is_json(data)
+    ):
         end = _end_of(_SCALAR, data, start)
-    elif name.lower().endswith("cookie") and re.match(rb"[\w.-]{1,100}=", data[start : start + _GLANCE]):
+    elif name.lower().endswith("cookie") and re.match(rb"[\w.-]{1,100}=", data[start : start + _LOOKAHEAD]):
         end = _end_of(_COOKIES, data, start)
     else:
         scheme = _SCHEME.match(data, start)
         return _bare_span(form, name, data, scheme.end() if scheme else start)
     if scheme := _SCHEME.match(data, start, end):
         start = scheme.end()
-    value = data[start : min(end, start + _GLANCE)]
+    value = data[start : min(end, start + _LOOKAHEAD)]
     if form in ("key", "pair") and re.match(rb"\$\w", value):
         return None if VARIABLE.fullmatch(value.decode("latin-1")) else (start, end)
     return (start, end) if (value.startswith(b"{") and not opening) or is_literal(value) else None
 
 
 def _is_json(data: bytes) -> bool:
-    """Or was meant to be. In source code, a bare word after a key is a variable."""
+    """Whether the text starts like JSON. There a bare word after a key is a value; in code, a variable."""
     return data.startswith((b"{", b"["))
 
 
 def _bare_span(form: str, name: str, data: bytes, start: int) -> Span | None:
-    glance = _BARE.match(data, start, start + _GLANCE)
-    if not glance or not is_literal(value := glance[0]) or value.startswith(b"-"):
+    ahead = _BARE.match(data, start, start + _LOOKAHEAD)
+    if not ahead or not is_literal(value := ahead[0]) or value.startswith(b"-"):
         return None
     # A shell has no bare variables: there, `my_word` is the value itself.
     in_shell = form == "flag" or (name.isupper() and data.endswith(name.encode() + b"=", 0, start))
     if _CODE.match(value) and not (in_shell and re.fullmatch(rb"\w+[_.][\w.]+", value)):
         return None
-    spoken = form in ("prose", "adjacent")
-    if spoken and (len(value) < 4 or value.startswith((b":", b"/", b"_"))):
+    in_prose = form in ("prose", "adjacent")
+    if in_prose and (len(value) < 4 or value.startswith((b":", b"/", b"_"))):
         return None
-    if _WORD.fullmatch(value) and not looks_random(value) and not _takes_a_word(form, name, data, glance):
+    if _WORD.fullmatch(value) and not looks_random(value) and not _word_is_secret(form, name, data, ahead):
         return None
     end = _end_of(_BARE, data, start)
     unopened = bytes(close for opened, close in (b"()", b"[]", b"{}") if opened not in value)
-    end = start + len(data[start:end].rstrip(unopened + (b"." if spoken else b"")))
+    end = start + len(data[start:end].rstrip(unopened + (b"." if in_prose else b"")))
     return (start, end) if start < end else None
 
 
-def _takes_a_word(form: str, name: str, data: bytes, value: re.Match[bytes]) -> bool:
+def _word_is_secret(form: str, name: str, data: bytes, value: re.Match[bytes]) -> bool:
     """Whether a plain word here is the secret itself, not a variable or the rest of a sentence."""
     if form in ("prose", "adjacent") or (is_sensitive(value[0].decode()) and not name.isupper()):
         return False

@@ -1,10 +1,107 @@
-"""The built-in formats. Where two find the same span, the one listed first names it."""
+"""The built-in formats of secrets and personal data, and the checksums that rule out look-alikes.
 
+Where two detectors match the same span, the one that is listed first gives its kind.
+"""
+
+import re
+from base64 import b64decode
 from collections.abc import Callable
+from datetime import date
+from ipaddress import IPv6Address
 from typing import NamedTuple
 
-from toolrein.policy.redaction import checks
 from toolrein.policy.redaction.findings import Group
+
+_CARD = re.compile(
+    rb"4\d{12}(?:\d{3}){0,2}|(?:5[0-8]|2[2-7]|6\d)\d{14}|(?:62|35)\d{14,17}|3[47]\d{13}|3[0689]\d{12}"
+)
+# Stricter than `_REFERENCE`, for a field whose name says that it holds a secret.
+VARIABLE = re.compile(r"\$\{\w+\}|\$[A-Z]+(?:_[A-Z0-9]+)*")
+_TIMESTAMP = re.compile(rb"20\d\d(?:0[1-9]|1[0-2])")
+_REFERENCE = re.compile(
+    rb"\$[A-Z_][A-Z0-9_]*|\$[a-z_]+|\$\d|\$env:\w+|\$[{(].*|%\w+%|%s|\{\{.*|\{[\w.]*\}|<[\w -]+>|[*xX.]{3,}"
+    rb"|\[REDACTED:.*",
+    re.DOTALL,
+)
+
+
+def digits(value: bytes) -> bytes:
+    return re.sub(rb"\D", b"", value)
+
+
+def is_card(value: bytes) -> bool:
+    number = digits(value)
+    if not _CARD.fullmatch(number) or _TIMESTAMP.match(number):
+        return False
+    weighted = ((digit - 48) * (1 + place % 2) for place, digit in enumerate(reversed(number)))
+    return sum(each // 10 + each % 10 for each in weighted) % 10 == 0
+
+
+def is_iban(value: bytes) -> bool:
+    compact = re.sub(r"[ -]", "", value.decode())
+    if not 15 <= len(compact) <= 34 or len(digits(value)) < 8:
+        return False
+    if len(compact) > 28 and re.fullmatch(r"(?i)[0-9a-f]+", compact):
+        return False  # One hex digest in 97 passes the checksum.
+    return int("".join(str(int(character, 36)) for character in compact[4:] + compact[:4])) % 97 == 1
+
+
+def is_chinese_id(value: bytes) -> bool:
+    try:
+        date(int(value[6:10]), int(value[10:12]), int(value[12:14]))
+    except ValueError:
+        return False
+    total = sum((digit - 48) * pow(2, 17 - place, 11) for place, digit in enumerate(value[:17]))
+    return b"10X98765432"[total % 11] == value.upper()[17]
+
+
+def is_ssn(value: bytes) -> bool:
+    number = digits(value)
+    if len(number) != 9:
+        return False
+    return number[:3] not in (b"000", b"666") and number[3:5] != b"00" and number[5:] != b"0000"
+
+
+def is_phone(value: bytes) -> bool:
+    signed_decimal = re.fullmatch(rb"\+\d+\.\d+", value)
+    return 7 + value.startswith(b"+") <= len(digits(value)) <= 15 and not signed_decimal
+
+
+def is_address(value: bytes) -> bool:
+    return all(int(part) < 256 for part in value.split(b"."))
+
+
+def is_email(value: bytes) -> bool:
+    """Not an SSH remote, nor a file such as `logo@2x.png`."""
+    return not re.search(rb"(?i)^git@|\.(?:png|jpe?g|gif|svg|webp|js|css|json|service|tgz)$", value)
+
+
+def is_basic_login(value: bytes) -> bool:
+    try:
+        login = b64decode(value + b"==").decode()
+    except ValueError:
+        return False
+    return ":" in login and login.isprintable()
+
+
+def looks_random(value: bytes) -> bool:
+    """Unlike words joined by dashes: it has a long run of letters and digits, or mixes case throughout."""
+    if len(re.findall(rb"[a-z][A-Z]|[A-Za-z]\d", value)) >= 4:
+        return True
+    return re.search(rb"[A-Za-z0-9]{16}", value) is not None
+
+
+def is_literal(value: bytes) -> bool:
+    """Not a variable, a template's slot or a value that is masked already."""
+    return bool(value.strip()) and not _REFERENCE.fullmatch(value)
+
+
+def is_ipv6(value: bytes) -> bool:
+    try:
+        IPv6Address(value.decode())
+    except ValueError:
+        return False
+    return True
 
 
 class Detector(NamedTuple):
@@ -13,7 +110,7 @@ class Detector(NamedTuple):
     # RE2 over UTF-8 bytes. The value is the first group that took part, or else the whole match.
     pattern: str
     check: Callable[[bytes], bool] | None = None
-    # A number that must not be a piece of a longer one, or be labelled as an order number or the like.
+    # True for a number that must not be part of a longer one, or be labelled as an order number or the like.
     standalone: bool = False
 
 
@@ -67,18 +164,18 @@ DETECTORS = (
         rf"-----BEGIN {_PEM_LABEL}(?:{_PEM_HEADER}|[\s\\]*[A-Za-z0-9+/=]+|\s+{_PEM_HEADER})+"
         rf"(?:[\s\\]*-----END {_PEM_LABEL})?",
     ),
-    *(Detector(kind, "secret", rf"\b(?:{form})", checks.looks_random) for kind, form in _KEYS.items()),
+    *(Detector(kind, "secret", rf"\b(?:{form})", looks_random) for kind, form in _KEYS.items()),
     Detector(
         "webhook",
         "secret",
         r"(?:hooks\.slack\.com/(?:services|workflows|triggers)/|discord(?:app)?\.com/api/webhooks/"
         r"|/bot/v2/hook/|/webhook/send\?key=)([\w/-]{20,})",
     ),
-    Detector("token", "secret", r"\b(?i:bearer) +([\w.~+/-]{11,}[\w~+/-]=*)", checks.looks_random),
+    Detector("token", "secret", r"\b(?i:bearer) +([\w.~+/-]{11,}[\w~+/-]=*)", looks_random),
     Detector("token", "secret", r"[?&]sig=([\w%+/=-]{20,})"),
-    Detector("password", "secret", r"\b(?i:basic) +([A-Za-z0-9+/]{8,}=*)", checks.is_basic_login),
+    Detector("password", "secret", r"\b(?i:basic) +([A-Za-z0-9+/]{8,}=*)", is_basic_login),
     *(
-        Detector("password", "secret", pattern, checks.is_literal)
+        Detector("password", "secret", pattern, is_literal)
         for pattern in (
             r"""\w://[^\s:/?#"'\[]*:([^\s/"]+)@[\w\[${]""",
             r"""\b[\w.-]+:([^\s/"]+)@tcp\(""",
@@ -98,12 +195,12 @@ DETECTORS = (
             r"(?i:\bidentified (?:with \w+ )?by|\b(?:with|encrypted|login) password) +'([^'\n]+)'",
         )
     ),
-    Detector("email", "pii", rf"{_MAILBOX}@(?:[A-Za-z0-9-]+\.)+[A-Za-z]{{2,}}", checks.is_email),
-    Detector("chinese_id", "pii", r"\b[1-8]\d{5}(?:19|20)\d{9}[\dXx]\b", checks.is_chinese_id, True),
+    Detector("email", "pii", rf"{_MAILBOX}@(?:[A-Za-z0-9-]+\.)+[A-Za-z]{{2,}}", is_email),
+    Detector("chinese_id", "pii", r"\b[1-8]\d{5}(?:19|20)\d{9}[\dXx]\b", is_chinese_id, True),
     Detector("chinese_id", "pii", rf"身份证(?:号码?)?{_LABEL_END}(\d{{17}}[\dXx]|\d{{15}})\b"),
     # Each layout is a detector of its own, so that digits after a number cannot spoil its checksum.
     *(
-        Detector("card", "pii", rf"\b[2-6]\d{{3}}{layout}\b", checks.is_card, True)
+        Detector("card", "pii", rf"\b[2-6]\d{{3}}{layout}\b", is_card, True)
         for layout in (
             r"\d{9,15}",
             r"(?:[ -]\d{4}){3}",
@@ -111,22 +208,22 @@ DETECTORS = (
             r"[ -]\d{6}[ -]\d{4,5}",
         )
     ),
-    Detector("iban", "pii", r"\b[A-Za-z]{2}\d\d[A-Za-z0-9]{11,30}\b", checks.is_iban),
+    Detector("iban", "pii", r"\b[A-Za-z]{2}\d\d[A-Za-z0-9]{11,30}\b", is_iban),
     *(
-        Detector("iban", "pii", rf"\b[A-Z]{{2}}\d\d(?:[ -][A-Z0-9]{{4}}){{{blocks}}}{tail}\b", checks.is_iban)
+        Detector("iban", "pii", rf"\b[A-Z]{{2}}\d\d(?:[ -][A-Z0-9]{{4}}){{{blocks}}}{tail}\b", is_iban)
         for blocks in range(2, 8)
         for tail in ("", "[ -][A-Z0-9]{1,3}")
     ),
-    Detector("ssn", "pii", r"\b\d{3}-\d\d-\d{4}\b", checks.is_ssn, True),
+    Detector("ssn", "pii", r"\b\d{3}-\d\d-\d{4}\b", is_ssn, True),
     # Takes in the numbers on either side, so that a row of figures fails the check.
-    Detector("ssn", "pii", r"\b(?:\d+ )*\d{3} \d\d \d{4}(?: \d+)*\b", checks.is_ssn, True),
+    Detector("ssn", "pii", r"\b(?:\d+ )*\d{3} \d\d \d{4}(?: \d+)*\b", is_ssn, True),
     Detector(
         "ssn",
         "pii",
         rf"(?i:ssn|社保号|social[ _]?security(?:[ _]?(?:number|no))?){_LABEL_END}(\d{{3}} ?\d\d ?\d{{4}})\b",
-        checks.is_ssn,
+        is_ssn,
     ),
-    Detector("phone", "pii", r"\B\+[1-9]\d{0,2}(?:[ .-]?\(\d{1,4}\))?(?:[ .-]?\d){6,13}\b", checks.is_phone),
+    Detector("phone", "pii", r"\B\+[1-9]\d{0,2}(?:[ .-]?\(\d{1,4}\))?(?:[ .-]?\d){6,13}\b", is_phone),
     Detector(
         "phone",
         "pii",
@@ -140,21 +237,19 @@ DETECTORS = (
         r"\b0(?:(?:10|2\d|[3-9]\d\d)-[2-9]\d{6,7}|7\d{3} \d{6}|20 \d{4} \d{4})\b",
         standalone=True,
     ),
-    Detector(
-        "phone", "pii", rf"{_PHONE_LABEL}{_LABEL_END}([+(]?\d(?:[ ().-]{{0,2}}\d){{6,14}})\b", checks.is_phone
-    ),
+    Detector("phone", "pii", rf"{_PHONE_LABEL}{_LABEL_END}([+(]?\d(?:[ ().-]{{0,2}}\d){{6,14}})\b", is_phone),
     Detector(
         "private_ip",
         "network",
         r"\b(?:10\.\d{1,3}|192\.168|172\.(?:1[6-9]|2\d|3[01])|169\.254|100\.(?:6[4-9]|[7-9]\d|1[01]\d|12[0-7]))"
         r"\.\d{1,3}\.\d{1,3}\b",
-        checks.is_address,
+        is_address,
         True,
     ),
     Detector(
         "private_ip",
         "network",
         r"(?i)\b(?:fd[0-9a-f]{2}|fc00|fe80)(?:::?[0-9a-f]{1,4}){1,7}\b",
-        checks.is_ipv6,
+        is_ipv6,
     ),
 )

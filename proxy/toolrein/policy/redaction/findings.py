@@ -1,4 +1,4 @@
-"""Spans of sensitive text, and what is done with them."""
+"""Spans of sensitive text, and their replacement by `[REDACTED:kind]`."""
 
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
@@ -24,7 +24,7 @@ def marker(kind: str) -> str:
 
 
 def merge(findings: Iterable[Finding]) -> list[Finding]:
-    """Sort, and join overlaps so that no part of either shows. Of equal spans, the first given names it."""
+    """Sort the spans and join those that overlap. Of two equal spans, the first gives the kind."""
     merged: list[Finding] = []
     for finding in sorted(findings, key=lambda each: (each.start, -each.end)):
         if not merged or finding.start >= merged[-1].end:

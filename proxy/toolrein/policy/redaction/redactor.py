@@ -1,43 +1,57 @@
-"""The redactor: built-in detectors and a rule file's own patterns behind one interface."""
+"""Redacts text and parsed JSON: by the detectors, by the rules' own patterns, and by field name."""
 
-from collections.abc import Collection, Iterable, Mapping
-from functools import lru_cache
+import json
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import lru_cache, partial
 from types import MappingProxyType
 from typing import Any
 
 import re2
 
-from toolrein.policy.redaction.findings import EVERYTHING, Finding, replace
-from toolrein.policy.redaction.paths import FieldPaths
+from toolrein.policy.redaction.decoding import encode
+from toolrein.policy.redaction.detectors import VARIABLE
+from toolrein.policy.redaction.findings import EVERYTHING, FIELD, Finding, marker, merge, replace
+from toolrein.policy.redaction.names import is_sensitive
 from toolrein.policy.redaction.scanner import scan
-from toolrein.policy.redaction.view import encode
-from toolrein.policy.redaction.walk import Walk
 
 _CACHED_LENGTH = 128
 _CACHED_TEXTS = 4096
-_field_paths = lru_cache(256)(FieldPaths)
+
+Path = tuple[str, ...]
+
+MAX_DEPTH = 200
+_PAIR_NAMES = frozenset({"name", "key", "header", "field", "label", "parameterkey", "variable"})
+_PAIR_VALUES = frozenset({"value", "values", "val", "text", "parametervalue"})
+# Names under which a bare run of digits is, or is not, personal data.
+_NUMBER_LABEL = re.compile(
+    r"(?i)phone|mobile|\btel|\bcell|fax|ssn|social|电话|手机|身份证|order|invoice|tracking"
+    r"|version|build|serial|sku|isbn|imei|timestamp|amount|单号|编号|流水号|版本"
+)
+_NUMBER = re.compile(r"[\d ()+.Xx-]{7,30}")
+_NAME = re.compile(r"[A-Za-z_]+")
+_SMALLEST_SENSITIVE_NUMBER = 10**6
 
 
 class Redactor:
     def __init__(self, patterns: Mapping[str, str] = MappingProxyType({})) -> None:
-        self._custom = {name: _compile(name, pattern) for name, pattern in patterns.items()}
+        self._scan = partial(scan, {name: _compile(name, pattern) for name, pattern in patterns.items()})
         self._find_short = lru_cache(_CACHED_TEXTS)(self._scan)
 
     def find(self, text: str, groups: Collection[str] = EVERYTHING) -> list[Finding]:
         """The sensitive spans of `text`, in order and without overlaps."""
-        return self._find(text, groups, frozenset())
+        return self._find(groups, text, frozenset())
 
     def text(self, text: str, groups: Collection[str] = EVERYTHING) -> str:
-        findings = self.find(text, groups)
-        return replace(text, findings) if findings else text
+        return replace(text, self.find(text, groups))
 
     def value(
         self, value: Any, fields: Iterable[str] = (), groups: Collection[str] = EVERYTHING
     ) -> tuple[Any, list[str]]:
         """A redacted copy of parsed JSON, and the kind of each thing removed."""
         paths = _field_paths(tuple(fields))
-        walk = Walk(lambda text, names: self._find(text, groups, names), paths, by_name="secret" in groups)
-        return walk.copy(value, paths.from_root), walk.kinds
+        copier = _Copier(partial(self._find, groups), paths, by_name="secret" in groups)
+        return copier.copy(value, paths.from_root), copier.kinds
 
     def malformed(
         self, text: str, fields: Iterable[str] = (), groups: Collection[str] = EVERYTHING
@@ -46,12 +60,9 @@ class Redactor:
         redacted, kinds = self.value(text, fields, groups)
         return str(redacted), kinds
 
-    def _find(self, text: str, groups: Collection[str], fields: frozenset[str]) -> list[Finding]:
+    def _find(self, groups: Collection[str], text: str, fields: frozenset[str]) -> list[Finding]:
         find = self._find_short if len(text) <= _CACHED_LENGTH else self._scan
         return list(find(text, frozenset(groups), fields))
-
-    def _scan(self, text: str, groups: frozenset[str], fields: frozenset[str]) -> list[Finding]:
-        return scan(text, groups, self._custom, fields)
 
 
 def _compile(name: str, pattern: str) -> Any:
@@ -62,3 +73,175 @@ def _compile(name: str, pattern: str) -> Any:
     except re2.error as error:
         cause = error.args[0].decode("utf-8", "replace")
         raise ValueError(f"redaction pattern {name!r} is not valid RE2: {cause}") from None
+
+
+class _FieldPaths:
+    """A tool's `redact` list, parsed. `[]` is optional: `items.pin` and `items[].pin` are the same."""
+
+    def __init__(self, fields: Iterable[str]) -> None:
+        entries = [field.lower() for field in fields if field]
+        self.anywhere = frozenset(entries)
+        self.from_root: tuple[Path, ...] = tuple(
+            tuple(step for step in entry.replace("[]", ".[]").split(".") if step) for entry in entries
+        )
+        # Text that does not parse has no paths to follow, so only each entry's last name is matched.
+        self.last_names = frozenset(
+            name for entry in entries if (name := entry.replace("[]", "").rpartition(".")[2])
+        )
+
+
+def _into_field(paths: tuple[Path, ...], name: str) -> tuple[Path, ...]:
+    """The rest of each path that leads into the field `name`. An empty rest means: redact this field."""
+    return tuple(path[1:] for path in paths if path[:1] == (name,) or path == ("[]",))
+
+
+def _into_list(paths: tuple[Path, ...]) -> tuple[Path, ...]:
+    return tuple(path[1:] if path[:1] == ("[]",) else path for path in paths)
+
+
+_field_paths = lru_cache(256)(_FieldPaths)
+
+
+class _Copier:
+    """Makes the redacted copy of one JSON value, and lists in `kinds` what it removed."""
+
+    def __init__(
+        self, find: Callable[[str, frozenset[str]], list[Finding]], fields: _FieldPaths, by_name: bool
+    ) -> None:
+        self._find = find
+        self._fields = fields
+        self._by_name = by_name
+        self.kinds: list[str] = []
+
+    def copy(self, value: Any, paths: tuple[Path, ...], name: str = "", depth: int = 0) -> Any:
+        if () in paths or (("[]",) in paths and not isinstance(value, list)):
+            return self._remove(FIELD)
+        if isinstance(value, str):
+            return self._string(value, paths, name, depth)
+        if isinstance(value, dict | list | tuple):
+            if depth > MAX_DEPTH:
+                return self._remove("too_deep")
+            if isinstance(value, dict):
+                return self._object(value, paths, depth + 1)
+            return self._list(list(value), _into_list(paths), name, depth + 1)
+        whole = isinstance(value, int) or (isinstance(value, float) and value.is_integer())
+        if whole and _SMALLEST_SENSITIVE_NUMBER <= value < 10**19:
+            found = self._find_labelled(str(int(value)), name)
+            # A quantity can look like a Chinese mobile number, so a JSON number needs a name that says so.
+            if found and (found[0].kind != "phone" or _NUMBER_LABEL.search(name)):
+                return self._remove(found[0].kind)
+        return value
+
+    def _remove(self, kind: str) -> str:
+        self.kinds.append(kind)
+        return marker(kind)
+
+    def _replace(self, text: str, findings: list[Finding]) -> str:
+        self.kinds += (finding.kind for finding in findings)
+        return replace(text, findings)
+
+    def _object(self, value: dict[Any, Any], paths: tuple[Path, ...], depth: int) -> dict[str, Any]:
+        label = next(
+            (
+                item
+                for key, item in value.items()
+                if str(key).lower() in _PAIR_NAMES and isinstance(item, str) and self._names_a_secret(item)
+            ),
+            None,
+        )
+        copied: dict[str, Any] = {}
+        for position, (key, item) in enumerate(value.items(), 1):
+            name = str(key)
+            shown = self._replace(name, self._find(name, frozenset()))
+            while shown in copied:
+                shown += f"#{position}"
+            if self._hides(name, item) or (
+                label and name.lower() in _PAIR_VALUES and self._hides(label, item)
+            ):
+                copied[shown] = self._remove(FIELD)
+            else:
+                copied[shown] = self.copy(item, _into_field(paths, name.lower()), name, depth)
+        return copied
+
+    def _names_a_secret(self, name: str) -> bool:
+        return name.lower() in self._fields.anywhere or (self._by_name and is_sensitive(name))
+
+    def _hides(self, name: str, item: Any) -> bool:
+        if name.lower() in self._fields.anywhere:
+            return True
+        if item is None or isinstance(item, bool) or item == "":
+            return False
+        return self._names_a_secret(name) and not (isinstance(item, str) and VARIABLE.fullmatch(item))
+
+    def _list(self, items: list[Any], paths: tuple[Path, ...], name: str, depth: int) -> list[Any]:
+        in_command = self._command_findings(items) if self._by_name else {}
+        copied = []
+        for index, item in enumerate(items):
+            before = items[index - 1] if index else None
+            is_flag = isinstance(before, str) and before.startswith("--") and "=" not in before
+            # A pair such as ["Authorization", "..."], but not a list of names such as ["password", "email"].
+            is_pair = len(items) == 2 and isinstance(before, str) and not _NAME.fullmatch(str(item))
+            if (is_flag or is_pair) and not str(item).startswith("--") and self._is_value(str(before), item):
+                copied.append(self._remove(FIELD))
+            elif index in in_command and () not in paths:
+                own = self._find(item, self._fields.last_names)
+                copied.append(self._replace(item, merge(own + in_command[index])))
+            else:
+                copied.append(self.copy(item, paths, name, depth))
+        return copied
+
+    def _is_value(self, name: str, item: Any) -> bool:
+        return re.fullmatch(r"[\w-]+", name) is not None and self._hides(name.lstrip("-"), item)
+
+    def _command_findings(self, items: list[Any]) -> dict[int, list[Finding]]:
+        """Passwords that show only when an argv list is read as one command, keyed by the item's index."""
+        if not all(isinstance(item, str) for item in items) or not any(item[:1] == "-" for item in items):
+            return {}
+        # An item is one word of the command, whatever it holds.
+        line = " ".join(re.sub(r"""[\s"'\\;|&`]""", "_", item) for item in items)
+        found: dict[int, list[Finding]] = {}
+        index = start = 0
+        for finding in self._find(line, frozenset()):
+            while finding.start > start + len(items[index]):
+                start += len(items[index]) + 1
+                index += 1
+            if finding.kind == "password" and not re.search(r"\s", items[index][: finding.start - start]):
+                moved = finding._replace(start=finding.start - start, end=finding.end - start)
+                found.setdefault(index, []).append(moved)
+        return found
+
+    def _string(self, text: str, paths: tuple[Path, ...], name: str, depth: int) -> str:
+        if _NUMBER.fullmatch(text):
+            return self._replace(text, self._find_labelled(text, name))
+        if text.lstrip()[:1] in ("{", "[", '"') and depth < MAX_DEPTH:
+            try:
+                nested = json.loads(text, object_pairs_hook=_without_duplicates)
+            except (ValueError, RecursionError):
+                pass
+            else:
+                before = len(self.kinds)
+                copied = self.copy(nested, paths, name, depth + 1)
+                return text if len(self.kinds) == before else json.dumps(copied, ensure_ascii=False)
+        return self._replace(text, self._find(text, self._fields.last_names))
+
+    def _find_labelled(self, number: str, name: str) -> list[Finding]:
+        """Scan a number together with its field's name, which tells a phone number from an order number."""
+        label = f"{name[-40:]}: " if _NUMBER_LABEL.search(name) else ""
+        return [
+            finding._replace(start=max(finding.start - len(label), 0), end=finding.end - len(label))
+            for finding in (self._find(label + number, frozenset()) if label else [])
+            if finding.end > len(label)
+        ] or [
+            # A custom pattern may be anchored to the value's start.
+            finding
+            for finding in self._find(number, frozenset())
+            if not label or finding.group == "custom"
+        ]
+
+
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Refuse repeated keys: parsing would drop the first value unscanned, while the text still holds it."""
+    parsed = dict(pairs)
+    if len(parsed) < len(pairs):
+        raise ValueError("duplicate keys")
+    return parsed

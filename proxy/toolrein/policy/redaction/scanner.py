@@ -1,4 +1,4 @@
-"""Runs the detectors over a text. One pass picks those that can match, so clean text costs only that."""
+"""Runs the detectors over a text. A first pass picks those that can match, so clean text takes one pass."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -8,9 +8,15 @@ from typing import Any
 import re2
 
 from toolrein.policy.redaction import assignments
+from toolrein.policy.redaction.decoding import (
+    PERCENT_ESCAPE,
+    DecodedText,
+    byte_options,
+    compile_bytes,
+    encode,
+)
 from toolrein.policy.redaction.detectors import DETECTORS, Detector
 from toolrein.policy.redaction.findings import Finding, merge
-from toolrein.policy.redaction.view import PERCENT_ESCAPE, View, byte_options, compile_bytes, encode
 
 _FORMS = tuple(assignments.PATTERNS)
 _EVERY_PATTERN = range(len(DETECTORS) + len(_FORMS))
@@ -33,31 +39,29 @@ def _prefilter() -> Any:
     return patterns
 
 
-@cache
-def _compiled(pattern: str) -> Any:
-    return compile_bytes(pattern)
-
-
 def scan(
-    text: str, groups: Collection[str], custom: Mapping[str, Any], fields: frozenset[str] = frozenset()
+    custom: Mapping[str, Any], text: str, groups: Collection[str], fields: frozenset[str]
 ) -> list[Finding]:
-    view = View(encode(text))
-    found = list(assignments.find_fields(fields, view.data)) if fields else []
-    found += _find_built_in(view.data, groups)
-    if PERCENT_ESCAPE.search(view.data):
+    """The sensitive spans of `text`. `custom` has the rules' patterns, and `fields` more names to redact."""
+    decoded = DecodedText(encode(text))
+    found = list(assignments.find_fields(fields, decoded.data)) if fields else []
+    found += _find_built_in(decoded.data, groups)
+    if PERCENT_ESCAPE.search(decoded.data):
         # Read both ways: decoding reveals `%2B44%2020`, but would end a password at its `%20`.
-        url = View(view.data, as_url=True)
+        url = DecodedText(decoded.data, as_url=True)
         found += map(url.in_raw, _find_built_in(url.data, groups))
     custom = custom if "custom" in groups else {}
-    found += _find_custom(custom, view.data)
-    if view.data != view.raw:
-        # A custom pattern may itself speak of backslashes, as in `CORP\\nancy`.
-        found = [*map(view.in_raw, found), *_find_custom(custom, view.raw)]
+    found += _find_custom(custom, decoded.data)
+    if decoded.data != decoded.raw:
+        # A custom pattern may itself match backslashes, as in `CORP\\nancy`.
+        found = [*map(decoded.in_raw, found), *_find_custom(custom, decoded.raw)]
     if not found:
         return found
     # What follows the password in `scheme://user:password@host` is no email address.
     password_ends = {finding.end for finding in found if finding.kind == "password"}
-    return view.in_text(merge(each for each in found if not _is_login(each, view.raw, password_ends)))
+    return decoded.in_text(
+        merge(each for each in found if not _is_url_login(each, decoded.raw, password_ends))
+    )
 
 
 def _find_built_in(data: bytes, groups: Collection[str]) -> Iterator[Finding]:
@@ -69,7 +73,7 @@ def _find_built_in(data: bytes, groups: Collection[str]) -> Iterator[Finding]:
             yield from assignments.find_named(_FORMS[index - len(DETECTORS)], data)
 
 
-def _is_login(finding: Finding, raw: bytes, password_ends: set[int]) -> bool:
+def _is_url_login(finding: Finding, raw: bytes, password_ends: set[int]) -> bool:
     if finding.kind != "email":
         return False
     is_variable = raw.endswith(b":$", 0, finding.start)
@@ -77,7 +81,7 @@ def _is_login(finding: Finding, raw: bytes, password_ends: set[int]) -> bool:
 
 
 def _detect(detector: Detector, data: bytes) -> Iterator[Finding]:
-    pattern = _compiled(detector.pattern)
+    pattern = compile_bytes(detector.pattern)
     groups = range(1, pattern.groups + 1)
     for match in pattern.finditer(data):
         start, end = next((match.span(group) for group in groups if match.start(group) >= 0), match.span())

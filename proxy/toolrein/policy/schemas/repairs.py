@@ -1,4 +1,7 @@
-"""Repairs to values, made only where the schema leaves one reading and nothing is lost."""
+"""Repairs a model's arguments: first their JSON text, then values that the schema rejects.
+
+A repair is made only if it is unambiguous, loses nothing, and adds nothing that the model did not write.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -9,12 +12,43 @@ from toolrein.core.text import clip
 from toolrein.policy.arguments import Malformed, parse_value
 from toolrein.policy.schemas.shapes import Shape, type_of
 
+_FENCE = re.compile(r"```(?:json[c5]?)?(.*)```", re.DOTALL | re.IGNORECASE)
+# Strings are matched so as to be skipped. The comma must follow a value: `[,]` is not repaired.
+_STRING_OR_TRAILING_COMMA = re.compile(r'("(?:[^"\\]++|\\.)*+"?|[\[{]\s*+,)|,(?=\s*+[\]}])', re.DOTALL)
+
 _NUMBER = re.compile(r"(?!-0$)-?(0|[1-9][0-9]{0,99})(\.[0-9]{1,99})?")
 _SEPARATORS = re.compile(r"(?<=[^\W_])[-_ ](?=[^\W_])")  # not a leading one: `_id` is not `id`
 
 
-class Mender:
-    """Gives back the very object that it was given wherever nothing changed."""
+def read_arguments(text: str) -> tuple[dict[str, Any], list[str]]:
+    """The parsed arguments, and a description of each repair that their text needed."""
+    value, repairs = _read(text)
+    if isinstance(value, str) and value.lstrip().startswith("{"):
+        value, inner = _read(value)
+        repairs = [*repairs, "decoded JSON that was encoded twice", *inner]
+    if not isinstance(value, dict):
+        raise Malformed("are not a JSON object")
+    return value, repairs
+
+
+def _read(text: str) -> tuple[Any, list[str]]:
+    try:
+        return parse_value(text), []
+    except Malformed:
+        repairs = []
+        if fenced := _FENCE.fullmatch(text.strip()):
+            text = fenced[1]
+            repairs.append("removed a code fence")
+        trimmed = _STRING_OR_TRAILING_COMMA.sub(r"\1", text)
+        if trimmed != text:
+            repairs.append("removed a trailing comma")
+        if not repairs:
+            raise
+    return parse_value(trimmed), repairs
+
+
+class Repairer:
+    """Copies only what it changes. `keys_only` is for valid arguments, where a key may yet be misspelt."""
 
     def __init__(self, *, keys_only: bool) -> None:
         self.repairs: list[str] = []
@@ -22,14 +56,14 @@ class Mender:
 
     def repair(self, shape: Shape, value: Any, path: str) -> Any:
         if isinstance(value, str) and not self._keys_only and "string" not in shape.types:
-            meant = _unquoted(value)
-            if meant is not None and type_of(meant) in shape.types:
-                value = meant
-                self.repairs.append(f"converted {_named(path)} from a string to {type_of(meant)}")
+            parsed = _unquoted(value)
+            if parsed is not None and type_of(parsed) in shape.types:
+                value = parsed
+                self.repairs.append(f"converted {_quoted_path(path)} from a string to {type_of(parsed)}")
         if isinstance(value, dict):
-            return self._object(shape.given(value), value, path)
+            return self._object(shape.narrowed(value), value, path)
         if isinstance(value, list):
-            return self._array(shape.given(value), value, path)
+            return self._array(shape.narrowed(value), value, path)
         return value
 
     def _may_change(self, value: Any) -> bool:
@@ -37,55 +71,57 @@ class Mender:
 
     def _array(self, shape: Shape, value: list[Any], path: str) -> list[Any]:
         before, rest = len(self.repairs), shape.item(shape.positions)
-        mended = [
+        repaired = [
             self.repair(shape.item(index) if index < shape.positions else rest, item, f"{path}[]")
             if self._may_change(item)
             else item
             for index, item in enumerate(value)
         ]
-        return mended if len(self.repairs) > before else value
+        return repaired if len(self.repairs) > before else value
 
     def _object(self, shape: Shape, value: dict[str, Any], path: str) -> dict[str, Any]:
-        before, names, mended = len(self.repairs), _declared_names(shape, value), {}
+        before, names, repaired = len(self.repairs), _declared_names(shape, value), {}
         for sent, child in value.items():
             key = names.get(sent, sent)
             if key == sent and not self._may_change(child):
-                mended[key] = child
+                repaired[key] = child
                 continue
             field, declared = shape.field(key), key in shape.fields
             where = f"{path}.{key if declared else '*'}"
             if key != sent:
                 self._keys_only = False  # under its new name, the value has yet to be checked
-                self.repairs.append(f"renamed a key to {_named(where)}")
+                self.repairs.append(f"renamed a key to {_quoted_path(where)}")
             if child is None and declared and key not in shape.required and "null" not in field.types:
-                self.repairs.append(f"dropped a null {_named(where)}")
+                self.repairs.append(f"dropped a null {_quoted_path(where)}")
             else:
-                mended[key] = self.repair(field, child, where)
-        return mended if len(self.repairs) > before else value
+                repaired[key] = self.repair(field, child, where)
+        return repaired if len(self.repairs) > before else value
 
 
-def _named(path: str) -> str:
+def _quoted_path(path: str) -> str:
     return f"`{clip(path.removeprefix('.'), 120)}`"
 
 
-def _plain(key: str) -> str:
+def _fold_spelling(key: str) -> str:
     return _SEPARATORS.sub("", key).lower()
 
 
 def _declared_names(shape: Shape, value: dict[str, Any]) -> dict[str, str]:
-    """The declared name for each key that is another spelling of it."""
-    strays = value.keys() - shape.fields - shape.required
-    if not strays or shape.takes_extra_keys:
+    """Maps each undeclared key, such as `userId`, to the one declared field that it stands for."""
+    undeclared = value.keys() - shape.fields - shape.required
+    if not undeclared or shape.takes_extra_keys:
         return {}
     declared = defaultdict(list)
     for name in shape.fields:
-        declared[_plain(name)].append(name)
-    sent = Counter(map(_plain, value))
-    return {key: declared[p][0] for key in strays if len(declared[p := _plain(key)]) == sent[p] == 1}
+        declared[_fold_spelling(name)].append(name)
+    sent = Counter(map(_fold_spelling, value))
+    return {
+        key: declared[p][0] for key in undeclared if len(declared[p := _fold_spelling(key)]) == sent[p] == 1
+    }
 
 
 def _unquoted(text: str) -> Any:
-    """The value that a string spells, or None."""
+    """The boolean, number, array or object that is written inside a string, or None."""
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
     if _NUMBER.fullmatch(text):

@@ -1,6 +1,7 @@
-"""What a schema expects at one place in the arguments, seen through `$ref` and composition.
+"""The types and fields that a schema allows at one place in the arguments, with `$ref` and unions resolved.
 
-A shape may allow more than the schema does, never less: so what it rules out is surely invalid.
+Repairs and error messages need this, and the validator does not expose it. A shape may allow more than the
+schema does, never less, so whatever it rules out is certainly invalid.
 """
 
 from collections.abc import Callable, Iterable
@@ -8,8 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from toolrein.core.cache import lazy
-from toolrein.policy.schemas.engine import Node
-from toolrein.policy.schemas.rewriting import NOTHING, Rewritten
+from toolrein.policy.schemas.normalize import NOTHING, Node, NormalizedSchema
 
 Option = tuple[Node, ...]  # a value must satisfy every node of at least one option
 
@@ -32,8 +32,8 @@ def type_of(value: Any) -> str:
     return "integer" if type(value) is float and value.is_integer() else _TYPE_NAMES[type(value)]
 
 
-class Shapes:
-    def __init__(self, schema: Rewritten) -> None:
+class ShapeBuilder:
+    def __init__(self, schema: NormalizedSchema) -> None:
         self._schema = schema
         self._options: dict[int, list[Option]] = {}
         self.root = Shape(self, self.options(schema.root))
@@ -46,14 +46,14 @@ class Shapes:
             factors = [own, *map(self.options, node.get("allOf", ()))]
             if "$ref" in node:
                 factors.append(self.options(self._schema.targets[node["$ref"]]))
-            factors += [_either(map(self.options, node[k])) for k in ("anyOf", "oneOf") if k in node]
-            self._options[id(node)] = _both(factors)
+            factors += [_union(map(self.options, node[k])) for k in ("anyOf", "oneOf") if k in node]
+            self._options[id(node)] = _intersection(factors)
         return self._options[id(node)]
 
 
 @dataclass
 class Shape:
-    shapes: Shapes
+    builder: ShapeBuilder
     options: list[Option]
 
     @lazy
@@ -92,13 +92,15 @@ class Shape:
     def _nodes(self) -> Iterable[Node]:
         return (node for option in self.options for node in option)
 
-    def given(self, value: Any) -> "Shape":
-        """The options that an object or array could be meant for, going by its type and its tags."""
+    def narrowed(self, value: Any) -> "Shape":
+        """Keep the branches of a union that fit this object's or array's type and discriminator fields."""
         if len(self.options) == 1:
             return self
         typed = [option for option in self.options if type_of(value) in _types(option)]
-        tagged = [option for option in typed if isinstance(value, dict) and self._tags_fit(option, value)]
-        return Shape(self.shapes, tagged or typed)
+        tagged = [
+            option for option in typed if isinstance(value, dict) and self._discriminators_fit(option, value)
+        ]
+        return Shape(self.builder, tagged or typed)
 
     def field(self, key: str) -> "Shape":
         return self._child(lambda node: _field(node, key))
@@ -107,10 +109,10 @@ class Shape:
         return self._child(lambda node: _item(node, index))
 
     def _child(self, pick: Callable[[Node], Node]) -> "Shape":
-        each = (_both(self.shapes.options(pick(node)) for node in option) for option in self.options)
-        return Shape(self.shapes, _either(each))
+        each = (_intersection(self.builder.options(pick(node)) for node in option) for option in self.options)
+        return Shape(self.builder, _union(each))
 
-    def _tags_fit(self, option: Option, value: dict[str, Any]) -> bool:
+    def _discriminators_fit(self, option: Option, value: dict[str, Any]) -> bool:
         return all(
             value[key] in members
             for node in option
@@ -146,12 +148,12 @@ def _types(option: Option) -> frozenset[str]:
     return allowed
 
 
-def _either(choices: Iterable[list[Option]]) -> list[Option]:
+def _union(choices: Iterable[list[Option]]) -> list[Option]:
     options = {tuple(map(id, option)): option for choice in choices for option in choice}
     return list(options.values()) if len(options) <= _MAX_OPTIONS else _ANYTHING
 
 
-def _both(factors: Iterable[list[Option]]) -> list[Option]:
+def _intersection(factors: Iterable[list[Option]]) -> list[Option]:
     options = _ANYTHING
     for factor in factors:
         if len(options) * len(factor) > _MAX_OPTIONS:

@@ -1,4 +1,4 @@
-"""Files of test cases for rules: what they may say, and what is wrong with one."""
+"""The format of the test case files that `toolrein test` runs, and their loader."""
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
@@ -26,14 +26,14 @@ def _as_text(value: object) -> str:
     return plain if isinstance(plain, str) else jsonio.dump_text(plain)
 
 
-def _moment(value: object) -> datetime:
+def _date_time(value: object) -> datetime:
     try:
         return datetime.fromisoformat(str(value).strip().upper())
     except ValueError:
         raise ValueError("expected a date and time, such as 2026-01-31T09:00") from None
 
 
-def _short_for(key: str) -> BeforeValidator:
+def _shorthand_for(key: str) -> BeforeValidator:
     return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
 
 
@@ -55,7 +55,7 @@ class Made(Section):
     args: _Text = "{}"
 
 
-class Earlier(Made):
+class EarlierCall(Made):
     result: _Text = "done"
     times: int = Field(default=1, ge=1, le=1000)
     wait: Duration = 0
@@ -74,12 +74,12 @@ class Case(Section):
     task: Name | None = None
     user: Name | None = None
     message: str = "Hello."
-    time: Annotated[datetime, BeforeValidator(_moment)] | None = None
-    tools: Annotated[tuple[Annotated[Offered, _short_for("name")], ...], OneOrMany] | None = None
-    earlier: Annotated[tuple[Annotated[Earlier, _short_for("tool")], ...], OneOrMany] = ()
-    beside: Annotated[tuple[Annotated[Made, _short_for("tool")], ...], OneOrMany] = ()
-    call: Annotated[Made, _short_for("tool")] | None = None
-    expect: Annotated[Expected, _short_for("verdict")]
+    time: Annotated[datetime, BeforeValidator(_date_time)] | None = None
+    tools: Annotated[tuple[Annotated[Offered, _shorthand_for("name")], ...], OneOrMany] | None = None
+    earlier: Annotated[tuple[Annotated[EarlierCall, _shorthand_for("tool")], ...], OneOrMany] = ()
+    beside: Annotated[tuple[Annotated[Made, _shorthand_for("tool")], ...], OneOrMany] = ()
+    call: Annotated[Made, _shorthand_for("tool")] | None = None
+    expect: Annotated[Expected, _shorthand_for("verdict")]
 
     @model_validator(mode="after")
     def _can_fail(self) -> Self:
@@ -104,7 +104,7 @@ def default_cases(rules_path: Path) -> Path:
 
 
 def load_cases(paths: Sequence[Path], rules: Rules) -> tuple[dict[str, list[Case]], list[Diagnostic]]:
-    """The cases of each file, and the mistakes in all of them."""
+    """The cases of each file, and the errors in all the files."""
     cases: dict[str, list[Case]] = {}
     errors: list[Diagnostic] = []
     for path in dict.fromkeys(file for given in paths for file in _files(given)):
@@ -114,11 +114,11 @@ def load_cases(paths: Sequence[Path], rules: Rules) -> tuple[dict[str, list[Case
             continue
         documents = parse(file, "`cases:`")
         found = [case for document in documents for case in _cases(document, rules)]
-        faults = [error for document in documents for error in document.errors]
-        if not (found or faults):
-            faults.append(Diagnostic(file.name, None, "holds no cases"))
+        file_errors = [error for document in documents for error in document.errors]
+        if not (found or file_errors):
+            file_errors.append(Diagnostic(file.name, None, "holds no cases"))
         cases[file.name] = found
-        errors += sorted(faults, key=lambda fault: fault.line or 0)
+        errors += sorted(file_errors, key=lambda error: error.line or 0)
     return cases, errors
 
 
@@ -127,7 +127,7 @@ def _files(path: Path) -> list[Path]:
 
 
 def _cases(document: Document, rules: Rules) -> tuple[Case, ...]:
-    """Adds what is wrong to the document's errors."""
+    """The document's cases. Any errors are appended to `document.errors`."""
     data = {key: value for key, value in document.data.items() if not key.startswith("x-")}
     try:
         file = _CaseFile.model_validate(data)

@@ -8,7 +8,7 @@ from toolrein.workbench.cases.running import Ran
 
 
 def junit_xml(by_file: Mapping[str, Sequence[Ran]], errors: Sequence[str]) -> bytes:
-    """`errors` are what kept the cases from running. XML cannot hold control characters, so they are spelt out."""
+    """`errors` are those of loading the files. Control characters are escaped, as XML cannot hold them."""
     root = Element("testsuites", _totals([ran for runs in by_file.values() for ran in runs], len(errors)))
     for file, runs in by_file.items():
         name = visible(file)

@@ -1,6 +1,5 @@
-"""A first draft of least-privilege rules, from what a source shows."""
+"""`toolrein learn`: a first draft of least-privilege rules, from tool definitions and recorded calls."""
 
-from toolrein.workbench.learn.draft import Draft, write_draft
-from toolrein.workbench.learn.saving import save_draft
+from toolrein.workbench.learn.draft import save_draft, write_draft
 
-__all__ = ["Draft", "save_draft", "write_draft"]
+__all__ = ["save_draft", "write_draft"]

@@ -1,4 +1,4 @@
-"""Guards that the observed arguments suggest. Each is kept only if the real guard passes every call."""
+"""Proposes guards from recorded arguments. One is kept only if the real guard passes every recorded call."""
 
 import math
 import posixpath
@@ -30,8 +30,8 @@ _HOST = re.compile(r"https?://([^/?#]+)", re.IGNORECASE)
 _DOMAIN = re.compile(r"@([\w-]+(?:\.[\w-]+)+)")
 _STATEMENT = re.compile(r"[\s(]*(select|with|show|explain|describe|insert|update|delete)\s", re.IGNORECASE)
 _COMMAND_FIELDS = frozenset({"command", "commands", "cmd", "argv", "script"})
-# Labels and free text: the next value owes nothing to the last, and one of them may be private.
-_OPEN_FIELDS = frozenset(
+# Identifiers and free text: past values do not predict the next, and may be private.
+_OPEN_ENDED_FIELDS = frozenset(
     str.split(
         "id ids uuid key pin otp code token number no phone zip account user username name year date time"
         " timestamp port offset page line seed lat lon lng latitude longitude query q text body content"
@@ -51,22 +51,22 @@ _RUNS_OTHERS = re.compile(
 Settings = dict[str, Any]
 
 
-class Proposal(NamedTuple):
+class ProposedGuard(NamedTuple):
     path: str
-    settings: Settings  # empty for a field that calls for a guard, when none fits
-    calls: int  # that had a value there
+    settings: Settings  # empty if the field should have a guard, but none fits its values
+    calls: int  # how many calls had a value at this path
 
     @property
     def confines(self) -> bool:
         return not _CONFINING.isdisjoint(self.settings)
 
     @property
-    def loopholes(self) -> list[str]:
+    def launchers(self) -> list[str]:
         """The allowed programs that can run others."""
         return [each for each in self.settings.get("commands", ()) if _RUNS_OTHERS.fullmatch(each)]
 
 
-def propose(calls: Sequence[dict[str, Any]], redactor: Redactor) -> Iterator[Proposal]:
+def propose(calls: Sequence[dict[str, Any]], redactor: Redactor) -> Iterator[ProposedGuard]:
     for path in dict.fromkeys(path for arguments in calls for path in _paths(arguments)):
         by_call = [values_at(arguments, path) for arguments in calls]
         seen_in = sum(any(value is not ABSENT for value in values) for values in by_call)
@@ -75,15 +75,15 @@ def propose(calls: Sequence[dict[str, Any]], redactor: Redactor) -> Iterator[Pro
             continue
         distinct = {jsonio.dump_text(value): value for value in values}
         candidates = list(_candidates(path, list(distinct.values()), seen_in))
-        # What redaction removed might not pass.
-        is_telling = seen_in >= ENOUGH_CALLS and not any(map(is_redacted, distinct))
-        for settings in candidates if is_telling else ():
+        # A redacted value cannot be tested, and the real one might fail the guard.
+        has_evidence = seen_in >= ENOUGH_CALLS and not any(map(is_redacted, distinct))
+        for settings in candidates if has_evidence else ():
             if not redactor.find(f"{path} {jsonio.dump_text(settings)}") and _passes(settings, distinct):
-                yield Proposal(path, settings, seen_in)
+                yield ProposedGuard(path, settings, seen_in)
                 break
         else:
             if _last_word(path) in _COMMAND_FIELDS or any(_CONFINING & each.keys() for each in candidates):
-                yield Proposal(path, {}, seen_in)
+                yield ProposedGuard(path, {}, seen_in)
 
 
 def with_headroom(peak: float) -> int:
@@ -119,13 +119,13 @@ def _last_word(path: str) -> str:
 
 
 def _candidates(path: str, values: list[Any], calls: int) -> Iterator[Settings]:
-    """The narrowest first."""
+    """Guard settings that might fit these values, the strictest first."""
     word = _last_word(path)
     if word in _COMMAND_FIELDS and (commands := _commands(values)):
         yield {"commands": commands}
     if all(type(value) in (int, float) and abs(value) < _LARGEST_BOUND for value in values):
         least, most = min(values), max(values)
-        if word not in _OPEN_FIELDS:
+        if word not in _OPEN_ENDED_FIELDS:
             yield {"min": -with_headroom(-least) if least < 0 else 0, "max": with_headroom(most)}
     if not all(isinstance(value, str) for value in values):
         return
@@ -141,12 +141,12 @@ def _candidates(path: str, values: list[Any], calls: int) -> Iterator[Settings]:
     if all(value.startswith("/") for value in values) and 0 < len(roots := _roots(values)) <= _MOST_LISTED:
         yield {"under": roots}
     repeats = calls >= max(2 * ENOUGH_CALLS, 4 * len(values)) and len(values) <= _MOST_CHOICES
-    if repeats and word not in _OPEN_FIELDS and all(map(_CHOICE.fullmatch, values)):
+    if repeats and word not in _OPEN_ENDED_FIELDS and all(map(_CHOICE.fullmatch, values)):
         yield {"one_of": sorted(values)}
 
 
 def _roots(paths: list[str]) -> list[str]:
-    """What the paths share below each top folder. Never `/`, which would guard nothing."""
+    """The deepest shared folder under each top-level one. Never `/`, which would guard nothing."""
     by_top: dict[str, list[str]] = {}
     for path in paths:
         parts = posixpath.normpath("/" + path.lstrip("/")).split("/")[1:]

@@ -18,7 +18,7 @@ _KINDS = "Give a JSON list of tools, a request, a HAR file or a mitmproxy flow f
 
 
 def read_source(path: Path) -> Traffic:
-    """The content tells the kind, not the name."""
+    """Read a file of any supported format, which is recognised by its content and not by its name."""
     try:
         return _read(path.read_bytes())
     except OSError as error:

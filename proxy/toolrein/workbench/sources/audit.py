@@ -1,4 +1,4 @@
-"""The calls that the audit log shows as released. It has the names of tools, but not their definitions."""
+"""Reads the released calls from the audit log, which has the names of tools but not their definitions."""
 
 from toolrein.core.records import RequestRecord, ResultRecord, VerdictRecord
 from toolrein.core.risk import Risk
@@ -23,10 +23,10 @@ def read_audit(store: Store, wanted: Filter) -> Traffic:
             _note_request(traffic, record)
         elif isinstance(record, ResultRecord):
             if record.outcome == "error" and record.ref in verdicts:
-                failed.add(_likeness(verdicts[record.ref]))
+                failed.add(_repeat_key(verdicts[record.ref]))
         elif not is_search(record):
-            verdicts[record.ref] = record  # a later one supersedes
-            if failed and _likeness(record) in failed:
+            verdicts[record.ref] = record  # a later verdict on the same call replaces this one
+            if failed and _repeat_key(record) in failed:
                 retries.add(record.ref)
     for call in verdicts.values():
         if call.verdict != "allowed" and not call.shadow:
@@ -34,7 +34,7 @@ def read_audit(store: Store, wanted: Filter) -> Traffic:
         elif _is_invalid(call):
             traffic.left_out[INVALID_CALLS] += 1
         else:
-            # Under `unlisted: deny`, a banned tool's risk is only a stand-in.
+            # Under `unlisted: deny`, a banned tool's risk is only a placeholder.
             risk = None if call.reason == "banned" else Risk.named(call.risk)
             who = _caller(call)
             traffic.callers.add(who)
@@ -52,7 +52,7 @@ def _note_request(traffic: Traffic, record: RequestRecord) -> None:
     traffic.callers.add(_caller(record))
     traffic.offers.add(frozenset(record.tools_offered))
     if record.named_task is None:
-        traffic.unnamed.add(_caller(record))
+        traffic.implicit_task.add(_caller(record))
     if loses_task(record):
         traffic.left_out[_LOST_TASKS] += 1
 
@@ -63,7 +63,7 @@ def _caller(record: RequestRecord | VerdictRecord) -> tuple[str, str | None]:
     return record.agent, named if named and not is_granted else record.task
 
 
-def _likeness(call: VerdictRecord) -> tuple[str, str, str]:
+def _repeat_key(call: VerdictRecord) -> tuple[str, str, str]:
     return call.agent, call.session, fingerprint(call.tool, call.arguments)
 
 

@@ -1,4 +1,4 @@
-"""The POSTs in a HAR file or a mitmproxy flow file."""
+"""Reads the POST requests, with their responses, from a HAR file or a mitmproxy flow file."""
 
 import base64
 import io

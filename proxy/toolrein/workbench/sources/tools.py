@@ -1,4 +1,4 @@
-"""Tool definitions in JSON. Each is put in a request of its dialect, so it is named as the proxy names it."""
+"""Reads tool definitions from JSON. Each goes through its dialect, to get the name that the proxy uses."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -64,7 +64,7 @@ def _entries(value: Any) -> Iterator[Any]:
 
 
 def _is_manifest(value: dict[str, Any]) -> bool:
-    """A named agent or server that lists its tools. A tool that holds others has a `type`."""
+    """Whether this describes an agent or server with a list of tools. A namespace tool would have a `type`."""
     return isinstance(value.get("tools"), list) and "type" not in value
 
 

@@ -1,4 +1,4 @@
-"""What a source shows, whatever its format."""
+"""The tool definitions and calls read from a source: the audit log, a capture or a file of tools."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -26,17 +26,15 @@ class SeenCall(NamedTuple):
 
 @dataclass
 class Traffic:
-    recorded: bool = False  # it shows what was called, and not only what could be
+    recorded: bool = False  # True if the source has calls, and not only definitions
     requests: int = 0
     definitions: dict[tuple[str, str, bytes], Tool] = field(default_factory=dict)
     annotations: dict[str, Mapping[str, Any]] = field(default_factory=dict)  # MCP's, by tool
     offers: set[frozenset[str]] = field(default_factory=set)  # the names that were offered together
     callers: set[tuple[str, str | None]] = field(default_factory=set)  # agent and task
-    unnamed: set[tuple[str, str | None]] = field(
-        default_factory=set
-    )  # callers whose task was chosen for them
+    implicit_task: set[tuple[str, str | None]] = field(default_factory=set)  # the proxy chose their task
     calls: list[SeenCall] = field(default_factory=list)
-    left_out: Counter[str] = field(default_factory=Counter)  # by a phrase that says what, and why
+    left_out: Counter[str] = field(default_factory=Counter)  # counts of skipped items, keyed by the reason
 
     def define(self, tool: Tool) -> None:
         self.definitions.setdefault((tool.name, tool.description, tool.schema), tool)

@@ -1,4 +1,4 @@
-"""Text as the detectors read it, and the way back to the text's own offsets.
+"""Decodes JSON and URL escapes for the detectors, and maps what they find back to the original offsets.
 
 Detectors work on UTF-8 bytes, since RE2 would encode a `str` again for every search. They see JSON's escapes
 resolved, however many times the text was escaped. Quotes stay escaped: their backslashes tell which
@@ -7,6 +7,7 @@ closing quote belongs to which opening one.
 
 import re
 from bisect import bisect_right
+from functools import cache
 from typing import Any
 
 import re2
@@ -24,25 +25,26 @@ def encode(text: str) -> bytes:
 
 
 def byte_options() -> Any:
-    """RE2 options under which any byte is a character, so Chinese may be written in literals only."""
+    """RE2 options under which any byte is a character, so Chinese works in literals but not in classes."""
     options = re2.Options()
     options.encoding = re2.Options.Encoding.LATIN1
     options.max_mem = 32 << 20
     return options
 
 
+@cache
 def compile_bytes(pattern: str) -> Any:
     return re2.compile(encode(pattern), byte_options())
 
 
-class View:
+class DecodedText:
     def __init__(self, raw: bytes, as_url: bool = False) -> None:
         self.raw = raw
         # From each offset in `data` onwards, `raw` is ahead by the matching shift.
         self._offsets = [0]
         self._shifts = [0]
         if as_url:
-            self.data = PERCENT_ESCAPE.sub(lambda escape: self._put(escape, bytes([int(escape[1], 16)])), raw)
+            self.data = PERCENT_ESCAPE.sub(lambda code: self._record(code, bytes([int(code[1], 16)])), raw)
         else:
             self.data = _ESCAPE.sub(self._resolve, raw) if b"\\" in raw else raw
 
@@ -53,9 +55,9 @@ class View:
             plain = _SHORT_ESCAPES[escape[2]]
         else:
             return escape[0]
-        return self._put(escape, plain)
+        return self._record(escape, plain)
 
-    def _put(self, escape: re.Match[bytes], plain: bytes) -> bytes:
+    def _record(self, escape: re.Match[bytes], plain: bytes) -> bytes:
         shift = self._shifts[-1] + len(escape[0]) - len(plain)
         self._offsets.append(escape.end() - shift)
         self._shifts.append(shift)
