@@ -5,9 +5,12 @@ A YAML block is taken for rules, or for test cases if it has `cases:`. Fence any
 
 import hashlib
 import itertools
+import os
 import re
 import runpy
 import shlex
+import subprocess
+import sys
 from functools import cache
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -23,7 +26,7 @@ from toolrein.rules.forms import json_schema
 from toolrein.rules.loader import load_rules, starter_rules
 from toolrein.workbench.cases import load_cases
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).resolve().parents[1]
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*/README.md")])
 REFERENCE = runpy.run_path(str(ROOT / "scripts/reference.py"))["PAGES"]
 SHELLS = ("", "sh", "bash", "shell", "console")
@@ -143,6 +146,34 @@ def test_a_link_leads_somewhere(page, link):
     assert target.exists(), link
     if anchor and target.suffix == ".md":
         assert anchor in list(anchors(target)), link
+
+
+def test_the_index_links_to_every_page():
+    index = ROOT / "docs/README.md"
+    paths = (unquote(link).partition("#")[0] for token in tokens(index) for link in links(token))
+    listed = {index, *((index.parent / path).resolve() for path in paths)}
+    assert set(ROOT.glob("docs/**/*.md")) - listed == set()
+
+
+def test_the_readme_shows_what_the_demo_prints(tmp_path):
+    def comparable(text):
+        """Line breaks depend on the terminal's width, and an approval's id is random."""
+        return " ".join(re.sub(r"apr_[0-9a-f]{12}", "apr_ID", text).split())
+
+    prompt = "$ toolrein demo\n...\n"
+    [shown] = [token.content for token in tokens(ROOT / "README.md") if token.content.startswith(prompt)]
+    folders = dict.fromkeys(["HOME", "XDG_STATE_HOME", "TMPDIR"], str(tmp_path))
+    rest = comparable(
+        subprocess.check_output(
+            [sys.executable, "-m", "toolrein", "demo"],
+            cwd=tmp_path,
+            env=os.environ | folders | {"COLUMNS": "100", "PYTHONIOENCODING": "utf-8"},
+            encoding="utf-8",
+        )
+    )
+    for excerpt in map(comparable, shown.removeprefix(prompt).split("\n...\n")):
+        assert excerpt in rest
+        rest = rest.partition(excerpt)[2]
 
 
 @pytest.mark.parametrize("name", REFERENCE)
