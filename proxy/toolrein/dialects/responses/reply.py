@@ -165,7 +165,7 @@ class ResponsesReply(Reply):
         calls = [call_item(call, self._toolbox) for call in ending.released]
         reasoned = any(type_of(slot.item) == "reasoning" for slot in self._slots)
         # The provider wants a reasoning item replayed with the very item that followed it, or neither.
-        keeps_pair = in_place and bool(calls) and ending.released[0] is self.calls()[0][0]
+        keeps_pair = in_place and bool(calls) and ending.released[0].native is self.calls()[0][0].native
         if self._is_own or (reasoned and not keeps_pair):
             calls = [invent(item) for item in calls]
         structured = self._expectation.structured
@@ -209,7 +209,8 @@ class ResponsesReply(Reply):
         if self._is_own:
             owed = [item for _, item in mended(self._delivered) if item]
         else:
-            withheld = [call for call in self.calls()[0] if call not in self._ending.released]
+            released = {call.native for call in self._ending.released}
+            withheld = [call for call in self.calls()[0] if call.native not in released]
             notes = (
                 self._ending.notes if len(self._ending.notes) == len(withheld) else [_NOT_RUN] * len(withheld)
             )
