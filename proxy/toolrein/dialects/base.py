@@ -7,15 +7,19 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
+from toolrein.core.cache import lazy
 from toolrein.core.conversation import BYTES_PER_TOKEN, Call, History, ModelTurn, Result, Tool, Usage
-from toolrein.core.errors import ProxyError
+from toolrein.core.errors import ProxyError, Refused, UpstreamFailed
 from toolrein.dialects.body import Body
-from toolrein.dialects.messages import Messages
-from toolrein.dialects.texts import MaskMemory, Rewrite
+from toolrein.dialects.fields import text_of
+from toolrein.dialects.messages import MaskMemory, Messages, Rewrite
+from toolrein.dialects.sse import BOM
 
 GAP = "\n\n"  # between texts that we join
 MAX_CALLS = 1024  # in one reply
 TOKENS_PER_ATTACHMENT = 1500
+
+RouteKind = Literal["generate", "count"]  # ask the model, or only count tokens
 
 
 class Ending(Struct):
@@ -37,9 +41,15 @@ class Reply(ABC):
     can_continue = True  # a further reply of the model could be joined to what the client has
     shown: Any = None  # what the client has of earlier replies to the same request, for `Request.restore`
 
-    def __init__(self) -> None:
-        self.finish_reasons: dict[int, str] = {}
-        self.output_bytes = 0
+    def __init__(self, options: "ReplyOptions") -> None:
+        self.finish_reasons: dict[int, str] = {}  # by choice, in the provider's own words
+        self.output_bytes = 0  # to estimate tokens from, if no usage is reported
+        self._ended = False  # the reply is known to be complete; until then, its calls count as cut off
+        self._stopped = False  # the stream's last event has come
+        self._failure: UpstreamFailed | None = None  # kept until `close`, so the text before it is not lost
+        # In the provider's format. The client is told the sum over all attempts at its request.
+        self._earlier_usage: Any = options.earlier._total_usage if options.earlier else None
+        self._total_usage: Any = self._earlier_usage
 
     @abstractmethod
     def feed(self, data: bytes) -> bytes:
@@ -77,13 +87,39 @@ class Reply(ABC):
     @property
     def over(self) -> bool:
         """Whether the stream has said its last word, even if the connection stays open."""
-        return False
+        return self._stopped or self.error_event is not None or self._failure is not None
 
     def keep_alive(self) -> bytes:
         return b""
 
     def error(self, error: ProxyError) -> bytes:
         """An error for a client that already has a 200."""
+        return b""
+
+    def _raise_stream_failure(self) -> None:
+        if self._failure:
+            raise self._failure
+        if self.error_event is not None:
+            raise UpstreamFailed("The upstream ended its stream with an error.", code="upstream_error")
+
+    def _read_envelope(self, reply: dict[str, Any]) -> None:
+        self.response_id = text_of(reply.get("id")) or None
+        self.response_model = text_of(reply.get("model")) or None
+
+
+class BufferedReply:
+    """A mixin for a reply that is parsed only in `close`. List it before the reply's other base."""
+
+    @lazy
+    def _data(self) -> bytearray:
+        return bytearray()
+
+    @property
+    def _json(self) -> bytes:
+        return bytes(self._data).removeprefix(BOM)
+
+    def feed(self, data: bytes) -> bytes:
+        self._data.extend(data)
         return b""
 
 
@@ -98,6 +134,15 @@ class ReplyOptions(Struct):
     earlier: Reply | None = None  # the reply that this one continues
     recover_text_calls: bool = False
     text_filter: Callable[[], TextFilter] | None = None
+
+
+class HistoryReader:
+    """Reads a request's messages into the `History` that policy sees. Each dialect has a subclass."""
+
+    def __init__(self) -> None:
+        self.history: History = []
+        self.attachments: list[bytes] = []  # images and files, whose tokens do not follow from their size
+        self._calls: dict[str, Call] = {}  # by id, to pair results with
 
 
 class Request(ABC):
@@ -119,6 +164,7 @@ class Request(ABC):
     may_sign = False  # the reply may
     _body: Body
     _messages: Messages
+    _reader: HistoryReader
 
     @abstractmethod
     def hide(self, names: Set[str], extra: Tool | None = None) -> None:
@@ -127,7 +173,7 @@ class Request(ABC):
         Each call starts again from the request as it came.
         """
 
-    def resume(self, legacy: Any) -> None:
+    def resume(self, state: Any) -> None:
         """Take up what the reply named by `continues` left. Called first, and may add to `tools`."""
         return
 
@@ -178,9 +224,9 @@ class Request(ABC):
         self._messages.write()
         return self._body.encode()
 
-    @abstractmethod
     def input_estimate(self) -> int:
         """Input tokens, roughly, of the request as it now stands."""
+        return estimate_tokens(self.encode(), self._reader.attachments)
 
     @abstractmethod
     def reply(self, streamed: bool, options: ReplyOptions) -> Reply: ...
@@ -195,9 +241,25 @@ class Address(NamedTuple):
 class Dialect:
     name: str
     provider: str  # the kind of upstream that speaks it
-    route: Callable[[str], Literal["generate", "count"] | None]  # what a POST to this path is
+    route: Callable[[str], RouteKind | None]  # what a POST to this path is
     read: Callable[[bytes, Address], Request]
     error_body: Callable[[ProxyError], bytes]
+
+
+def fixed_routes(routes: dict[str, RouteKind]) -> Callable[[str], RouteKind | None]:
+    return lambda path: routes.get(path.lower())
+
+
+def check_call_count(count: int) -> None:
+    if count > MAX_CALLS:
+        raise UpstreamFailed(f"The upstream's reply has over {MAX_CALLS} calls.")
+
+
+def check_more_than_notes(endings: Sequence[Ending]) -> None:
+    """Raise `Refused` if only notes would be delivered, where they would be parsed as structured output."""
+    notes = [note for ending in endings for note in ending.notes]
+    if notes and not any(ending.released for ending in endings):
+        raise Refused(" ".join(notes), code="refused")
 
 
 def note_text(notes: Sequence[str], after_text: bool) -> str:

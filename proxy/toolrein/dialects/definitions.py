@@ -10,10 +10,10 @@ from toolrein.core.cache import SizedCache, lazy
 from toolrein.core.conversation import Tool
 from toolrein.core.errors import BadRequest
 from toolrein.core.risk import Risk
-from toolrein.dialects.body import expect, optional, parse, reading
+from toolrein.dialects.body import T, expect, optional, parse, reading
 
 MAX_NAME_LENGTH = 512
-_CACHE_BYTES = 4 * 2**20
+CACHE_BYTES = 4 * 2**20
 _OUR_KEYS = ("requires_approval", "risk_level")
 
 
@@ -64,20 +64,24 @@ def make_tool(name: object, holders: list[dict[str, Any]], schema: object = None
     )
 
 
+def read_array(raw: bytes, member: str, read_one: Callable[[bytes], T]) -> tuple[T, ...]:
+    if raw == b"null":
+        return ()
+    if not raw.startswith(b"["):
+        raise BadRequest(f"`{member}` must be an array.")
+    with reading(f"`{member}`"):
+        return tuple(read_one(bytes(element)) for element in jsonio.elements(raw))
+
+
 class DefinitionReader:
     def __init__(self, member: str, read_tool: Callable[[dict[str, Any]], Tool]) -> None:
         self._member = member
         self._read_tool = read_tool
-        self._one = SizedCache(self._read_one, _CACHE_BYTES)
-        self.read = SizedCache(self._read_array, _CACHE_BYTES)
+        self._one = SizedCache(self._read_one, CACHE_BYTES)
+        self.read = SizedCache(self._read_array, CACHE_BYTES)
 
     def _read_array(self, raw: bytes) -> Definitions:
-        if raw == b"null":
-            return Definitions()
-        if not raw.startswith(b"["):
-            raise BadRequest(f"`{self._member}` must be an array.")
-        with reading(f"`{self._member}`"):
-            return Definitions(self._one(bytes(element)) for element in jsonio.elements(raw))
+        return Definitions(read_array(raw, self._member, self._one))
 
     def _read_one(self, raw: bytes) -> Definition:
         value = expect(parse(raw, 2), dict, f"{self._member}[]")

@@ -37,6 +37,18 @@ def objects_of(value: object, what: str) -> list[dict[str, Any]]:
     return value
 
 
+def objects_within(value: object) -> Iterator[dict[str, Any]]:
+    """Every object in a JSON value, at any depth."""
+    pending = [value]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, dict):
+            yield value
+            pending += value.values()
+        elif isinstance(value, list):
+            pending += value
+
+
 def reply_object(data: bytes) -> dict[str, Any]:
     try:
         value = jsonio.loads(data)

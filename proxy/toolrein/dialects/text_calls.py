@@ -28,7 +28,7 @@ class TextCall(NamedTuple):
     arguments: str
 
 
-class Catcher:
+class TextCallDetector:
     """Keeps text back for as long as it may be a call."""
 
     def __init__(self, names: Set[str]) -> None:

@@ -10,7 +10,7 @@ from msgspec import Raw
 from toolrein.core import jsonio
 from toolrein.core.conversation import Call
 from toolrein.dialects.base import TextFilter
-from toolrein.dialects.fields import object_of, replayable_arguments, replayable_name, text_of
+from toolrein.dialects.fields import object_of, objects_within, replayable_arguments, replayable_name, text_of
 
 THINKING = ("thinking", "redacted_thinking", "connector_text")
 HOSTED_CALLS = ("server_tool_use", "mcp_tool_use")
@@ -38,16 +38,7 @@ def is_client_call(block: dict[str, Any]) -> bool:
 
 def holds_call(value: object) -> bool:
     """Whether a call lies anywhere in a part of a reply where none belongs."""
-    pending = [value]
-    while pending:
-        value = pending.pop()
-        if isinstance(value, dict):
-            if value.get("type") in ("tool_use", "incomplete_tool_use"):
-                return True
-            pending += value.values()
-        elif isinstance(value, list):
-            pending += value
-    return False
+    return any(each.get("type") in ("tool_use", "incomplete_tool_use") for each in objects_within(value))
 
 
 def call_name(block: dict[str, Any]) -> str:
@@ -61,8 +52,8 @@ def call_block(call: Call, toolset_members: Set[str]) -> dict[str, Any]:
     block = {"type": "tool_use", "id": call.id, "name": call.name}
     if call.name in toolset_members:
         block["toolset_name"], _, block["name"] = call.name.partition(".")
-    came = call.native.opening if isinstance(call.native, Block) else {}
-    others = {key: value for key, value in came.items() if key not in _CALL_KEYS}
+    original = call.native.opening if isinstance(call.native, Block) else {}
+    others = {key: value for key, value in original.items() if key not in _CALL_KEYS}
     return {**block, "input": Raw(call.arguments.encode("utf-8", "backslashreplace")), **others}
 
 
@@ -94,6 +85,9 @@ class Block:
     def arguments(self) -> str:
         return "".join(self.parts) or self.raw_input
 
+    def filtered(self, text: str) -> str:
+        return self.filter.feed(text) if self.filter else text
+
     def add(self, delta: dict[str, Any]) -> int:
         """Returns how many characters the model wrote."""
         kind = text_of(delta.get("type"))
@@ -124,9 +118,9 @@ class Block:
 
     def is_written_as(self, call: dict[str, Any]) -> bool:
         """Whether `call` is this block still, as far as a signature after it can tell."""
-        came, given = self.opening, call["input"]
+        original, given = self.opening, call["input"]
         arguments = replayable_arguments(self.arguments or "{}")
         given = object_of(jsonio.loads(given)) if isinstance(given, Raw) else given
         return arguments == given and all(
-            came.get(key) == call.get(key) for key in ("type", "id", "name", "toolset_name")
+            original.get(key) == call.get(key) for key in ("type", "id", "name", "toolset_name")
         )

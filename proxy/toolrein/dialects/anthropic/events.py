@@ -5,6 +5,8 @@ from typing import Any
 
 from toolrein.core import jsonio
 from toolrein.core.errors import ProxyError
+from toolrein.dialects.anthropic.blocks import Block, text_block
+from toolrein.dialects.base import GAP
 from toolrein.dialects.fields import object_of
 
 _ERROR_TYPES = {
@@ -14,6 +16,8 @@ _ERROR_TYPES = {
     413: "request_too_large",
     504: "timeout_error",
 }
+_WAITING = "Waiting for a tool call to be cleared."
+_PINGS_BEFORE_TEXT = 12  # about a minute
 
 
 def error_body(error: ProxyError) -> bytes:
@@ -64,3 +68,86 @@ def message_events(message: dict[str, Any]) -> bytes:
         + encode({"type": "message_delta", "delta": ending, "usage": usage})
         + encode({"type": "message_stop"})
     )
+
+
+class AnthropicWriter:
+    def __init__(self, needs_events: bool) -> None:
+        self.blocks: list[Block] = []  # the client's message
+        self.started = False
+        self.holds_calls = False
+        self._needs_events = needs_events
+        self._out: list[bytes] = []
+        self._open: list[Block] = []
+        self._late_stop: tuple[Block, bytes] | None = None
+        self._idle_pings = 0
+
+    @property
+    def has_text(self) -> bool:
+        return any(block.passed for block in self.blocks)
+
+    def send(self, data: bytes) -> None:
+        self._out.append(data)
+
+    def drain(self) -> bytes:
+        ready, self._out = b"".join(self._out), []
+        return ready
+
+    def open(self, block: Block) -> int:
+        """Give a block its place. The SDKs need indices without gaps."""
+        self.send_late_stop()
+        block.index = len(self.blocks)
+        self.blocks.append(block)
+        self._open.append(block)
+        return block.index
+
+    def is_open(self, block: Block) -> bool:
+        return block in self._open and not (self._late_stop and self._late_stop[0] is block)
+
+    def stop(self, block: Block, event: bytes) -> None:
+        """The event waits for the next one: if calls follow, keep-alives need a block that is open."""
+        self.send_late_stop()
+        self._late_stop = block, event
+        if block.incomplete:
+            self.send_late_stop()
+            self.blocks.remove(block)
+
+    def send_late_stop(self) -> None:
+        if self._late_stop:
+            (block, event), self._late_stop = self._late_stop, None
+            self._open.remove(block)
+            self.send(event)
+
+    def stop_all(self) -> None:
+        self.send_late_stop()
+        self._out += (stop_event(block.index or 0) for block in self._open)
+        self._open.clear()
+
+    def send_whole(self, block: Block) -> None:
+        value = block.opening if block.is_call else block.value()
+        self._out += block_events(len(self.blocks), value)
+        self.blocks.append(block)
+        if block.kind == "text":
+            block.passed.append(value["text"])
+
+    def keep_alive(self) -> bytes:
+        """Claude Code has a timer that pings do not reset, and a delta does."""
+        self._idle_pings += 1
+        if self._needs_events and self.holds_calls and self._idle_pings >= _PINGS_BEFORE_TEXT:
+            self._open_waiting_block()
+        self.send(encode({"type": "ping"}))
+        if block := self._open_text_block():
+            self.send(delta_event(block.index or 0, f"{block.kind}_delta", **{block.kind: ""}))
+        return self.drain()
+
+    def _open_text_block(self) -> Block | None:
+        return next((block for block in reversed(self._open) if block.kind in ("text", "thinking")), None)
+
+    def _open_waiting_block(self) -> None:
+        """A block for the deltas. It has words, because an empty one in a history is a 400."""
+        if self._open_text_block():
+            return
+        block = Block(text_block((GAP if self.has_text else "") + _WAITING))
+        *opening, stop = block_events(self.open(block), block.opening)
+        block.passed.append(block.opening["text"])
+        self._out += opening
+        self.stop(block, stop)

@@ -4,18 +4,37 @@ from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
+from toolrein.core import jsonio
 from toolrein.core.conversation import BYTES_PER_TOKEN, Call, Tool, Usage
 from toolrein.core.errors import UpstreamFailed
-from toolrein.dialects.anthropic.blocks import HOSTED_CALLS, THINKING, Block, call_block, call_name
+from toolrein.dialects.anthropic.blocks import (
+    HOSTED_CALLS,
+    THINKING,
+    Block,
+    call_block,
+    call_name,
+    holds_call,
+    text_block,
+)
 from toolrein.dialects.anthropic.signatures import Signatures
 from toolrein.dialects.anthropic.tools import server_name
-from toolrein.dialects.base import MAX_CALLS, Ending, Reply, ReplyOptions
-from toolrein.dialects.failures import check_more_than_notes
+from toolrein.dialects.base import (
+    BufferedReply,
+    Ending,
+    Reply,
+    ReplyOptions,
+    check_call_count,
+    check_more_than_notes,
+    note_text,
+)
 from toolrein.dialects.fields import (
+    may_mention,
     new_call_id,
     object_of,
+    objects_of,
     replayable_arguments,
     replayable_ids,
+    reply_object,
     summed,
     text_of,
     tokens_of,
@@ -25,7 +44,7 @@ _FINISHED = ("tool_use", "end_turn", "pause_turn", "compaction", None)
 
 
 @dataclass(frozen=True, slots=True)
-class Expectation:
+class AnthropicContext:
     """What a reply needs to know of its request."""
 
     tools: Sequence[Tool]
@@ -38,31 +57,27 @@ class Expectation:
 
 
 class AnthropicReply(Reply):
-    def __init__(self, expectation: Expectation) -> None:
-        super().__init__()
-        self._expectation = expectation
+    def __init__(self, context: AnthropicContext) -> None:
+        super().__init__(context.options)
+        self._context = context
         self._blocks: list[Block] = []  # in the upstream's order
         self._call_blocks: list[Block] = []
         self._delivered: list[Block] = []  # in the client's
-        self._ended = False
         self._reported: dict[str, Any] = {}
-        earlier = expectation.options.earlier
-        self._earlier_usage: Any = earlier._total_usage if isinstance(earlier, AnthropicReply) else None
 
     def _add(self, block: Block) -> None:
         if block.is_call:
-            if len(self._call_blocks) == MAX_CALLS:
-                raise UpstreamFailed(f"The upstream's reply has over {MAX_CALLS} calls.")
+            check_call_count(len(self._call_blocks) + 1)
             self._call_blocks.append(block)
-        elif block.kind == "text" and (make_filter := self._expectation.options.text_filter):
+        elif block.kind == "text" and (make_filter := self._context.options.text_filter):
             block.filter = make_filter()
         self._blocks.append(block)
 
     def _end(self) -> None:
         self._ended = True
         # Two JSON answers run together are no answer.
-        has_answered = self._expectation.structured and self.streamed and self.delivered_text
-        self.can_continue = not (has_answered or self._expectation.extends_turn)
+        has_answered = self._context.structured and self.streamed and self.delivered_text
+        self.can_continue = not (has_answered or self._context.extends_turn)
 
     def calls(self) -> list[list[Call]]:
         was_cut = self.finish_reasons.get(0) not in _FINISHED
@@ -96,7 +111,7 @@ class AnthropicReply(Reply):
             return "code_execution" if name.endswith("_code_execution") else name
         server = server_name(block.opening.get("server_name"))
         member = f"{server}.{name}"
-        return member if any(tool.name == member for tool in self._expectation.tools) else server
+        return member if any(tool.name == member for tool in self._context.tools) else server
 
     def transcript(self, answers: Sequence[tuple[Call, str]]) -> list[Any]:
         ids = replayable_ids(call.id for call, _ in answers)
@@ -116,18 +131,20 @@ class AnthropicReply(Reply):
         return [{"role": "assistant", "content": content}, {"role": "user", "content": results}]
 
     def _notes(self, ending: Ending) -> list[str]:
-        if not self._expectation.structured:
+        if not self._context.structured:
             return ending.notes
         check_more_than_notes([ending])
         return []
 
-    def _outcome(self, blocks: Sequence[Block], ending: Ending, intact: bool = True) -> list[Block]:
+    def _with_released_calls(
+        self, blocks: Sequence[Block], ending: Ending, intact: bool = True
+    ) -> list[Block]:
         """`blocks` with the released calls, less the thinking that follows a dropped or changed call."""
         released = {call.native: call for call in ending.released}
         kept = []
         for block in blocks:
             if block in released:
-                written = call_block(released[block], self._expectation.toolset_members)
+                written = call_block(released[block], self._context.toolset_members)
                 intact = intact and block.is_written_as(written)
                 kept.append(Block(written))
             elif block.is_call:
@@ -138,16 +155,18 @@ class AnthropicReply(Reply):
 
     def _stop(self, ending: Ending) -> dict[str, Any]:
         """The members that must change to say why the reply stopped."""
-        came = self.finish_reasons.get(0)
-        if came == "refusal":
+        original = self.finish_reasons.get(0)
+        if original == "refusal":
             return {}
         if ending.released:
             reason = "tool_use"
-        elif ending.notes or came == "tool_use":
+        elif ending.notes or original == "tool_use":
             reason = "end_turn"
         else:
             return {}
-        return {} if reason == came else {"stop_reason": reason, "stop_sequence": None, "stop_details": None}
+        return (
+            {} if reason == original else {"stop_reason": reason, "stop_sequence": None, "stop_details": None}
+        )
 
     def _record_shown(self, earlier: int = 0) -> None:
         """`earlier` blocks of the client's message are of refused attempts."""
@@ -164,19 +183,12 @@ class AnthropicReply(Reply):
         return "".join(part for block in self._delivered for part in block.passed)
 
     def saved_states(self) -> dict[str, Any]:
-        return self._expectation.signatures.saved_states(block.opening for block in self._delivered)
-
-    def _read_envelope(self, message: dict[str, Any]) -> None:
-        self.response_id = text_of(message.get("id")) or None
-        self.response_model = text_of(message.get("model")) or None
-
-    @property
-    def _total_usage(self) -> Any:
-        return summed(self._earlier_usage, self._reported)
+        return self._context.signatures.saved_states(block.opening for block in self._delivered)
 
     def _read_usage(self, reported: object, final: bool) -> None:
         """Later counts are running totals. Until the final one, the output is guessed from what has come."""
         self._reported |= {key: value for key, value in object_of(reported).items() if value is not None}
+        self._total_usage = summed(self._earlier_usage, self._reported)
         steps = self._reported.get("iterations")
         # Compaction is billed, but left out of the totals.
         extra = [e for e in steps if object_of(e).get("type") == "compaction"] if type(steps) is list else []
@@ -201,3 +213,67 @@ class AnthropicReply(Reply):
 
 def _is_replayable(block: Block) -> bool:
     return not block.incomplete and (block.kind != "text" or bool(block.value()["text"]))
+
+
+def read_message(data: bytes) -> dict[str, Any]:
+    """A whole message, whose calls are all in `content`."""
+    message = reply_object(data)
+    if "content" not in message and "error" not in message:
+        raise UpstreamFailed("The upstream's reply is not a message: it has no `content`.")
+    objects_of(message.get("content"), "content")
+    if holds_call(message.get("incomplete_content")):
+        message["incomplete_content"] = []
+    if holds_call(message | {"content": None}):
+        raise UpstreamFailed("The upstream's reply has a call outside `content`.")
+    return message
+
+
+class AnthropicWhole(BufferedReply, AnthropicReply):
+    streamed = False
+
+    def __init__(self, context: AnthropicContext) -> None:
+        super().__init__(context)
+        self._message: dict[str, Any] = {}
+
+    def close(self) -> bytes:
+        data = self._json
+        message = self._message = read_message(data)
+        self._read_envelope(message)
+        self._read_usage(message.get("usage"), final=True)
+        if reason := text_of(message.get("stop_reason")):
+            self.finish_reasons[0] = reason
+        for raw in jsonio.elements(jsonio.members(data)["content"]) if message.get("content") else ():
+            self.output_bytes += len(raw)
+            self._add(Block.read(raw))
+        self._end()
+        return b""
+
+    def finish(self, endings: Sequence[Ending]) -> bytes:
+        (ending,) = endings
+        blocks = self._blocks
+        if notes := self._notes(ending):
+            # Before the calls, which clients expect last.
+            at = blocks.index(self._call_blocks[0])
+            note = note_text(notes, after_text=any(block.kind == "text" for block in blocks[:at]))
+            later = self._with_released_calls(blocks[at:], ending, intact=False)
+            self._delivered = [*blocks[:at], Block(text_block(note)), *later]
+        else:
+            self._delivered = self._with_released_calls(blocks, ending)
+        content = [self._written(block) for block in self._delivered]
+        self._record_shown()
+        changes = self._stop(ending)
+        if self._call_blocks or content != (self._message.get("content") or []):
+            changes["content"] = content
+        if self._earlier_usage:
+            changes["usage"] = self._total_usage
+        if changes or may_mention(self._data, b'"tool_use"') or b"incomplete_tool_use" in self._data:
+            return jsonio.dumps(self._message | changes)
+        return bytes(self._data)
+
+    def _written(self, block: Block) -> dict[str, Any]:
+        if block.kind != "text":
+            return block.opening
+        original = text_of(block.opening.get("text"))
+        text = block.filter.feed(original) + block.filter.flush() if block.filter else original
+        block.passed.append(text)
+        return block.opening if text == original else block.opening | {"text": text}

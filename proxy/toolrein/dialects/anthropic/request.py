@@ -6,20 +6,16 @@ from toolrein.core import jsonio
 from toolrein.core.conversation import Call, ModelTurn, Result, Tool
 from toolrein.core.errors import BadRequest
 from toolrein.dialects.anthropic.blocks import THINKING, blocks_of, call_block, text_block
-from toolrein.dialects.anthropic.catalog import Catalog
 from toolrein.dialects.anthropic.events import message_events
-from toolrein.dialects.anthropic.history import HistoryReader
-from toolrein.dialects.anthropic.reply import Expectation
-from toolrein.dialects.anthropic.restream import AnthropicStreamFromWhole
+from toolrein.dialects.anthropic.history import AnthropicHistory, split_hidden_turns
+from toolrein.dialects.anthropic.reply import AnthropicContext, AnthropicWhole
 from toolrein.dialects.anthropic.signatures import Signatures
-from toolrein.dialects.anthropic.splitting import split
-from toolrein.dialects.anthropic.stream import AnthropicStream
-from toolrein.dialects.anthropic.whole import AnthropicWhole
-from toolrein.dialects.base import Reply, ReplyOptions, Request, estimate_tokens
+from toolrein.dialects.anthropic.stream import AnthropicStream, AnthropicStreamFromWhole
+from toolrein.dialects.anthropic.tools import AnthropicCatalog
+from toolrein.dialects.base import Reply, ReplyOptions, Request
 from toolrein.dialects.body import Body, expect
 from toolrein.dialects.fields import object_of, text_of
-from toolrein.dialects.messages import Messages
-from toolrein.dialects.texts import Rewrite, TextWalker
+from toolrein.dialects.messages import Messages, Rewrite, TextWalker
 
 _NO_CONTENT = "(no reply)"  # an empty message is a 400
 _CLAUDE_CODE = ("x-anthropic-billing-header", "You are Claude Code")  # how its system prompt begins
@@ -48,6 +44,7 @@ def _refuse_stateful_forms(body: Body) -> None:
 
 class AnthropicRequest(Request):
     dialect = "anthropic"
+    _reader: AnthropicHistory
 
     def __init__(self, data: bytes) -> None:
         body = self._body = Body(data, read_apart=("tools",))
@@ -56,7 +53,7 @@ class AnthropicRequest(Request):
         self.stream = body.optional("stream", bool) or False
         self.max_output = body.count("max_tokens")
         messages = expect(body.get("messages"), list, "messages")
-        self._reader = HistoryReader(body.get("system"), messages)
+        self._reader = AnthropicHistory(body.get("system"), messages)
         self.history = self._reader.history
         self._messages = Messages(body, "messages", messages)
         self._ends_with_model = bool(messages) and messages[-1]["role"] == "assistant"
@@ -67,7 +64,7 @@ class AnthropicRequest(Request):
         # Newer models think unless they are told not to.
         self.may_sign = object_of(body.get("thinking")).get("type") != "disabled"
 
-        self._catalog = Catalog(body, self._messages)
+        self._catalog = AnthropicCatalog(body, self._messages)
         self._catalog.hide(frozenset(), None)
         self.tools = self._catalog.tools
         self._read_choice()
@@ -91,9 +88,9 @@ class AnthropicRequest(Request):
         self._catalog.hide(names, extra)
         self._messages.transform(self._edited)
 
-    def resume(self, legacy: Any) -> None:
-        self._signatures.resume(legacy)
-        if legacy["dropped"]:
+    def resume(self, state: Any) -> None:
+        self._signatures.resume(state)
+        if state["dropped"]:
             self._messages.transform(self._edited)
 
     def drop_signatures(self) -> None:
@@ -133,21 +130,23 @@ class AnthropicRequest(Request):
         blocks = list(message["content"])
         parts = blocks_of(blocks[index])
         others = [part for part in parts if part.get("type") != "text"]
-        marks = [part["cache_control"] for part in parts if part not in others and part.get("cache_control")]
+        breakpoints = [
+            part["cache_control"] for part in parts if part not in others and part.get("cache_control")
+        ]
         # The same form with a breakpoint and without, because clients move theirs on every turn.
         content: Any = text
         if isinstance(blocks[index].get("content"), list):
-            written = text_block(text) | ({"cache_control": marks[-1]} if marks else {})
+            written = text_block(text) | ({"cache_control": breakpoints[-1]} if breakpoints else {})
             content = [written, *others] if text else others
         blocks[index] = blocks[index] | {"content": content}
         self._catalog.replace_message(position, message | {"content": blocks})
 
     def restore(self, turn: ModelTurn, messages: list[Any], shown: Any) -> None:
-        came = self._catalog.message(turn.native)
-        hidden, message = split(came, messages, object_of(shown))
+        original = self._catalog.message(turn.native)
+        hidden, message = split_hidden_turns(original, messages, object_of(shown))
         self._signatures.note_restored([*hidden, message or {}])
         self._messages.insert(turn.native, hidden)
-        if message is not came:
+        if message is not original:
             self._catalog.replace_message(turn.native, message)
 
     def notice(self, text: str) -> list[Any]:
@@ -166,13 +165,10 @@ class AnthropicRequest(Request):
         }
         return message_events(message) if self.stream else jsonio.dumps(message)
 
-    def input_estimate(self) -> int:
-        return estimate_tokens(self.encode(), self._reader.attachments)
-
     def reply(self, streamed: bool, options: ReplyOptions) -> Reply:
         body = self._body
         output_format = object_of(body.get("output_config")).get("format") or body.get("output_format")
-        expectation = Expectation(
+        context = AnthropicContext(
             tools=self.tools,
             toolset_members=self._catalog.toolset_members,
             structured=text_of(object_of(output_format).get("type")) not in ("", "text"),
@@ -182,5 +178,5 @@ class AnthropicRequest(Request):
             options=options,
         )
         if streamed:
-            return AnthropicStream(expectation)
-        return AnthropicStreamFromWhole(expectation) if self.stream else AnthropicWhole(expectation)
+            return AnthropicStream(context)
+        return AnthropicStreamFromWhole(context) if self.stream else AnthropicWhole(context)

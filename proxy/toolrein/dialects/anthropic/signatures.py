@@ -30,8 +30,8 @@ class Signatures:
         self._known = set(keys)
         self._inherited: set[str] = set()
 
-    def resume(self, legacy: Any) -> None:
-        self._inherited = set(legacy["dropped"])
+    def resume(self, state: Any) -> None:
+        self._inherited = set(state["dropped"])
 
     def note_restored(self, messages: list[dict[str, Any]]) -> None:
         self.has_restored = True

@@ -7,12 +7,16 @@ from typing import Any
 from toolrein.core import jsonio
 from toolrein.core.errors import ProxyError, UpstreamFailed
 from toolrein.dialects.anthropic.blocks import HOSTED_CALLS, THINKING, Block, holds_call, text_block
-from toolrein.dialects.anthropic.events import block_events, delta_event, encode, error_body
-from toolrein.dialects.anthropic.outlet import Outlet
-from toolrein.dialects.anthropic.reply import AnthropicReply, Expectation
-from toolrein.dialects.anthropic.whole import read_message
-from toolrein.dialects.base import GAP, Ending, note_text
-from toolrein.dialects.failures import check_stream
+from toolrein.dialects.anthropic.events import (
+    AnthropicWriter,
+    block_events,
+    delta_event,
+    encode,
+    error_body,
+    message_events,
+)
+from toolrein.dialects.anthropic.reply import AnthropicContext, AnthropicReply, read_message
+from toolrein.dialects.base import GAP, BufferedReply, Ending, note_text
 from toolrein.dialects.fields import may_mention, object_of, objects_of, reply_object, text_of
 from toolrein.dialects.sse import Event, Framer
 
@@ -31,38 +35,33 @@ def _passed(event: Event, value: Json, **changes: Any) -> bytes:
 class AnthropicStream(AnthropicReply):
     streamed = True
 
-    def __init__(self, expectation: Expectation) -> None:
-        super().__init__(expectation)
-        earlier = expectation.options.earlier
-        self._outlet: Outlet = (
-            earlier._outlet
+    def __init__(self, context: AnthropicContext) -> None:
+        super().__init__(context)
+        earlier = context.options.earlier
+        self._writer: AnthropicWriter = (
+            earlier._writer
             if isinstance(earlier, AnthropicStream)
-            else Outlet(expectation.needs_events and not expectation.structured)
+            else AnthropicWriter(context.needs_events and not context.structured)
         )
-        self._outlet.holds_calls = False
-        self._continues = self._outlet.started
-        self._delivered = self._outlet.blocks
+        self._writer.holds_calls = False
+        self._continues = self._writer.started
+        self._delivered = self._writer.blocks
         self._shown_before = len(self._delivered)
-        self._gap = GAP if self._outlet.has_text else ""
+        self._gap = GAP if self._writer.has_text else ""
         self._framer = Framer()
         self._by_index: dict[int, Block] = {}
         self._held: list[Block] = []
         self._held_at = 0  # where in the client's message the first held block belongs
         self._tail: list[tuple[Event, Json]] = []  # the events that end the reply
-        self._started = self._stopped = self._counted = False
-        self._failure: UpstreamFailed | None = None
-
-    @property
-    def over(self) -> bool:
-        return self._stopped or self.error_event is not None or self._failure is not None
+        self._started = self._counted = False
 
     def feed(self, data: bytes) -> bytes:
         self._read_events(self._framer.feed(data))
-        return self._outlet.drain()
+        return self._writer.drain()
 
     def close(self) -> bytes:
         self._read_events(self._framer.flush())
-        check_stream(self._failure, self.error_event)
+        self._raise_stream_failure()
         if not self._started:
             raise UpstreamFailed("The upstream's reply is not a message stream.")
         if self._call_blocks and not (self._stopped or self.finish_reasons):
@@ -70,15 +69,15 @@ class AnthropicStream(AnthropicReply):
         for block in self._blocks:
             self._flush_text(block)
         self._end()
-        return self._outlet.drain()
+        return self._writer.drain()
 
     def keep_alive(self) -> bytes:
-        return self._outlet.keep_alive()
+        return self._writer.keep_alive()
 
     def error(self, error: ProxyError) -> bytes:
-        self._outlet.holds_calls = False
-        self._outlet.send_late_stop()
-        return self._outlet.drain() + (self.error_event or Event(error_body(error), b"error").encode())
+        self._writer.holds_calls = False
+        self._writer.send_late_stop()
+        return self._writer.drain() + (self.error_event or Event(error_body(error), b"error").encode())
 
     def _read_events(self, events: list[Event]) -> None:
         try:
@@ -114,8 +113,8 @@ class AnthropicStream(AnthropicReply):
             raise UpstreamFailed("The upstream's reply is not a message stream.")
         elif not self._held and not (self._continues and kind == "ping"):
             # While calls are held, an event that we do not know may be part of one.
-            self._outlet.send_late_stop()
-            self._outlet.send(_passed(event, value))
+            self._writer.send_late_stop()
+            self._writer.send(_passed(event, value))
 
     def _start(self, event: Event, value: Json) -> None:
         if self._started or not isinstance(value.get("message"), dict):
@@ -124,13 +123,13 @@ class AnthropicStream(AnthropicReply):
         message = read_message(bytes(raw)) if "content" in value["message"] else value["message"]
         if holds_call(message | {"content": None}):
             raise UpstreamFailed("The upstream's reply has a call outside `content`.")
-        self._started = self._outlet.started = True
+        self._started = self._writer.started = True
         self._read_envelope(message)
         self._read_usage(message.get("usage"), final=False)
         if reason := text_of(message.get("stop_reason")):
             self.finish_reasons[0] = reason
         if not self._continues:
-            self._outlet.send(_passed(event, value, message=message | {"content": []}))
+            self._writer.send(_passed(event, value, message=message | {"content": []}))
         content = jsonio.elements(jsonio.members(raw)["content"]) if message.get("content") else []
         for index, block in enumerate(map(Block.read, content)):
             as_written = {"input": jsonio.members(content[index])["input"]} if block.raw_input else {}
@@ -146,14 +145,12 @@ class AnthropicStream(AnthropicReply):
         if block.is_call or (self._held and block.kind in THINKING):
             self._held_at = self._held_at if self._held else len(self._delivered)
             self._held.append(block)
-            self._outlet.holds_calls = True
+            self._writer.holds_calls = True
             return
         opening = block.opening
         if block.kind == "text" and (text := text_of(opening.get("text"))):
-            opening = opening | {
-                "text": self._passed_text(block, block.filter.feed(text) if block.filter else text)
-            }
-        self._outlet.send(_passed(event, value, index=self._outlet.open(block), content_block=opening))
+            opening = opening | {"text": self._passed_text(block, block.filtered(text))}
+        self._writer.send(_passed(event, value, index=self._writer.open(block), content_block=opening))
 
     def _block_of(self, value: Json) -> Block:
         index = value.get("index")
@@ -172,14 +169,14 @@ class AnthropicStream(AnthropicReply):
         self.output_bytes += block.add(delta)
         if block.index is None:
             return
-        if not self._outlet.is_open(block):
+        if not self._writer.is_open(block):
             raise UpstreamFailed("The upstream's stream adds to a block that it has ended.")
         if block.kind == "text" and (text := text_of(delta.get("text"))):
-            text = self._passed_text(block, block.filter.feed(text) if block.filter else text)
+            text = self._passed_text(block, block.filtered(text))
             if not text:
                 return
             delta = delta | {"text": text}
-        self._outlet.send(_passed(event, value, index=block.index, delta=delta))
+        self._writer.send(_passed(event, value, index=block.index, delta=delta))
 
     def _passed_text(self, block: Block, text: str) -> str:
         if text:
@@ -189,15 +186,15 @@ class AnthropicStream(AnthropicReply):
 
     def _flush_text(self, block: Block) -> None:
         if block.filter and (text := self._passed_text(block, block.filter.flush())):
-            self._outlet.send(delta_event(block.index or 0, "text_delta", text=text))
+            self._writer.send(delta_event(block.index or 0, "text_delta", text=text))
         block.filter = None
 
     def _stop_block(self, event: Event, value: Json) -> None:
         block = self._block_of(value)
         block.incomplete |= value.get("incomplete") is True
-        if self._outlet.is_open(block):
+        if self._writer.is_open(block):
             self._flush_text(block)
-            self._outlet.stop(block, _passed(event, value, index=block.index))
+            self._writer.stop(block, _passed(event, value, index=block.index))
 
     def _hold_end(self, event: Event, value: Json) -> None:
         self._stopped = value["type"] == "message_stop"
@@ -210,20 +207,22 @@ class AnthropicStream(AnthropicReply):
 
     def finish(self, endings: Sequence[Ending]) -> bytes:
         (ending,) = endings
-        notes, outlet = self._notes(ending), self._outlet
-        outlet.holds_calls = False
-        outlet.stop_all()
+        notes, writer = self._notes(ending), self._writer
+        writer.holds_calls = False
+        writer.stop_all()
         if notes:
-            outlet.send_whole(Block(text_block(note_text(notes, after_text=outlet.has_text))))
+            writer.send_whole(Block(text_block(note_text(notes, after_text=writer.has_text))))
         # Whatever has gone ahead of the calls has moved them, which breaks the thinking after them.
-        for block in self._outcome(self._held, ending, intact=len(self._delivered) == self._held_at):
-            outlet.send_whole(block)
+        for block in self._with_released_calls(
+            self._held, ending, intact=len(self._delivered) == self._held_at
+        ):
+            writer.send_whole(block)
         self._record_shown(self._shown_before)
         self._send_end(self._stop(ending))
-        return outlet.drain()
+        return writer.drain()
 
     def _send_end(self, stop: Json) -> None:
-        send = self._outlet.send
+        send = self._writer.send
         usage = {"output_tokens": 0} | self._total_usage
         deltas = [(event, value) for event, value in self._tail if value["type"] == "message_delta"]
         for event, value in deltas:
@@ -236,3 +235,17 @@ class AnthropicStream(AnthropicReply):
             send(_passed(*self._tail[-1]))
         elif self.finish_reasons:
             send(encode({"type": "message_stop"}))
+
+
+class AnthropicStreamFromWhole(BufferedReply, AnthropicStream):
+    """For a server that answers a request for a stream with one whole reply."""
+
+    def close(self) -> bytes:
+        data = self._json
+        message = read_message(data)
+        if "content" in message:
+            events = message_events(message | {"content": jsonio.members(data)["content"]})
+        else:
+            events = encode(message | {"type": "error"})
+        self._read_events(self._framer.feed(events))
+        return super().close()

@@ -8,18 +8,17 @@ from msgspec import Struct
 
 from toolrein.core import jsonio
 from toolrein.core.conversation import Call, Tool
-from toolrein.core.errors import UpstreamFailed
-from toolrein.dialects.base import MAX_CALLS, Ending, ReplyOptions
+from toolrein.dialects.base import Ending, ReplyOptions, check_call_count
 from toolrein.dialects.fields import arguments_of, new_call_id, object_of, objects_of, text_of
 from toolrein.dialects.text_calls import TextCall
 
 MAX_CHOICES = 128
 CALL_KEYS = ("tool_calls", "function_call")
-_CUTTING_REASONS = ("length", "content_filter", "error", "abort")
+_CUT_OFF_REASONS = ("length", "content_filter", "error", "abort")
 _OWN_KEYS = ("index", "id", "type", "function", "custom", "name", "arguments", "input")
 
 
-class Expectation(Struct, frozen=True):
+class ChatContext(Struct, frozen=True):
     """What a reply needs to know of its request."""
 
     tools: Sequence[Tool]
@@ -31,7 +30,7 @@ class Expectation(Struct, frozen=True):
 
 
 @dataclass(slots=True)
-class _Piece:
+class _Fragment:
     """A fragment, or a call so far."""
 
     id: str
@@ -54,10 +53,10 @@ class _Piece:
             return False
 
 
-def _read_piece(entry: dict[str, Any], legacy: bool = False) -> _Piece:
+def _read_fragment(entry: dict[str, Any], legacy: bool = False) -> _Fragment:
     free_text = bool(entry.get("custom")) or entry.get("type") == "custom"
     inner = object_of(entry.get("custom") or entry.get("function")) or entry
-    return _Piece(
+    return _Fragment(
         id=text_of(entry.get("id")),
         name=text_of(inner.get("name")),
         parts=[arguments_of(inner.get("input" if inner.get("arguments") is None else "arguments"))],
@@ -73,92 +72,97 @@ def _extras(entry: dict[str, Any]) -> dict[str, Any]:
 
 
 class Collector:
-    def __init__(self, expectation: Expectation) -> None:
-        self._expectation = expectation
-        self._pieces: list[_Piece] = []
-        self._by_index: dict[int | str, _Piece] = {}
-        self._last: _Piece | None = None
+    def __init__(self, context: ChatContext) -> None:
+        self._context = context
+        self._fragments: list[_Fragment] = []
+        self._by_index: dict[int | str, _Fragment] = {}
+        self._by_id: dict[str, _Fragment] = {}
+        self._last: _Fragment | None = None
         self._from_text = False
 
     def __bool__(self) -> bool:
-        return bool(self._pieces)
+        return bool(self._fragments)
 
     def take(self, message: dict[str, Any], *, whole: bool) -> int:
         """Move the calls out of a message or a delta. Returns the length of their arguments."""
         entries = objects_of(message.pop("tool_calls", None), "tool_calls")
-        found: list[tuple[object, _Piece]] = [(entry.get("index"), _read_piece(entry)) for entry in entries]
+        found: list[tuple[object, _Fragment]] = [
+            (entry.get("index"), _read_fragment(entry)) for entry in entries
+        ]
         if legacy := object_of(message.pop("function_call", None)):
-            found.append(("legacy", _read_piece(legacy, legacy=True)))
-        for index, piece in found:
-            if piece.id or piece.name or piece.parts[0] or piece.extras:
-                self._add(None if whole else self._continued(index, piece), index, piece)
-        return sum(len(piece.parts[0]) for _, piece in found)
+            found.append(("legacy", _read_fragment(legacy, legacy=True)))
+        for index, fragment in found:
+            if fragment.id or fragment.name or fragment.parts[0] or fragment.extras:
+                self._add(None if whole else self._call_continued_by(index, fragment), index, fragment)
+        return sum(len(fragment.parts[0]) for _, fragment in found)
 
     def take_text(self, calls: Sequence[TextCall]) -> None:
         self._from_text = True
-        for name, arguments in calls[:1] if self._expectation.legacy else calls:
-            self._add(None, None, _Piece("", name, [arguments], False, self._expectation.legacy))
+        for name, arguments in calls[:1] if self._context.legacy else calls:
+            self._add(None, None, _Fragment("", name, [arguments], False, self._context.legacy))
 
-    def _add(self, call: _Piece | None, index: object, piece: _Piece) -> None:
+    def _add(self, call: _Fragment | None, index: object, fragment: _Fragment) -> None:
         if call is None:
-            if len(self._pieces) == MAX_CALLS:
-                raise UpstreamFailed(f"The upstream's reply has over {MAX_CALLS} calls.")
-            self._pieces.append(call := piece)
+            check_call_count(len(self._fragments) + 1)
+            self._fragments.append(call := fragment)
         else:
-            call.id = call.id or piece.id
-            call.name += "" if piece.name == call.name else piece.name
-            call.parts += piece.parts
-            call.free_text |= piece.free_text
-            call.extras |= piece.extras
-            call.inner_extras |= piece.inner_extras
+            call.id = call.id or fragment.id
+            call.name += "" if fragment.name == call.name else fragment.name
+            call.parts += fragment.parts
+            call.free_text |= fragment.free_text
+            call.extras |= fragment.extras
+            call.inner_extras |= fragment.inner_extras
         self._last = call
+        self._by_id.setdefault(call.id, call)
         if isinstance(index, int | str):
             self._by_index[index] = call
 
-    def _continued(self, index: object, piece: _Piece) -> _Piece | None:
+    def _call_continued_by(self, index: object, fragment: _Fragment) -> _Fragment | None:
         """The call that a fragment belongs to, or None if it opens one."""
         call = self._by_index.get(index) if isinstance(index, int | str) else self._last
         if call is None:
             return None
-        if piece.id and piece.id != call.id:
-            call = next((known for known in self._pieces if known.id == piece.id), call)
-        other_id = bool(piece.id and call.id and piece.id != call.id)
-        if not piece.name or not call.name:
+        if fragment.id and fragment.id != call.id:
+            call = self._by_id.get(fragment.id, call)
+        other_id = bool(fragment.id and call.id and fragment.id != call.id)
+        if not fragment.name or not call.name:
             return None if other_id and call.is_whole() else call
-        if piece.name != call.name:
-            return call if not other_id and self._is_rest_of_name(call, piece.name) else None
-        start = piece.parts[0].lstrip()[:1]
+        if fragment.name != call.name:
+            return call if not other_id and self._is_rest_of_name(call, fragment.name) else None
+        start = fragment.parts[0].lstrip()[:1]
         if other_id:
             return None if start in ("", "{") or call.free_text else call
-        if piece.id or piece.legacy or start not in ("", "{") or not call.is_whole():
+        if fragment.id or fragment.legacy or start not in ("", "{") or not call.is_whole():
             return call
-        piece.doubtful = True
+        fragment.doubtful = True
         return None
 
-    def _is_rest_of_name(self, call: _Piece, more: str) -> bool:
-        names = [tool.name for tool in self._expectation.tools]
+    def _is_rest_of_name(self, call: _Fragment, more: str) -> bool:
+        names = [tool.name for tool in self._context.tools]
         return not call.arguments and any(name.startswith(call.name + more) for name in names)
 
     def calls(self, finish_reason: str | None, ended: bool) -> list[Call]:
-        pieces = [piece for piece in self._pieces if piece.arguments or not piece.doubtful]
+        fragments = [fragment for fragment in self._fragments if fragment.arguments or not fragment.doubtful]
         calls = []
-        for piece in pieces:
+        for fragment in fragments:
             # Some servers close cut-off JSON themselves, so the last call is not believed even if it parses.
-            was_cut = finish_reason in _CUTTING_REASONS and (piece is self._last or not piece.is_whole())
+            was_cut = finish_reason in _CUT_OFF_REASONS and (
+                fragment is self._last or not fragment.is_whole()
+            )
             cut_off = was_cut or not ended
-            arguments = piece.arguments
-            if not (piece.free_text or cut_off or arguments.strip()):
+            arguments = fragment.arguments
+            if not (fragment.free_text or cut_off or arguments.strip()):
                 arguments = "{}"
-            call_id = self._expectation.legacy_id(piece.name, arguments) if piece.legacy else piece.id
+            call_id = self._context.legacy_id(fragment.name, arguments) if fragment.legacy else fragment.id
             calls.append(
                 Call(
                     call_id or new_call_id(),
-                    piece.name,
+                    fragment.name,
                     arguments,
-                    piece.free_text,
+                    fragment.free_text,
                     cut_off,
-                    piece.legacy,
-                    piece,
+                    fragment.legacy,
+                    fragment,
                     self._from_text,
                 )
             )
@@ -168,15 +172,15 @@ class Collector:
         """The members of a message that carry `calls`."""
         written: dict[str, Any] = {}
         for call in calls:
-            piece: _Piece = call.native
+            fragment: _Fragment = call.native
             entry = call_entry(call)
-            entry[entry["type"]] |= piece.inner_extras
-            if piece.legacy:
+            entry[entry["type"]] |= fragment.inner_extras
+            if fragment.legacy:
                 written["function_call"] = entry[entry["type"]]
             else:
-                written.setdefault("tool_calls", []).append(entry | piece.extras)
+                written.setdefault("tool_calls", []).append(entry | fragment.extras)
         # Gemini signs only the first call of a batch, and checks whichever comes first on replay.
-        if "tool_calls" in written and (signature := self._pieces[0].extras.get("extra_content")):
+        if "tool_calls" in written and (signature := self._fragments[0].extras.get("extra_content")):
             written["tool_calls"][0].setdefault("extra_content", signature)
         return written
 

@@ -3,19 +3,18 @@
 from typing import Any
 
 from toolrein.core import jsonio
-from toolrein.core.conversation import Call, History, Message, ModelTurn, Result
+from toolrein.core.conversation import Call, Message, ModelTurn, Result
 from toolrein.core.text import digest
+from toolrein.dialects.base import HistoryReader
 from toolrein.dialects.body import expect, optional
 from toolrein.dialects.fields import arguments_of, object_of, text_of
 
 
-class HistoryReader:
+class ChatHistory(HistoryReader):
     def __init__(self, messages: list[Any]) -> None:
-        self.history: History = []
-        self.attachments: list[bytes] = []
-        self._calls: dict[str, Call] = {}
+        super().__init__()
         self._last_legacy_id = ""
-        self._last_said = ""
+        self._last_prompt = ""
         for position, message in enumerate(messages):
             if type(message) is not dict or type(role := message.get("role")) is not str:
                 where = f"messages[{position}]"
@@ -24,7 +23,7 @@ class HistoryReader:
 
     def legacy_id(self, name: str, arguments: str) -> str:
         """A legacy call has no id, so one is made from what the next request will show again."""
-        return "fn_" + digest(self._last_legacy_id, self._last_said, name, arguments)
+        return "fn_" + digest(self._last_legacy_id, self._last_prompt, name, arguments)
 
     def _read(self, message: dict[str, Any], role: str, position: int) -> Message | ModelTurn | Result:
         content = message.get("content")
@@ -38,7 +37,7 @@ class HistoryReader:
         if role in ("tool", "function"):
             call_id = text_of(message.get("tool_call_id")) if role == "tool" else self._last_legacy_id
             return Result(self._calls.get(call_id), call_id, text, False, media, position)
-        self._last_said = text
+        self._last_prompt = text
         return Message("user" if role == "user" else "system", text)
 
     def _read_calls(self, message: dict[str, Any], position: int) -> list[Call]:

@@ -6,19 +6,24 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from toolrein.core import jsonio
 from toolrein.core.conversation import Call, Usage
-from toolrein.dialects.base import Reply, TextFilter
-from toolrein.dialects.chat.calls import Collector, Expectation
+from toolrein.core.errors import UpstreamFailed
+from toolrein.dialects.base import BufferedReply, Ending, Reply, TextFilter, note_text
+from toolrein.dialects.chat.calls import CALL_KEYS, ChatContext, Collector, finish_reason_for
 from toolrein.dialects.fields import (
+    may_mention,
     object_of,
+    objects_of,
     replayable_arguments,
     replayable_ids,
     replayable_name,
+    reply_object,
     summed,
     text_of,
     tokens_of,
 )
-from toolrein.dialects.text_calls import Catcher
+from toolrein.dialects.text_calls import TextCallDetector
 
 # Providers want these back with a turn that made calls.
 REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_details")
@@ -27,7 +32,7 @@ REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_details")
 @dataclass(slots=True)
 class Choice:
     collector: Collector
-    catcher: Catcher | None
+    detector: TextCallDetector | None
     text_filter: TextFilter | None
     texts: list[str] = field(default_factory=list)
     reasoning: dict[str, list[Any]] = field(default_factory=dict)
@@ -41,25 +46,26 @@ class Choice:
         self.reasoning.setdefault(key, []).extend(value if isinstance(value, list) else [value])
 
 
+def _replayable_call(call: Call, call_id: str) -> Call:
+    arguments = call.arguments if call.free_text or replayable_arguments(call.arguments) else "{}"
+    return replace(call, id=call_id, name=replayable_name(call.name), arguments=arguments)
+
+
 class ChatReply(Reply):
-    def __init__(self, expectation: Expectation) -> None:
-        super().__init__()
-        self._expectation = expectation
+    def __init__(self, context: ChatContext) -> None:
+        super().__init__(context.options)
+        self._context = context
         self._choices: list[Choice] = []
-        self._ended = False
         self._notes = ""
-        earlier = expectation.options.earlier
-        self._earlier_usage: Any = earlier._total_usage if isinstance(earlier, ChatReply) else None
-        self._total_usage: Any = self._earlier_usage
 
     def _add_choice(self) -> Choice:
-        expectation = self._expectation
-        recovers = expectation.options.recover_text_calls and expectation.tools and not expectation.structured
-        make_filter = expectation.options.text_filter
+        context = self._context
+        recovers = context.options.recover_text_calls and context.tools and not context.structured
+        make_filter = context.options.text_filter
         self._choices.append(
             Choice(
-                Collector(expectation),
-                Catcher({tool.name for tool in expectation.tools}) if recovers else None,
+                Collector(context),
+                TextCallDetector({tool.name for tool in context.tools}) if recovers else None,
                 make_filter() if make_filter else None,
             )
         )
@@ -72,32 +78,23 @@ class ChatReply(Reply):
     @property
     def delivered_text(self) -> str:
         text: str = (self.shown or "") + self._text
-        return (text or self._notes) if self._expectation.structured else text + self._notes
+        return (text or self._notes) if self._context.structured else text + self._notes
 
     def transcript(self, answers: Sequence[tuple[Call, str]]) -> list[Any]:
         choice = self._choices[0]
-        calls = [
-            replace(
-                call,
-                id=call_id,
-                name=replayable_name(call.name),
-                arguments=call.arguments if call.free_text or replayable_arguments(call.arguments) else "{}",
-            )
-            for (call, _), call_id in zip(
-                answers, replayable_ids(call.id for call, _ in answers), strict=True
-            )
-        ]
+        ids = replayable_ids(call.id for call, _ in answers)
+        calls = [_replayable_call(call, next(ids)) for call, _ in answers]
         reasoning = {
             key: "".join(parts) if all(isinstance(part, str) for part in parts) else parts
             for key, parts in choice.reasoning.items()
         }
-        said = {
+        message = {
             "role": "assistant",
             "content": self._text or None,
             **reasoning,
             **choice.collector.write(calls),
         }
-        return [said] + [
+        return [message] + [
             {"role": "function", "name": call.name, "content": text}
             if call.native.legacy
             else {"role": "tool", "tool_call_id": call.id, "content": text}
@@ -112,11 +109,7 @@ class ChatReply(Reply):
 
     @property
     def _note_field(self) -> str:
-        return "refusal" if self._expectation.structured else "content"
-
-    def _read_envelope(self, reply: dict[str, Any]) -> None:
-        self.response_id = text_of(reply.get("id")) or None
-        self.response_model = text_of(reply.get("model")) or None
+        return "refusal" if self._context.structured else "content"
 
     def _read_usage(self, reported: object) -> None:
         usage = object_of(reported)
@@ -135,3 +128,75 @@ class ChatReply(Reply):
         # Servers that do not count send zeros, and no request is free.
         if found.input or found.output:
             self.usage = found
+
+
+class ChatWhole(BufferedReply, ChatReply):
+    streamed = False
+
+    def __init__(self, context: ChatContext) -> None:
+        super().__init__(context)
+        self._body: dict[str, Any] = {}
+        self._edited = False
+
+    def close(self) -> bytes:
+        body = self._body = reply_object(self._json)
+        if "choices" not in body and "error" not in body:
+            raise UpstreamFailed("The upstream's reply is not a chat completion: it has no `choices`.")
+        self._read_envelope(body)
+        self._read_usage(body.get("usage"))
+        for position, choice in enumerate(objects_of(body.get("choices"), "choices")):
+            message, read = object_of(choice.get("message")), self._add_choice()
+            for key in REASONING_KEYS:
+                if message.get(key) is not None:
+                    read.keep_reasoning(key, message[key])
+            self.output_bytes += len(jsonio.dumps(message))
+            if reason := text_of(choice.get("finish_reason")):
+                self.finish_reasons[position] = reason
+            if any(message.get(key) for key in CALL_KEYS):
+                read.collector.take(message, whole=True)
+                self._edited = True
+            elif (
+                read.detector
+                and not read.detector.feed(text_of(message.get("content")))
+                and (found := read.detector.calls())
+            ):
+                read.collector.take_text(found)
+                message["content"] = None
+                self._edited = True
+            text = text_of(message.get("content"))
+            read.texts.append(read.filtered(text, last=True))
+            if read.texts[0] != text:
+                message["content"] = read.texts[0]
+                choice.pop("logprobs", None)  # they would no longer match the text
+                self._edited = True
+            if any(object_of(choice.get("delta")).get(key) for key in CALL_KEYS):
+                del choice["delta"]  # a copy of the calls, which some gateways add
+                self._edited = True
+        if self._earlier_usage:
+            body["usage"] = self._total_usage
+            self._edited = True
+        self._ended = True
+        return b""
+
+    def finish(self, endings: Sequence[Ending]) -> bytes:
+        if not self._edited:
+            return jsonio.dumps(self._body) if may_mention(self._data, b"_call") else bytes(self._data)
+        for choice, read, ending in zip(self._body.get("choices") or (), self._choices, endings, strict=True):
+            if not read.collector:
+                continue
+            message = choice["message"]
+            message.update(read.collector.write(ending.released))
+            choice["finish_reason"] = finish_reason_for(ending, choice.get("finish_reason"))
+            if ending.notes:
+                self._add_notes(message, ending.notes)
+                if choice.get("logprobs"):
+                    choice["logprobs"] = None  # its tokens may spell out the refused call
+        return jsonio.dumps(self._body)
+
+    def _add_notes(self, message: dict[str, Any], notes: Sequence[str]) -> None:
+        self._notes = note_text(notes, after_text=False)
+        before = message.get(self._note_field)
+        if isinstance(before, list):
+            before.append({"type": "text", "text": self._notes})
+        else:
+            message[self._note_field] = text_of(before) + note_text(notes, after_text=bool(before))

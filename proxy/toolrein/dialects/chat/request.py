@@ -8,22 +8,20 @@ from msgspec import Raw
 from toolrein.core import jsonio
 from toolrein.core.conversation import Call, ModelTurn, Result, Tool
 from toolrein.core.errors import BadRequest
-from toolrein.dialects.base import GAP, Reply, ReplyOptions, Request, estimate_tokens
+from toolrein.dialects.base import GAP, Reply, ReplyOptions, Request
 from toolrein.dialects.body import Body, expect
-from toolrein.dialects.chat.calls import MAX_CHOICES, Expectation, call_entry
-from toolrein.dialects.chat.history import HistoryReader
-from toolrein.dialects.chat.restream import ChatStreamFromWhole
-from toolrein.dialects.chat.stream import ChatStream
-from toolrein.dialects.chat.whole import ChatWhole
+from toolrein.dialects.chat.calls import MAX_CHOICES, ChatContext, call_entry
+from toolrein.dialects.chat.history import ChatHistory
+from toolrein.dialects.chat.reply import ChatWhole
+from toolrein.dialects.chat.stream import ChatStream, ChatStreamFromWhole
 from toolrein.dialects.definitions import DefinitionReader, make_tool
 from toolrein.dialects.fields import object_of, text_of
-from toolrein.dialects.messages import Messages
+from toolrein.dialects.messages import Messages, Rewrite, TextWalker
 from toolrein.dialects.sse import Event
-from toolrein.dialects.texts import Rewrite, TextWalker
 
 _WEB_SEARCH = Tool("web_search", hosted=True)
 # Providers reject these once the list that they steer is gone.
-_STEERING = {"tools": ("tool_choice", "parallel_tool_calls"), "functions": ("function_call",)}
+_TOOL_OPTIONS = {"tools": ("tool_choice", "parallel_tool_calls"), "functions": ("function_call",)}
 _TEXTS = TextWalker(
     skip_keys=frozenset(
         {"role", "type", "id", "name", "tool_call_id", "extra_content", "reasoning_details", "audio"}
@@ -63,6 +61,7 @@ def _chosen_name(choice: object) -> str:
 
 class ChatRequest(Request):
     dialect = "chat"
+    _reader: ChatHistory
 
     def __init__(self, data: bytes) -> None:
         body = self._body = Body(data, read_apart=tuple(_READERS))
@@ -71,7 +70,7 @@ class ChatRequest(Request):
         self.choices = body.count("n", MAX_CHOICES) or 1
         self.max_output = body.count("max_completion_tokens") or body.count("max_tokens")
         self._messages = Messages(body, "messages", expect(body.get("messages"), list, "messages"))
-        self._reader = HistoryReader(self._messages.values)
+        self._reader = ChatHistory(self._messages.values)
         self.history = self._reader.history
         self._stream_options = body.optional("stream_options", dict)
         self._added_usage = False
@@ -104,7 +103,7 @@ class ChatRequest(Request):
 
     def hide(self, names: Set[str], extra: Tool | None = None) -> None:
         body = self._body
-        body.reset("web_search_options", *_STEERING, *_STEERING["tools"], *_STEERING["functions"])
+        body.reset("web_search_options", *_TOOL_OPTIONS, *_TOOL_OPTIONS["tools"], *_TOOL_OPTIONS["functions"])
         if _WEB_SEARCH.name in names:
             body.remove("web_search_options")
         choice = object_of(body.get("tool_choice"))
@@ -132,7 +131,7 @@ class ChatRequest(Request):
                 )
                 extra = None
             elif not kept:
-                self._body.remove(member, *_STEERING[member])
+                self._body.remove(member, *_TOOL_OPTIONS[member])
             elif len(kept) < len(listed) or listed.any_edited:
                 self._body.set_elements(member, kept)
 
@@ -197,11 +196,8 @@ class ChatRequest(Request):
         }
         return Event(jsonio.dumps(reply)).encode() if self.stream else jsonio.dumps(reply)
 
-    def input_estimate(self) -> int:
-        return estimate_tokens(self.encode(), self._reader.attachments)
-
     def reply(self, streamed: bool, options: ReplyOptions) -> Reply:
-        expectation = Expectation(
+        context = ChatContext(
             tools=[] if self.callable == frozenset() else self.tools,
             structured=object_of(self._body.get("response_format")).get("type") not in (None, "text"),
             usage_is_ours=self._added_usage,
@@ -210,5 +206,5 @@ class ChatRequest(Request):
             options=options,
         )
         if streamed:
-            return ChatStream(expectation)
-        return ChatStreamFromWhole(expectation) if self.stream else ChatWhole(expectation)
+            return ChatStream(context)
+        return ChatStreamFromWhole(context) if self.stream else ChatWhole(context)

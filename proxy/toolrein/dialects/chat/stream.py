@@ -3,19 +3,49 @@
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
+from msgspec import Struct
+
 from toolrein.core import jsonio
 from toolrein.core.errors import ProxyError, UpstreamFailed
-from toolrein.dialects.base import GAP, Ending, note_text
-from toolrein.dialects.chat.calls import CALL_KEYS, MAX_CHOICES, Expectation, finish_reason_for
-from toolrein.dialects.chat.plain import plain_text
+from toolrein.dialects.base import GAP, BufferedReply, Ending, note_text
+from toolrein.dialects.chat.calls import CALL_KEYS, MAX_CHOICES, ChatContext, finish_reason_for
 from toolrein.dialects.chat.reply import REASONING_KEYS, ChatReply, Choice
-from toolrein.dialects.failures import check_stream
 from toolrein.dialects.fields import may_mention, object_of, objects_of, reply_object, size_of, text_of
 from toolrein.dialects.openai_errors import error_body
 from toolrein.dialects.sse import Event, Framer
 
 _DONE = b"data: [DONE]\n\n"
 _ENVELOPE_KEYS = ("id", "created", "model", "system_fingerprint", "service_tier")
+
+
+class _TextDelta(Struct, forbid_unknown_fields=True, gc=False):
+    content: str
+
+
+class _TextChoice(Struct, forbid_unknown_fields=True, gc=False):
+    index: int
+    delta: _TextDelta
+    finish_reason: None = None
+    logprobs: None = None
+
+
+class _TextChunk(Struct, gc=False):
+    choices: tuple[_TextChoice]
+    usage: None = None
+    error: None = None
+
+
+_decode_text_chunk = msgspec.json.Decoder(_TextChunk).decode
+
+
+def plain_text(data: bytes) -> str | None:
+    """The text, if that is all that the chunk holds for the first choice. A repeated key must fit too."""
+    try:
+        (choice,) = _decode_text_chunk(data).choices
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return None
+    return choice.delta.content if choice.index == 0 else None
 
 
 def _frame(chunk: dict[str, Any]) -> bytes:
@@ -25,38 +55,29 @@ def _frame(chunk: dict[str, Any]) -> bytes:
 class ChatStream(ChatReply):
     streamed = True
 
-    def __init__(self, expectation: Expectation) -> None:
-        super().__init__(expectation)
+    def __init__(self, context: ChatContext) -> None:
+        super().__init__(context)
         self._framer = Framer()
         self._envelope: dict[str, Any] = {}
         self._out: list[bytes] = []
         self._opened = 0  # the choices below this have had their role sent
         self._tail: list[dict[str, Any]] = []  # the chunks that end the reply
         self._messages: dict[int, dict[str, Any]] = {}  # with calls, which some gateways put beside `delta`
-        self._saw_done = False
-        self._failure: UpstreamFailed | None = None
-        self._takes_shortcut = False
+        self._on_fast_path = False
         self._continues = False
         self.shown = ""
-        if isinstance(earlier := expectation.options.earlier, ChatStream):
+        if isinstance(earlier := context.options.earlier, ChatStream):
             self._continues = True
-            self._envelope, self._opened, self.shown = (
-                earlier._envelope,
-                earlier._opened,
-                earlier.delivered_text,
-            )
-
-    @property
-    def over(self) -> bool:
-        return self._saw_done or self.error_event is not None or self._failure is not None
+            self._envelope, self._opened = earlier._envelope, earlier._opened
+            self.shown = earlier.delivered_text
 
     def feed(self, data: bytes) -> bytes:
         return self._read_events(self._framer.feed(data))
 
     def close(self) -> bytes:
         rest = self._read_events(self._framer.flush())
-        check_stream(self._failure, self.error_event)
-        if not self._choices and not self._saw_done:
+        self._raise_stream_failure()
+        if not self._choices and not self._stopped:
             raise UpstreamFailed("The upstream's reply is not a chat completion stream.")
         for index, message in self._messages.items():
             if not self._choices[index].collector:
@@ -66,19 +87,19 @@ class ChatStream(ChatReply):
         unfinished = [
             choice for index, choice in enumerate(self._choices) if index not in self.finish_reasons
         ]
-        if not self._saw_done and any(choice.collector for choice in unfinished):
+        if not self._stopped and any(choice.collector for choice in unfinished):
             raise UpstreamFailed("The upstream's stream ended in the middle of a tool call.")
         self._ended = True
         # Two JSON answers run together are no answer.
-        self.can_continue = not (self._expectation.structured and self._text)
+        self.can_continue = not (self._context.structured and self._text)
         return rest + self._drain()
 
     def _pass_held_text(self, index: int, read: Choice) -> None:
         text = ""
-        if read.catcher and not read.collector and (found := read.catcher.calls()):
+        if read.detector and not read.collector and (found := read.detector.calls()):
             read.collector.take_text(found)
-        elif read.catcher:
-            text = read.catcher.flush()
+        elif read.detector:
+            text = read.detector.flush()
         if text := read.filtered(text, last=True):
             self._open_choices(below=index + 1)
             self._send(index, {"content": self._passed_text(read, text)})
@@ -97,14 +118,14 @@ class ChatStream(ChatReply):
     def _read_events(self, events: list[Event]) -> bytes:
         try:
             for event in events:
-                if self._takes_shortcut and not event.name and (text := plain_text(event.data)):
+                if self._on_fast_path and not event.name and (text := plain_text(event.data)):
                     self._choices[0].texts.append(text)
                     self.output_bytes += size_of(text)
                     self._out.append(event.encode())
                 elif not self.over:
-                    self._takes_shortcut = False
+                    self._on_fast_path = False
                     self._read_event(event)
-                    self._takes_shortcut = self._text_passes_as_it_is()
+                    self._on_fast_path = self._text_passes_as_it_is()
         except UpstreamFailed as failure:
             self._failure = failure
         return self._drain()
@@ -112,7 +133,7 @@ class ChatStream(ChatReply):
     def _text_passes_as_it_is(self) -> bool:
         if self.over or self._continues or self.finish_reasons or not self._opened:
             return False
-        return self._choices[0].catcher is None and self._choices[0].text_filter is None
+        return self._choices[0].detector is None and self._choices[0].text_filter is None
 
     def _drain(self) -> bytes:
         ready, self._out = b"".join(self._out), []
@@ -120,7 +141,7 @@ class ChatStream(ChatReply):
 
     def _read_event(self, event: Event) -> None:
         if event.data.lstrip().startswith(b"[DONE]"):
-            self._saw_done = True
+            self._stopped = True
             return
         chunk = reply_object(event.data)
         if chunk.get("error") or event.name == b"error":
@@ -180,7 +201,7 @@ class ChatStream(ChatReply):
             if key in REASONING_KEYS and value is not None:
                 read.keep_reasoning(key, value)
         if (text := delta.get("content")) and type(text) is str:
-            passed = read.filtered(read.catcher.feed(text) if read.catcher else text)
+            passed = read.filtered(read.detector.feed(text) if read.detector else text)
             delta["content"] = passed and self._passed_text(read, passed)
             if delta["content"] != text:
                 choice.pop("logprobs", None)  # they would no longer match the text
@@ -205,12 +226,12 @@ class ChatStream(ChatReply):
 
     def _hold_end(self, chunk: dict[str, Any], choices: list[dict[str, Any]]) -> None:
         """Keep a chunk's finish reasons and usage for the end, and pass any text in it now."""
-        speaking = [choice for choice in choices if any(object_of(choice.get("delta")).values())]
-        if speaking:
-            early = {**chunk, "choices": [{**choice, "finish_reason": None} for choice in speaking]}
+        with_text = [choice for choice in choices if any(object_of(choice.get("delta")).values())]
+        if with_text:
+            early = {**chunk, "choices": [{**choice, "finish_reason": None} for choice in with_text]}
             early.pop("usage", None)
             self._out.append(_frame(early))
-            for choice in speaking:
+            for choice in with_text:
                 choice["delta"] = {}
                 choice.pop("logprobs", None)
         chunk["choices"] = [choice for choice in choices if choice.get("finish_reason")]
@@ -227,7 +248,7 @@ class ChatStream(ChatReply):
         self._open_choices(below=len(self._choices))
         for index, (read, ending) in enumerate(zip(self._choices, endings, strict=True)):
             if ending.notes:
-                after_text = bool(read.texts or self.shown) and not self._expectation.structured
+                after_text = bool(read.texts or self.shown) and not self._context.structured
                 self._notes = note_text(ending.notes, after_text)
                 self._send(index, {self._note_field: self._notes})
             written = read.collector.write(ending.released)
@@ -242,7 +263,21 @@ class ChatStream(ChatReply):
             for choice in chunk["choices"]:
                 choice["delta"] = choice.get("delta") or {}
                 choice["finish_reason"] = finish_reason_for(endings[choice["index"]], choice["finish_reason"])
-            if chunk["choices"] or not (self._expectation.usage_is_ours and chunk.get("usage")):
+            if chunk["choices"] or not (self._context.usage_is_ours and chunk.get("usage")):
                 self._out.append(_frame(chunk))
-        was_whole = self._saw_done or len(self.finish_reasons) == len(self._choices)
+        was_whole = self._stopped or len(self.finish_reasons) == len(self._choices)
         return self._drain() + (_DONE if was_whole else b"")
+
+
+class ChatStreamFromWhole(BufferedReply, ChatStream):
+    """For a server that answers a request for a stream with one whole reply."""
+
+    def close(self) -> bytes:
+        body = reply_object(self._json)
+        for position, choice in enumerate(objects_of(body.get("choices"), "choices")):
+            delta = object_of(choice.pop("message", None))
+            for index, call in enumerate(objects_of(delta.get("tool_calls"), "tool_calls")):
+                call["index"] = index
+            choice.update(index=position, delta=delta, finish_reason=choice.get("finish_reason") or "stop")
+        chunk = Event(jsonio.dumps({**body, "object": "chat.completion.chunk"}))
+        return self._read_events([chunk]) + super().close()

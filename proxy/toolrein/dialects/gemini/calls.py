@@ -10,16 +10,111 @@ from msgspec import Raw
 from toolrein.core import jsonio
 from toolrein.core.conversation import Call
 from toolrein.core.errors import UpstreamFailed
-from toolrein.dialects.fields import arguments_of, new_call_id, objects_of, text_of
-from toolrein.dialects.gemini.computer import as_judged, as_sent
-from toolrein.dialects.gemini.partial import PartialArguments
+from toolrein.dialects.fields import arguments_of, new_call_id, objects_of, objects_within, text_of
 from toolrein.dialects.gemini.spelling import get, keys_in, spellings, without
 
+COMPUTER = "computer_use"
+# A closed list, so that a name which the model makes up does not pass for an action.
+ACTIONS = frozenset(
+    {
+        *("open_web_browser", "navigate", "search", "go_back", "go_forward", "take_screenshot"),
+        *("click", "click_at", "double_click", "triple_click", "middle_click", "right_click"),
+        *("hover_at", "move", "mouse_down", "mouse_up", "drag_and_drop"),
+        *("type", "type_text_at", "key_combination", "hotkey", "press_key", "key_down", "key_up"),
+        *("scroll", "scroll_at", "scroll_document", "wait", "wait_5_seconds"),
+        *("open_app", "list_apps", "go_home", "long_press", "long_press_at"),
+    }
+)
+_STEP = re.compile(r"""\.([^.\[\]]+)|\[([0-9]{1,9})\]|\['([^'\\]*)'\]|\["([^"\\]*)"\]""")
+
+Path = tuple[str | int, ...]
 # Google's documented stand-in, for a call that must be signed and that the model did not sign.
 UNSIGNED = "skip_thought_signature_validator"
 FUNCTION_CALL = spellings("functionCall")
 # Also under a repeated key that we read past, or with a letter escaped.
 _MAY_HOLD_CALL = re.compile(rb'calls?"|\\u00[4-7]', re.IGNORECASE)
+
+
+def as_judged(name: str, arguments: str, actions: Set[str]) -> tuple[str, str]:
+    if name not in actions:
+        return name, arguments
+    if not arguments.startswith("{"):
+        return COMPUTER, arguments
+    # Joined as text: if the model sent an `action` too, that is a repeated key and the call is refused.
+    rest = arguments[1:].lstrip()
+    return COMPUTER, f'{{"action":"{name}"{"" if rest.startswith("}") else ","}{rest}'
+
+
+def as_sent(call: Call, actions: Set[str]) -> tuple[str, bytes]:
+    """The name and the arguments of a call that may be released."""
+    arguments = call.arguments.encode("utf-8", "backslashreplace")
+    if call.name != COMPUTER or not actions:
+        return call.name, arguments
+    members = jsonio.members(arguments)
+    action = jsonio.loads(members.pop("action", b"null"))
+    if not isinstance(action, str) or action not in actions:
+        return call.name, arguments
+    return action, jsonio.dumps(members)
+
+
+def _path(text: str) -> Path | None:
+    steps: list[str | int] = []
+    position = 1
+    while (step := _STEP.match(text, position)) and len(steps) < jsonio.MAX_DEPTH:
+        steps.append(int(step[2]) if step[2] else step[1] or step[3] or step[4] or "")
+        position = step.end()
+    return tuple(steps) if text.startswith("$") and steps and position == len(text) else None
+
+
+class PartialArguments:
+    def __init__(self) -> None:
+        self.value: dict[str, Any] = {}
+        self._open: set[Path] = set()  # strings with more to come
+        self._is_broken = False
+
+    @property
+    def is_whole(self) -> bool:
+        return not (self._is_broken or self._open)
+
+    def add(self, fragment: dict[str, Any]) -> None:
+        path = _path(text_of(get(fragment, "jsonPath")))
+        if path is None:
+            self._is_broken = True
+            return
+        values = [get(fragment, name) for name in ("stringValue", "numberValue", "boolValue")]
+        value = next((each for each in values if each is not None), None)
+        if value is not None or any(key in fragment for key in spellings("nullValue")):
+            self._is_broken |= not self._put(path, value)
+        if not get(fragment, "willContinue"):
+            self._open.discard(path)
+        elif isinstance(value, str):
+            self._open.add(path)
+
+    def _put(self, path: Path, value: object) -> bool:
+        """False if the value has no place, or would take another's."""
+        holder: Any = self.value
+        for depth, step in enumerate(path, 1):
+            if isinstance(step, int):
+                if not isinstance(holder, list) or step > len(holder):
+                    return False
+                is_new = step == len(holder)
+            elif isinstance(holder, dict):
+                is_new = step not in holder
+            else:
+                return False
+            is_last = depth == len(path)
+            if is_new:
+                child = value if is_last else [] if isinstance(path[depth], int) else {}
+                if isinstance(holder, list):
+                    holder.append(child)
+                else:
+                    holder[step] = child
+            elif is_last:
+                if not (path in self._open and isinstance(value, str) and isinstance(holder[step], str)):
+                    return False
+                holder[step] += value
+            holder = holder[step]
+        return True
 
 
 def may_hold_call(data: bytes) -> bool:
@@ -32,19 +127,13 @@ def is_call_key(key: str) -> bool:
 
 
 def check_no_call_left(reply: dict[str, Any]) -> None:
-    level: list[Any] = [reply]
-    while level:
-        value = level.pop()
-        if isinstance(value, list):
-            level += value
-        elif isinstance(value, dict):
-            if any(inner and key.lower().replace("_", "") == "functioncall" for key, inner in value.items()):
-                raise UpstreamFailed("The upstream's reply has a call outside the parts of a candidate.")
-            level += value.values()
+    for value in objects_within(reply):
+        if any(inner and key.lower().replace("_", "") == "functioncall" for key, inner in value.items()):
+            raise UpstreamFailed("The upstream's reply has a call outside the parts of a candidate.")
 
 
 @dataclass(slots=True, eq=False)
-class Piece:
+class PendingCall:
     """A call so far."""
 
     key: str  # of its part

@@ -8,11 +8,10 @@ from msgspec import Raw
 
 from toolrein.core import jsonio
 from toolrein.core.conversation import Call
-from toolrein.core.errors import UpstreamFailed
-from toolrein.dialects.base import GAP, MAX_CALLS, ReplyOptions, TextFilter
+from toolrein.dialects.base import GAP, ReplyOptions, TextFilter, check_call_count
 from toolrein.dialects.fields import replayable_arguments, replayable_name
-from toolrein.dialects.gemini.calls import Piece, call_member, is_call_key
-from toolrein.dialects.gemini.history import is_our_id, spoken
+from toolrein.dialects.gemini.calls import PendingCall, call_member, is_call_key
+from toolrein.dialects.gemini.history import is_our_id, visible_text
 from toolrein.dialects.gemini.hosted import HostedUses
 from toolrein.dialects.gemini.spelling import get
 
@@ -20,7 +19,7 @@ Part = dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
-class Expectation:
+class GeminiContext:
     """What a reply needs to know of its request."""
 
     hosted: Set[str]
@@ -42,18 +41,18 @@ def _are_one_text(first: Part, second: Part) -> bool:
 
 
 class Candidate:
-    def __init__(self, expectation: Expectation, follows_text: bool) -> None:
-        self.pieces: list[Piece] = []
+    def __init__(self, context: GeminiContext, follows_text: bool) -> None:
+        self.calls: list[PendingCall] = []
         self.passed: list[Part] = []  # what the client gets besides calls
-        self.hosted = HostedUses(expectation.hosted)
-        self._expectation = expectation
-        self._made: list[Part | Piece] = []
+        self.hosted = HostedUses(context.hosted)
+        self._context = context
+        self._as_generated: list[Part | PendingCall] = []
         self._filter: TextFilter | None = None
         self._gap = GAP if follows_text else ""
 
-    def take(self, parts: list[Part], raws: Sequence[Raw]) -> list[Part | Piece]:
+    def take(self, parts: list[Part], raws: Sequence[Raw]) -> list[Part | PendingCall]:
         """The parts for the client, with each new call in its place. `raws` is needed if any holds a call."""
-        taken: list[Part | Piece] = []
+        taken: list[Part | PendingCall] = []
         for at, part in enumerate(parts):
             self.hosted.read_part(part)
             keys = [key for key, value in part.items() if value is not None and is_call_key(key)]
@@ -65,31 +64,30 @@ class Candidate:
             taken += self.flush()
             extras = {key: value for key, value in part.items() if key != "text" and not is_call_key(key)}
             for key in keys:
-                if not (self.pieces and self.pieces[-1].is_continued_by(key, part[key])):
+                if not (self.calls and self.calls[-1].is_continued_by(key, part[key])):
                     taken.append(self._open(key))
-                self.pieces[-1].add(part[key], jsonio.members(raws[at])[key])
-                self.pieces[-1].extras |= extras
+                self.calls[-1].add(part[key], jsonio.members(raws[at])[key])
+                self.calls[-1].extras |= extras
         return taken
 
-    def _open(self, key: str) -> Piece:
-        if len(self.pieces) == MAX_CALLS:
-            raise UpstreamFailed(f"The upstream's reply has over {MAX_CALLS} calls.")
-        self.pieces.append(piece := Piece(key))
-        self._made.append(piece)
-        return piece
+    def _open(self, key: str) -> PendingCall:
+        check_call_count(len(self.calls) + 1)
+        self.calls.append(pending := PendingCall(key))
+        self._as_generated.append(pending)
+        return pending
 
     def _pass(self, part: Part) -> list[Part]:
-        self._made.append(part)
-        if not (text := spoken(part)):
+        self._as_generated.append(part)
+        if not (text := visible_text(part)):
             before = [] if is_blank(part) else self.flush()
             self.passed.append(part)
             return [*before, part]
-        if make_filter := self._expectation.options.text_filter:
+        if make_filter := self._context.options.text_filter:
             self._filter = self._filter or make_filter()
             text = self._filter.feed(text)
-        return self._say(part, text)
+        return self._pass_text(part, text)
 
-    def _say(self, part: Part, text: str) -> list[Part]:
+    def _pass_text(self, part: Part, text: str) -> list[Part]:
         if text:
             text, self._gap = self._gap + text, ""
         if text != part.get("text"):
@@ -102,37 +100,37 @@ class Candidate:
     def flush(self) -> list[Part]:
         """A run of text has ended."""
         ended, self._filter = self._filter, None
-        return self._say({}, ended.flush()) if ended else []
+        return self._pass_text({}, ended.flush()) if ended else []
 
-    def write(self, released: Sequence[Call]) -> dict[Piece, Part]:
+    def write(self, released: Sequence[Call]) -> dict[PendingCall, Part]:
         # Only the first call of a batch is signed, and whichever comes first is checked on replay.
-        is_signed = any(get(piece.extras, "thoughtSignature") for piece in self.pieces)
+        is_signed = any(get(pending.extras, "thoughtSignature") for pending in self.calls)
         return {
             call.native: call.native.part(
-                call_member(call, self._expectation.actions) | call.native.inner_extras,
+                call_member(call, self._context.actions) | call.native.inner_extras,
                 must_be_signed=is_signed and position == 0,
             )
             for position, call in enumerate(released)
         }
 
     def transcript(self, answers: Sequence[tuple[Call, str]]) -> list[Any]:
-        by_piece = {call.native: (call, text) for call, text in answers}
-        said: list[Part] = []
+        by_pending = {call.native: (call, text) for call, text in answers}
+        parts: list[Part] = []
         answered: list[Part] = []
-        for made in self._made:
-            if isinstance(made, Piece):
-                call, text = by_piece[made]
-                name = replayable_name(made.name)
+        for entry in self._as_generated:
+            if isinstance(entry, PendingCall):
+                call, text = by_pending[entry]
+                name = replayable_name(entry.name)
                 known = {"name": name if name[0].isalpha() or name[0] == "_" else "_" + name[:63]}
-                if made.id and not is_our_id(made.id):
-                    known["id"] = made.id
-                member = known | {"args": replayable_arguments(made.arguments) or {}}
-                said.append(made.part(member, must_be_signed=call.cut_off and not answered))
+                if entry.id and not is_our_id(entry.id):
+                    known["id"] = entry.id
+                member = known | {"args": replayable_arguments(entry.arguments) or {}}
+                parts.append(entry.part(member, must_be_signed=call.cut_off and not answered))
                 answered.append({"functionResponse": known | {"response": {"error": text}}})
-            elif is_blank(made):
+            elif is_blank(entry):
                 continue
-            elif said and _are_one_text(said[-1], made):
-                said[-1] = made | {"text": said[-1]["text"] + made["text"]}
+            elif parts and _are_one_text(parts[-1], entry):
+                parts[-1] = entry | {"text": parts[-1]["text"] + entry["text"]}
             else:
-                said.append(made)
-        return [{"role": "model", "parts": said}, {"role": "user", "parts": answered}]
+                parts.append(entry)
+        return [{"role": "model", "parts": parts}, {"role": "user", "parts": answered}]

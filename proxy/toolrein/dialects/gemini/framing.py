@@ -7,6 +7,7 @@ from toolrein.core.errors import UpstreamFailed
 from toolrein.dialects.sse import BOM, MAX_EVENT_BYTES, Framer
 
 _BLANK = BOM + b" \t\r\n"
+_BETWEEN_OBJECTS = re.compile(b"[%b]+" % re.escape(_BLANK + b"[,]"))
 _LINE_END = re.compile(rb"[\r\n]")
 _IN_STRING = re.compile(rb'["\\]')
 _IN_OBJECT = re.compile(rb'["{}]')
@@ -35,7 +36,8 @@ class _ObjectSplitter:
 
     def _opens(self) -> bool:
         if not self._depth:
-            self._pending = self._pending.lstrip(_BLANK + b"[,]")
+            if between := _BETWEEN_OBJECTS.match(self._pending):
+                del self._pending[: between.end()]
             if self._pending and not self._pending.startswith(b"{"):
                 raise UpstreamFailed("The upstream's stream is not an array of objects.")
         return bool(self._pending)
@@ -76,7 +78,7 @@ class _EventSplitter:
             yield self._tail[bare.start() :].strip()
 
 
-class Inlet:
+class ChunkReader:
     """The upstream's chunks, in whichever format it really sends."""
 
     def __init__(self) -> None:
@@ -100,7 +102,7 @@ class Inlet:
         return self._splitter.flush() if self._splitter else iter(())
 
 
-class Outlet:
+class GeminiWriter:
     """The client's stream, which every attempt at a reply writes to."""
 
     def __init__(self, sse: bool) -> None:

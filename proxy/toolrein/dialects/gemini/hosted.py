@@ -8,12 +8,7 @@ from toolrein.dialects.fields import arguments_of, new_call_id, text_of
 from toolrein.dialects.gemini.spelling import get, listed
 
 # A reply does not say which of these it used, so the request does.
-_SEARCHES = (
-    "google_search",
-    "enterprise_web_search",
-    "parallel_ai_search",
-    "exa_ai_search",
-)
+_SEARCHES = ("google_search", "enterprise_web_search", "parallel_ai_search", "exa_ai_search")
 _RETRIEVALS = ("file_search", "retrieval")
 
 
@@ -40,7 +35,7 @@ class HostedUses:
 
     def read_metadata(self, candidate: dict[str, Any]) -> None:
         for page in listed(get(get(candidate, "urlContextMetadata"), "urlMetadata")):
-            self._note("url_context", {"url": get(page, "retrievedUrl")})
+            self._add_use("url_context", {"url": get(page, "retrievedUrl")})
         if not (grounding := get(candidate, "groundingMetadata")):
             return
         sources = listed(get(grounding, "groundingChunks"))
@@ -55,11 +50,11 @@ class HostedUses:
         ):
             for query in filter(None, queries):
                 self._in_metadata.pop((name, "{}"), None)
-                self._note(name, {"query": query})
+                self._add_use(name, {"query": query})
             if was_used and all(name != known for known, _ in self._in_metadata):
-                self._note(name, {})
+                self._add_use(name, {})
 
-    def _note(self, name: str, arguments: dict[str, Any]) -> None:
+    def _add_use(self, name: str, arguments: dict[str, Any]) -> None:
         call = _call(name, arguments)
         self._in_metadata.setdefault((name, call.arguments), call)
 

@@ -5,18 +5,35 @@ from typing import Any
 
 from toolrein.core import jsonio
 from toolrein.core.conversation import Call, Usage
-from toolrein.core.errors import UpstreamFailed
-from toolrein.dialects.base import Ending, Reply, note_text
-from toolrein.dialects.failures import check_more_than_notes
-from toolrein.dialects.fields import object_of, objects_of, summed, text_of, tokens_of
-from toolrein.dialects.gemini.calls import Piece, is_call_key
-from toolrein.dialects.gemini.candidate import Candidate, Expectation, Part
-from toolrein.dialects.gemini.history import spoken
+from toolrein.core.errors import ProxyError, UpstreamFailed
+from toolrein.dialects.base import BufferedReply, Ending, Reply, check_more_than_notes, note_text
+from toolrein.dialects.fields import object_of, objects_of, reply_object, summed, text_of, tokens_of
+from toolrein.dialects.gemini.calls import PendingCall, check_no_call_left, is_call_key, may_hold_call
+from toolrein.dialects.gemini.candidate import Candidate, GeminiContext, Part
+from toolrein.dialects.gemini.history import visible_text
 from toolrein.dialects.gemini.spelling import get, keys_in, listed, spellings, without
+from toolrein.dialects.sse import BOM
 
+_STATUSES = {
+    401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
+    404: "NOT_FOUND",
+    502: "UNAVAILABLE",
+    503: "UNAVAILABLE",
+    504: "DEADLINE_EXCEEDED",
+}
 MAX_CANDIDATES = 128
 _REPLY_KEYS = spellings("candidates", "promptFeedback", "usageMetadata", "error")
 _CACHE_NOTE = "Tools inside `cachedContent` cannot be checked. The application must send them in `tools`."
+
+
+def error_body(error: ProxyError) -> bytes:
+    """`code` is the HTTP status here, so ours goes where Google puts its reasons."""
+    status = _STATUSES.get(error.status, "INTERNAL" if error.status >= 500 else "INVALID_ARGUMENT")
+    info = {"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": error.code, "domain": "toolrein"}
+    return jsonio.dumps(
+        {"error": {"code": error.status, "message": error.message, "status": status, "details": [info]}}
+    )
 
 
 def is_reply(value: dict[str, Any]) -> bool:
@@ -36,15 +53,11 @@ def finish_reason_in(candidate: dict[str, Any]) -> str | None:
 
 
 class GeminiReply(Reply):
-    def __init__(self, expectation: Expectation) -> None:
-        super().__init__()
-        self._expectation = expectation
+    def __init__(self, context: GeminiContext) -> None:
+        super().__init__(context.options)
+        self._context = context
         self._candidates: list[Candidate] = []
         self._earlier_parts: list[Part] = []  # which the client already has
-        self._ended = False
-        earlier = expectation.options.earlier
-        self._earlier_usage: Any = earlier._total_usage if isinstance(earlier, GeminiReply) else None
-        self._total_usage: Any = self._earlier_usage
 
     @property
     def _passed(self) -> list[Part]:
@@ -52,13 +65,13 @@ class GeminiReply(Reply):
 
     @property
     def delivered_text(self) -> str:
-        return "".join(map(spoken, self._passed))
+        return "".join(map(visible_text, self._passed))
 
     def calls(self) -> list[list[Call]]:
         return [
             [
-                piece.call(not self._ended or self._was_cut(index), self._expectation.actions)
-                for piece in candidate.pieces
+                pending.call(not self._ended or self._was_cut(index), self._context.actions)
+                for pending in candidate.calls
             ]
             for index, candidate in enumerate(self._candidates)
         ]
@@ -89,12 +102,12 @@ class GeminiReply(Reply):
 
     def _read_candidate(
         self, index: object, sent: dict[str, Any], data: bytes, position: int
-    ) -> tuple[dict[str, Any], list[Part | Piece]]:
+    ) -> tuple[dict[str, Any], list[Part | PendingCall]]:
         """`sent`, at `position` in the reply `data`, as the client may have it; and apart, its parts."""
         if type(index) is not int or not 0 <= index < MAX_CANDIDATES:
             raise UpstreamFailed("The upstream's reply has a candidate with an impossible index.")
         while len(self._candidates) <= index:
-            self._candidates.append(Candidate(self._expectation, any(map(spoken, self._earlier_parts))))
+            self._candidates.append(Candidate(self._context, any(map(visible_text, self._earlier_parts))))
         candidate = self._candidates[index]
         parts = objects_of(get(sent.get("content"), "parts"), "parts")
         raws = []
@@ -110,13 +123,13 @@ class GeminiReply(Reply):
             self.finish_reasons[index] = reason
         if index in self.finish_reasons or not self.streamed:
             taken += candidate.flush()
-        if candidate.pieces or "CALL" in self.finish_reasons.get(index, ""):
+        if candidate.calls or "CALL" in self.finish_reasons.get(index, ""):
             sent = without(sent, "finishMessage", "logprobsResult")  # either may spell out a call
         return self._filtered(sent), taken
 
     def _filtered(self, sent: dict[str, Any]) -> dict[str, Any]:
         """A candidate's metadata repeats its text."""
-        make_filter = self._expectation.options.text_filter
+        make_filter = self._context.options.text_filter
         if make_filter is None:
             return sent
         for support in listed(get(get(sent, "groundingMetadata"), "groundingSupports")):
@@ -126,18 +139,70 @@ class GeminiReply(Reply):
         return without(sent, "logprobsResult")
 
     def _check_notes_fit(self, endings: Sequence[Ending]) -> None:
-        if self._expectation.structured:
+        if self._context.structured:
             check_more_than_notes(endings)
 
     def _note_parts(self, candidate: Candidate, ending: Ending) -> list[Part]:
-        if not ending.notes or self._expectation.structured:
+        if not ending.notes or self._context.structured:
             return []
-        notes = [*ending.notes, _CACHE_NOTE] if self._expectation.only_cache else ending.notes
-        after_text = any(map(spoken, self._earlier_parts + candidate.passed))
+        notes = [*ending.notes, _CACHE_NOTE] if self._context.only_cache else ending.notes
+        after_text = any(map(visible_text, self._earlier_parts + candidate.passed))
         return [{"text": note_text(notes, after_text)}]
 
-    def _concluded(self, index: int, sent: dict[str, Any], parts: Sequence[object]) -> dict[str, Any]:
+    def _with_normal_end(self, index: int, sent: dict[str, Any], parts: Sequence[object]) -> dict[str, Any]:
         """A candidate that had calls ends normally, and never without a part."""
         if self._was_cut(index):
             sent = without(sent, "finishReason", "continuationToken") | {"finishReason": "STOP"}
         return with_parts(sent, parts or [{"text": ""}])
+
+
+class GeminiWhole(BufferedReply, GeminiReply):
+    streamed = False
+
+    def __init__(self, context: GeminiContext) -> None:
+        super().__init__(context)
+        self._body: dict[str, Any] = {}
+        self._parts: list[list[Part | PendingCall]] = []
+
+    def close(self) -> bytes:
+        data = self._json
+        body = self._body = reply_object(data)
+        if not is_reply(body):
+            raise UpstreamFailed("The upstream's reply is not generated content: it has no `candidates`.")
+        self._read_envelope(body)
+        candidates = objects_of(body.get("candidates"), "candidates")
+        for index, sent in enumerate(candidates):
+            sent, taken = self._read_candidate(index, sent, data, index)
+            self._parts.append(taken)
+            kept = [part for part in taken if not isinstance(part, PendingCall)]
+            had_parts = isinstance(sent.get("content"), dict) and sent["content"].get("parts")
+            candidates[index] = with_parts(sent, kept) if had_parts and kept != had_parts else sent
+        if may_hold_call(data):
+            check_no_call_left(body)
+        self._ended = True
+        return b""
+
+    def finish(self, endings: Sequence[Ending]) -> bytes:
+        self._check_notes_fit(endings)
+        for index, (candidate, ending) in enumerate(zip(self._candidates, endings, strict=True)):
+            if not candidate.calls:
+                continue
+            written, notes = candidate.write(ending.released), self._note_parts(candidate, ending)
+            candidate.passed += notes
+            taken = self._parts[index]
+            # Notes follow all of the text, as they do in a stream.
+            at = max(
+                (at + 1 for at, part in enumerate(taken) if not isinstance(part, PendingCall)), default=0
+            )
+            parts = [
+                written[part] if isinstance(part, PendingCall) else part
+                for part in (*taken[:at], *notes, *taken[at:])
+                if not isinstance(part, PendingCall) or part in written
+            ]
+            self._body["candidates"][index] = self._with_normal_end(
+                index, self._body["candidates"][index], parts
+            )
+        data = bytes(self._data)
+        if not may_hold_call(data) and self._body == reply_object(data.removeprefix(BOM)):
+            return data
+        return jsonio.dumps(self._body)

@@ -1,28 +1,31 @@
+import re
 import secrets
 from collections.abc import Sequence, Set
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl
 
 from msgspec import Raw
 
 from toolrein.core import jsonio
 from toolrein.core.conversation import Call, ModelTurn, Result, Tool
 from toolrein.core.errors import BadRequest
-from toolrein.dialects.base import Address, Reply, ReplyOptions, Request, estimate_tokens
+from toolrein.dialects.base import Address, Reply, ReplyOptions, Request, RouteKind
 from toolrein.dialects.body import Body, expect
-from toolrein.dialects.gemini.address import read_address
 from toolrein.dialects.gemini.calls import UNSIGNED, call_member
-from toolrein.dialects.gemini.candidate import Expectation
-from toolrein.dialects.gemini.framing import Outlet
-from toolrein.dialects.gemini.history import HistoryReader, with_result_text, without_our_ids
-from toolrein.dialects.gemini.reply import MAX_CANDIDATES
-from toolrein.dialects.gemini.shown import trimmed
+from toolrein.dialects.gemini.candidate import GeminiContext
+from toolrein.dialects.gemini.framing import GeminiWriter
+from toolrein.dialects.gemini.history import GeminiHistory, with_result_text, without_our_ids, without_repeats
+from toolrein.dialects.gemini.reply import MAX_CANDIDATES, GeminiWhole
 from toolrein.dialects.gemini.spelling import get, keys_in, objects, spellings
 from toolrein.dialects.gemini.stream import GeminiStream
-from toolrein.dialects.gemini.tools import Toolbox
-from toolrein.dialects.gemini.whole import GeminiWhole
-from toolrein.dialects.messages import Messages
-from toolrein.dialects.texts import Rewrite, TextWalker
+from toolrein.dialects.gemini.tools import GeminiCatalog
+from toolrein.dialects.messages import Messages, Rewrite, TextWalker
 
+_PATH = re.compile(
+    r"/v1(?:beta|alpha)?/(?:models/|(?=tunedModels/))((?:tunedModels/)?[\w.@-]+)"
+    r":(generateContent|streamGenerateContent|countTokens)",
+    re.ASCII,
+)
 _WRAPPERS = spellings("generateContentRequest")
 _SYSTEM = spellings("systemInstruction")
 _MOST_TOKENS = 10**9
@@ -35,6 +38,32 @@ _TEXTS = TextWalker(
     skip_object=lambda part: bool(part.get("thought")),
     data_keys=frozenset({"args", "response"}),
 )
+
+
+class GeminiMethod(NamedTuple):
+    model: str
+    counts: bool
+    stream: bool
+    sse: bool  # else a stream is one JSON array
+
+
+def route(path: str) -> RouteKind | None:
+    found = _PATH.fullmatch(path)
+    if found is None:
+        return None
+    return "count" if found[2] == "countTokens" else "generate"
+
+
+def read_address(address: Address) -> GeminiMethod:
+    found = _PATH.fullmatch(address.path)
+    if found is None:
+        raise BadRequest("The path must name a model and a method, as in /v1beta/models/M:generateContent.")
+    formats = {value.partition(";")[0] for key, value in parse_qsl(address.query) if key in ("alt", "$alt")}
+    if not formats <= {"json", "sse"}:
+        raise BadRequest("toolrein can judge only JSON replies, so `alt` must be `json` or `sse`.")
+    return GeminiMethod(
+        found[1], found[2] == "countTokens", found[2] == "streamGenerateContent", "sse" in formats
+    )
 
 
 def _count(configs: list[dict[str, Any]], name: str, most: int) -> int | None:
@@ -58,15 +87,16 @@ def _is_structured(config: dict[str, Any]) -> bool:
 class GeminiRequest(Request):
     dialect = "gemini"
     ids_are_optional = True
+    _reader: GeminiHistory
 
     def __init__(self, data: bytes, address: Address) -> None:
-        self._asked = asked = read_address(address)
-        self.model, self.stream = asked.model, asked.stream
-        if not asked.sse:
+        self._method = method = read_address(address)
+        self.model, self.stream = method.model, method.stream
+        if not method.sse:
             self.stream_type = b"application/json"
         self._outer = body = Body(data, read_apart=("tools",))
         # countTokens takes either contents, or a whole request inside its own.
-        wrappers = [key for key in _WRAPPERS if asked.counts and body.optional(key, dict) is not None]
+        wrappers = [key for key in _WRAPPERS if method.counts and body.optional(key, dict) is not None]
         if len(wrappers) > 1:
             raise BadRequest("`generateContentRequest` is given twice, once in each spelling.")
         self._wrapper = wrappers[0] if wrappers else None
@@ -74,8 +104,8 @@ class GeminiRequest(Request):
             body = Body(body.raw(self._wrapper), read_apart=("tools",))
         self._body = body
 
-        self._toolbox = toolbox = Toolbox(body)
-        self.tools, self.forced, self.callable = toolbox.tools, toolbox.forced, toolbox.callable
+        self._catalog = catalog = GeminiCatalog(body)
+        self.tools, self.forced, self.callable = catalog.tools, catalog.forced, catalog.callable
         configs = [config for key in spellings("generationConfig") if (config := body.optional(key, dict))]
         self.choices = _count(configs, "candidateCount", MAX_CANDIDATES) or 1
         self.max_output = _count(configs, "maxOutputTokens", _MOST_TOKENS)
@@ -83,7 +113,7 @@ class GeminiRequest(Request):
         self._read_contents()
         self._only_cache = not self.tools and any(map(body.get, spellings("cachedContent")))
         answers_calls = bool(self.history) and isinstance(self.history[-1], Result)
-        if self._only_cache and not asked.counts and (answers_calls or toolbox.demands_call):
+        if self._only_cache and not method.counts and (answers_calls or catalog.demands_call):
             raise BadRequest(
                 "This request relies on tools inside `cachedContent`, which toolrein cannot see, so every "
                 "call would be refused. Send them in `tools`, without `cachedContent`."
@@ -91,9 +121,9 @@ class GeminiRequest(Request):
 
     def _read_contents(self) -> None:
         body = self._body
-        if body.get("contents") is None and not self._asked.counts:
+        if body.get("contents") is None and not self._method.counts:
             raise BadRequest("`contents` is missing.")
-        self._reader = HistoryReader(self._toolbox.actions)
+        self._reader = GeminiHistory(self._catalog.actions)
         self.history = self._reader.history
         for key in _SYSTEM:
             if body.get(key) is not None:
@@ -106,7 +136,7 @@ class GeminiRequest(Request):
                 self._messages.replace(position, cleaned)
 
     def hide(self, names: Set[str], extra: Tool | None = None) -> None:
-        self._toolbox.write(names, extra)
+        self._catalog.write(names, extra)
 
     def mask(self, rewrite: Rewrite) -> None:
         self._messages.mask(_TEXTS, rewrite)
@@ -126,7 +156,9 @@ class GeminiRequest(Request):
         if not shown:
             return
         contents = [self._messages.values[position] for position in turn.native]
-        for position, content, left in zip(turn.native, contents, trimmed(contents, shown), strict=True):
+        for position, content, left in zip(
+            turn.native, contents, without_repeats(contents, shown), strict=True
+        ):
             if left is not content:
                 self._messages.replace(position, left)
 
@@ -135,7 +167,7 @@ class GeminiRequest(Request):
 
     def own_reply(self, calls: Sequence[Call]) -> bytes:
         parts: list[dict[str, Any]] = [
-            {"functionCall": call_member(call, self._toolbox.actions)} for call in calls
+            {"functionCall": call_member(call, self._catalog.actions)} for call in calls
         ]
         parts[0]["thoughtSignature"] = UNSIGNED
         reply = jsonio.dumps(
@@ -148,7 +180,7 @@ class GeminiRequest(Request):
                 "responseId": secrets.token_urlsafe(16),
             }
         )
-        return Outlet(self._asked.sse).end([reply]) if self.stream else reply
+        return GeminiWriter(self._method.sse).end([reply]) if self.stream else reply
 
     def encode(self) -> bytes:
         encoded = super().encode()
@@ -160,17 +192,14 @@ class GeminiRequest(Request):
             self._outer.set(self._wrapper, Raw(encoded))
         return self._outer.encode()
 
-    def input_estimate(self) -> int:
-        return estimate_tokens(self.encode(), self._reader.attachments)
-
     def reply(self, streamed: bool, options: ReplyOptions) -> Reply:
-        expectation = Expectation(
+        context = GeminiContext(
             hosted={tool.name for tool in self.tools if tool.hosted},
-            actions=self._toolbox.actions,
+            actions=self._catalog.actions,
             structured=self._structured,
             only_cache=self._only_cache,
             options=options,
         )
         if streamed or self.stream:
-            return GeminiStream(expectation, self._asked.sse)
-        return GeminiWhole(expectation)
+            return GeminiStream(context, self._method.sse)
+        return GeminiWhole(context)

@@ -6,14 +6,12 @@ from typing import Any
 from toolrein.core import jsonio
 from toolrein.core.errors import ProxyError, UpstreamFailed
 from toolrein.dialects.base import Ending
-from toolrein.dialects.failures import check_stream
 from toolrein.dialects.fields import objects_of, reply_object
-from toolrein.dialects.gemini.calls import Piece, check_no_call_left, may_hold_call
-from toolrein.dialects.gemini.candidate import Expectation, is_blank
-from toolrein.dialects.gemini.errors import error_body
-from toolrein.dialects.gemini.framing import Inlet, Outlet
-from toolrein.dialects.gemini.reply import GeminiReply, finish_reason_in, is_reply, with_parts
-from toolrein.dialects.gemini.shown import summary
+from toolrein.dialects.gemini.calls import PendingCall, check_no_call_left, may_hold_call
+from toolrein.dialects.gemini.candidate import GeminiContext, is_blank
+from toolrein.dialects.gemini.framing import ChunkReader, GeminiWriter
+from toolrein.dialects.gemini.history import summary
+from toolrein.dialects.gemini.reply import GeminiReply, error_body, finish_reason_in, is_reply, with_parts
 from toolrein.dialects.gemini.spelling import get, keys_in, spellings, without
 
 _ENDING = ("finishReason", "continuationToken")
@@ -22,48 +20,43 @@ _ENDING = ("finishReason", "continuationToken")
 class GeminiStream(GeminiReply):
     streamed = True
 
-    def __init__(self, expectation: Expectation, sse: bool) -> None:
-        super().__init__(expectation)
-        self._inlet = Inlet()
-        self._outlet = Outlet(sse)
+    def __init__(self, context: GeminiContext, sse: bool) -> None:
+        super().__init__(context)
+        self._chunks = ChunkReader()
+        self._writer = GeminiWriter(sse)
         self._out: list[bytes] = []
         self._envelope: dict[str, Any] = {}  # the latest of every member besides `candidates`
         self._held: dict[int, dict[str, Any]] = {}  # a candidate's members that have no part to go with yet
         self._saw_reply = False
-        self._failure: UpstreamFailed | None = None
         self._client_id: str | None = None
-        if isinstance(earlier := expectation.options.earlier, GeminiStream):
-            self._outlet, self._earlier_parts = earlier._outlet, earlier._passed
+        if isinstance(earlier := context.options.earlier, GeminiStream):
+            self._writer, self._earlier_parts = earlier._writer, earlier._passed
             self._client_id = earlier._client_id or earlier.response_id
             self.shown = summary(self._earlier_parts) if self._earlier_parts else None
-
-    @property
-    def over(self) -> bool:
-        return self.error_event is not None or self._failure is not None
 
     def keep_alive(self) -> bytes:
         return b"\n\n"  # the SDK reads any other line as JSON
 
     def error(self, error: ProxyError) -> bytes:
-        return self._outlet.end([self.error_event or error_body(error)])
+        return self._writer.end([self.error_event or error_body(error)])
 
     def feed(self, data: bytes) -> bytes:
-        self._read(lambda: self._inlet.feed(data))
+        self._read(lambda: self._chunks.feed(data))
         return self._drain()
 
     def close(self) -> bytes:
-        self._read(self._inlet.flush)
-        check_stream(self._failure, self.error_event)
+        self._read(self._chunks.flush)
+        self._raise_stream_failure()
         if not self._saw_reply:
             raise UpstreamFailed("The upstream's reply is not a stream of generated content.")
         for index, candidate in enumerate(self._candidates):
-            if candidate.pieces and index not in self.finish_reasons:
+            if candidate.calls and index not in self.finish_reasons:
                 raise UpstreamFailed("The upstream's stream ended before its tool calls were finished.")
             if rest := candidate.flush():
                 self._send([with_parts({"index": index}, rest)])
         self._ended = True
         # Two JSON answers run together are no answer.
-        self.can_continue = not (self._expectation.structured and self.delivered_text)
+        self.can_continue = not (self._context.structured and self.delivered_text)
         return self._drain()
 
     def _read(self, chunks: Callable[[], Iterator[bytes]]) -> None:
@@ -77,8 +70,8 @@ class GeminiStream(GeminiReply):
 
     def _drain(self) -> bytes:
         ready, self._out = self._out, []
-        self._outlet.line_end = self._inlet.line_end or self._outlet.line_end
-        return self._outlet.write(ready)
+        self._writer.line_end = self._chunks.line_end or self._writer.line_end
+        return self._writer.write(ready)
 
     def _send(self, candidates: list[dict[str, Any]]) -> None:
         self._out.append(jsonio.dumps({"candidates": candidates} | self._envelope))
@@ -92,7 +85,7 @@ class GeminiStream(GeminiReply):
             return
         self._saw_reply |= is_reply(chunk)
         self._read_envelope(chunk)
-        options = self._expectation.options
+        options = self._context.options
         if self._client_id:
             chunk.update(dict.fromkeys(keys_in(chunk, "responseId"), self._client_id))
         sent = objects_of(chunk.get("candidates"), "candidates")
@@ -101,7 +94,7 @@ class GeminiStream(GeminiReply):
             check_no_call_left(chunk | {"candidates": [passed, list(self._held.values())]})
         self._envelope |= without(chunk, "candidates")
         # The SDK's chat forgets a whole turn if one of its chunks has no part.
-        if not passed and (sent or any(candidate.pieces for candidate in self._candidates)):
+        if not passed and (sent or any(candidate.calls for candidate in self._candidates)):
             return
         if passed == sent and not (is_suspect or options.earlier or options.text_filter):
             self._out.append(data)
@@ -113,9 +106,9 @@ class GeminiStream(GeminiReply):
         index = position if sent.get("index") is None else sent["index"]
         sent, taken = self._read_candidate(index, sent, data, position)
         original = get(sent.get("content"), "parts") or []
-        parts = [part for part in taken if not isinstance(part, Piece)]
+        parts = [part for part in taken if not isinstance(part, PendingCall)]
         held = self._held.pop(index, {})
-        if self._candidates[index].pieces:
+        if self._candidates[index].calls:
             parts = [part for part in parts if not is_blank(part)]
             if parts:
                 ending = {key: value for key, value in (held | sent).items() if key in spellings(*_ENDING)}
@@ -136,15 +129,15 @@ class GeminiStream(GeminiReply):
         self._check_notes_fit(endings)
         last = []
         for index, (candidate, ending) in enumerate(zip(self._candidates, endings, strict=True)):
-            if candidate.pieces:
+            if candidate.calls:
                 notes = self._note_parts(candidate, ending)
                 candidate.passed += notes
                 sent = self._held.get(index, {}) | {"index": index}
                 if finish_reason_in(sent) is None:  # a later chunk may have blanked it
                     sent = without(sent, "finishReason") | {"finishReason": self.finish_reasons[index]}
                 last.append(
-                    self._concluded(index, sent, [*notes, *candidate.write(ending.released).values()])
+                    self._with_normal_end(index, sent, [*notes, *candidate.write(ending.released).values()])
                 )
         if last:
             self._send(last)
-        return self._drain() + self._outlet.end([])
+        return self._drain() + self._writer.end([])

@@ -1,6 +1,7 @@
 """`tools` and `toolConfig`: read, and written again with some tools left out."""
 
 from collections.abc import Set
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from msgspec import Raw
@@ -10,15 +11,66 @@ from toolrein.core.conversation import Tool
 from toolrein.core.errors import BadRequest
 from toolrein.dialects.body import Body, expect, optional, parse, reading
 from toolrein.dialects.definitions import Definition, DefinitionReader, make_tool
-from toolrein.dialects.gemini.computer import ACTIONS, COMPUTER
-from toolrein.dialects.gemini.schema import json_schema
+from toolrein.dialects.gemini.calls import ACTIONS, COMPUTER
 from toolrein.dialects.gemini.spelling import get, keys_in, listed, snake, spellings, without
 
+_TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")  # numbered from 1
+_COUNTS = ("minItems", "maxItems", "minLength", "maxLength", "minProperties", "maxProperties")
+_RENAMED = {snake(key): key for key in (*_COUNTS, "anyOf", "additionalProperties")} | {
+    "ref": "$ref",
+    "defs": "$defs",
+}
 _DECLARATIONS = spellings("functionDeclarations")
 _SERVERS = spellings("mcpServers")
 _OLDER_NAMES = {"google_search_retrieval": "google_search"}
 _CONFIGS = spellings("toolConfig")
 _NUMBERED_MODES = {"2": "ANY", "3": "NONE"}
+
+
+def json_schema(schema: object) -> Any:
+    if not isinstance(schema, dict):
+        return schema
+    found = {_RENAMED.get(key) or str(key): value for key, value in schema.items() if value is not None}
+    found = {key: _converted(key, value) for key, value in found.items()}
+    if found.get("type") == "type_unspecified":
+        del found["type"]
+    if "enum" in found and found.get("type") in ("integer", "number", "boolean"):
+        found["enum"] = [_unquoted(value) for value in found["enum"]]  # an enum can list only strings
+    if found.pop("nullable", None) is not True:
+        return found
+    if "$ref" in found or "anyOf" in found:
+        definitions = {"$defs": found.pop("$defs")} if "$defs" in found else {}
+        return {"anyOf": [found, {"type": "null"}], **definitions}
+    for key, null in (("type", "null"), ("enum", None)):
+        if key in found and null not in listed(found[key]):
+            found[key] = [*listed(found[key]), null]
+    return found
+
+
+def _converted(key: str, value: Any) -> Any:
+    match key, value:
+        case "type", str():
+            return value.lower()
+        case "type", int():
+            return dict(enumerate(_TYPES, 1)).get(value, "type_unspecified")
+        case "properties" | "$defs", dict():
+            return {name: json_schema(inner) for name, inner in value.items()}
+        case "items" | "additionalProperties", _:
+            return json_schema(value)
+        case "anyOf", _:
+            return [json_schema(inner) for inner in listed(value)]
+        case "required" | "enum", _:
+            return listed(value)
+        case "$ref", str():
+            return value.replace("#/defs/", "#/$defs/", 1)
+    return _unquoted(value) if key in (*_COUNTS, "minimum", "maximum") else value
+
+
+def _unquoted(value: object) -> object:
+    if isinstance(value, str):
+        with suppress(jsonio.BadJson):
+            return jsonio.loads(value)
+    return value
 
 
 def _read_function(value: dict[str, Any]) -> Tool:
@@ -38,7 +90,7 @@ _MCP_SERVERS = DefinitionReader("tools[].mcpServers", _read_server)
 _LISTS = dict.fromkeys(_DECLARATIONS, _FUNCTIONS) | dict.fromkeys(_SERVERS, _MCP_SERVERS)
 
 
-class _Entry(NamedTuple):
+class _GeminiEntry(NamedTuple):
     """One object of `tools`."""
 
     members: dict[str, tuple[Definition, ...]]  # a built-in's key has a single definition
@@ -57,7 +109,7 @@ def _read_built_in(key: str, raw: Raw) -> Definition:
     return Definition(tool, Raw(jsonio.dumps(value)) if edited else raw, edited)
 
 
-def _read_entry(raw: Raw) -> _Entry:
+def _read_entry(raw: Raw) -> _GeminiEntry:
     data = bytes(raw)
     if not data.startswith(b"{"):
         raise BadRequest("`tools[]` must be an object.")
@@ -68,7 +120,7 @@ def _read_entry(raw: Raw) -> _Entry:
         if bytes(value) != b"null"
     }
     edited = any(definition.edited for definitions in members.values() for definition in definitions)
-    return _Entry(members, not edited and jsonio.has_no_repeats(data, found))
+    return _GeminiEntry(members, not edited and jsonio.has_no_repeats(data, found))
 
 
 def _allowed_names(calling: dict[str, Any]) -> list[str]:
@@ -89,7 +141,7 @@ def _narrowed(calling: dict[str, Any], hidden: Set[str]) -> dict[str, Any]:
     return without(calling, "allowedFunctionNames") | changed
 
 
-class Toolbox:
+class GeminiCatalog:
     def __init__(self, body: Body) -> None:
         self._body = body
         with reading("`tools`"):
@@ -150,7 +202,7 @@ class Toolbox:
                 self._body.set(member, changed)
 
     @staticmethod
-    def _pruned(entry: _Entry, hidden: Set[str]) -> dict[str, Any]:
+    def _pruned(entry: _GeminiEntry, hidden: Set[str]) -> dict[str, Any]:
         kept: dict[str, Any] = {}
         for key, definitions in entry.members.items():
             if raws := [definition.raw for definition in definitions if definition.tool.name not in hidden]:

@@ -7,7 +7,6 @@ from msgspec import Raw
 from toolrein.core import jsonio
 from toolrein.core.conversation import Call
 from toolrein.dialects.fields import object_of, replayable_arguments, text_of
-from toolrein.dialects.responses.definitions import Member
 from toolrein.dialects.responses.items import (
     BUILT_INS,
     CUSTOM,
@@ -23,7 +22,7 @@ from toolrein.dialects.responses.items import (
     runner_of,
     type_of,
 )
-from toolrein.dialects.responses.toolbox import Toolbox
+from toolrein.dialects.responses.toolbox import DeclaredTool, ResponsesCatalog
 
 
 @dataclass(slots=True, eq=False)
@@ -35,39 +34,40 @@ class Slot:
     done: bool = False
     arguments: str = ""
     deltas: list[str] = field(default_factory=list)
-    index: int | None = None  # where the client has it
+    position: int = 0  # in the upstream's output
+    index: int | None = None  # in the client's output, once it is there
 
 
-def call_name(item: Item, toolbox: Toolbox) -> str:
+def call_name(item: Item, catalog: ResponsesCatalog) -> str:
     kind = type_of(item)
     if kind in (FUNCTION, CUSTOM):
         return dotted(item.get("namespace"), item.get("name"))
     if kind == "mcp_call":
         server = dotted("mcp", item.get("server_label"))
         member = dotted(server, item.get("name"))
-        return member if toolbox.find(member) else server
+        return member if catalog.find(member) else server
     # A built-in's calls have a type and a shape of their own. An item that only bears its name is not one.
     return BUILT_INS.get(kind) or HOSTED.get(kind) or (f"{kind}_item" if kind in BUILT_INS.values() else kind)
 
 
-def is_for_client(item: Item, toolbox: Toolbox) -> bool:
+def is_for_client(item: Item, catalog: ResponsesCatalog) -> bool:
     """What the request declared counts for more than what the item says of itself."""
     if not looks_like_call(item):
         return False
     kind, runner = type_of(item), runner_of(item)
     name = BUILT_INS.get(kind) or kind.removesuffix("_call")
     awaits_output = kind in (FUNCTION, CUSTOM) or (kind not in BUILT_INS and "call_id" in item)
-    if awaits_output or runner == "client" or name in toolbox.hidden:
+    if awaits_output or runner == "client" or name in catalog.hidden:
         return True
-    declared = toolbox.find(name)
+    declared = catalog.find(name)
     return not declared or not all(member.tool.hosted for member in declared)
 
 
-def hosted_call(item: Item, toolbox: Toolbox) -> Call | None:
+def hosted_call(item: Item, catalog: ResponsesCatalog) -> Call | None:
     kind = type_of(item)
     if kind not in HOSTED and not looks_like_call(item):
         return None
-    name = call_name(item, toolbox) if kind in HOSTED or kind in BUILT_INS else kind.removesuffix("_call")
+    name = call_name(item, catalog) if kind in HOSTED or kind in BUILT_INS else kind.removesuffix("_call")
     if kind in BUILT_INS:
         arguments = payload_of(item)
     else:
@@ -78,10 +78,10 @@ def hosted_call(item: Item, toolbox: Toolbox) -> Call | None:
     return Call(text_of(item.get("id") or item.get("call_id")), name, arguments, id_is_fixed=True)
 
 
-def call_item(call: Call, toolbox: Toolbox) -> Item:
+def call_item(call: Call, catalog: ResponsesCatalog) -> Item:
     """The call in the shape that its tool was declared in, with the provider's other fields."""
     native: Item = call.native.item if isinstance(call.native, Slot) else {}
-    members = [member for member in toolbox.find(call.name) if member.call_type]
+    members = [member for member in catalog.find(call.name) if member.call_type]
     alike = (m for m in members if m.call_type == native.get("type"))
     member = next(alike, members[0] if members else None)
     kind = member.call_type if member else CUSTOM if call.free_text else FUNCTION
@@ -107,7 +107,7 @@ def call_item(call: Call, toolbox: Toolbox) -> Item:
     return item | _built_in_payload(kind, payload)
 
 
-def _computer_payload(payload: Raw, native: Item, member: Member | None) -> Item:
+def _computer_payload(payload: Raw, native: Item, member: DeclaredTool | None) -> Item:
     """In the form that the model used. With no model behind the call, in the one that the tool has."""
     batch = jsonio.members(payload).get("actions", Raw(b"[]"))
     actions = jsonio.elements(batch) if bytes(batch).startswith(b"[") else []

@@ -12,7 +12,7 @@ from toolrein.dialects.responses.items import Item
 _PREVIOUS = "previous_response_id"
 
 
-class Chain:
+class ResponseChain:
     def __init__(self, body: Body, messages: Messages) -> None:
         self._body = body
         self._messages = messages
@@ -27,19 +27,19 @@ class Chain:
         self.is_stored = self.in_conversation or body.optional("store", bool) is not False
         self.own_id: str | None = None  # of a reply that we made in the provider's place
         self.stored_tokens = 0
-        self._owed: list[Item] = []
+        self._pending: list[Item] = []
         self._appended_by_provider: int | None = None
 
-    def resume(self, legacy: dict[str, Any]) -> None:
-        self.stored_tokens = legacy["tokens"]
+    def resume(self, state: dict[str, Any]) -> None:
+        self.stored_tokens = state["tokens"]
         answered = {text_of(item.get("call_id")) for item in self._messages.values if _is_output(item)}
-        self._owed = [
-            item for item in legacy["owed"] if not (_is_output(item) and item["call_id"] in answered)
+        self._pending = [
+            item for item in state["owed"] if not (_is_output(item) and item["call_id"] in answered)
         ]
-        if self._owed:
+        if self._pending:
             self._messages.append([])  # has `input` written as a list
-        if not self.in_conversation and legacy["previous"] != self._previous:
-            self._previous = legacy["previous"]
+        if not self.in_conversation and state["previous"] != self._previous:
+            self._previous = state["previous"]
             if self._previous:
                 self._body.set(_PREVIOUS, self._previous)
             else:
@@ -53,23 +53,25 @@ class Chain:
     def encode(self) -> bytes:
         self._messages.write()
         data = self._body.encode()
-        if not self._owed and self._appended_by_provider is None:
+        if not self._pending and self._appended_by_provider is None:
             return data
         members = jsonio.members(data)
-        items: list[Any] = [*self._owed, *jsonio.elements(members["input"])]
+        items: list[Any] = [*self._pending, *jsonio.elements(members["input"])]
         if self._appended_by_provider is not None:
             items = items[len(items) - len(self._messages.appended) + self._appended_by_provider :]
         return jsonio.dumps({**members, "input": items})
 
-    def legacy(self, reply_id: str, owed: list[Item], declared: list[Item], tokens: int) -> dict[str, Any]:
+    def saved_state(
+        self, reply_id: str, pending: list[Item], declared: list[Item], tokens: int
+    ) -> dict[str, Any]:
         """`owed` opens the next request's input."""
         if reply_id != self.own_id:
-            return {"previous": reply_id, "owed": owed, "declared": declared, "tokens": tokens}
+            return {"previous": reply_id, "owed": pending, "declared": declared, "tokens": tokens}
         self._messages.append([])
         unsent = jsonio.loads(jsonio.members(self.encode())["input"])
         return {
             "previous": self._previous,
-            "owed": [*unsent, *owed],
+            "owed": [*unsent, *pending],
             "declared": declared,
             "tokens": self.stored_tokens,
         }

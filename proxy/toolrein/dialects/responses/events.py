@@ -46,21 +46,21 @@ def _part_events(part: Item, place: Item) -> Iterator[Item]:
     yield {"type": "response.content_part.done", **place, "part": part}
 
 
-def _under_way(response: Item) -> Item:
+def _in_progress(response: Item) -> Item:
     return {**response, "status": "in_progress", "output": [], "usage": None}
 
 
 def as_stream(response: Item) -> bytes:
     items = objects_of(response.get("output"), "output")
     events = [
-        {"type": "response.created", "response": _under_way(response)},
+        {"type": "response.created", "response": _in_progress(response)},
         *(event for index, item in enumerate(items) for event in item_events(item, index)),
         {"type": "response.completed", "response": response},
     ]
     return b"".join(frame({**event, "sequence_number": number}) for number, event in enumerate(events))
 
 
-class Outlet:
+class ResponsesWriter:
     def __init__(self) -> None:
         self.response: Item | None = None  # as the client first had it
         self.items: list[Item] = []
@@ -82,9 +82,8 @@ class Outlet:
     def open(self, response: Item, announce: bool = True) -> None:
         """The SDK's helper takes nothing before `response.created`."""
         if self.response is None:
-            self.response = {"id": "resp_" + secrets.token_hex(24), "object": "response"} | _under_way(
-                response
-            )
+            stand_in = {"id": "resp_" + secrets.token_hex(24), "object": "response"}
+            self.response = stand_in | _in_progress(response)
             if announce:
                 self.send({"type": "response.created", "response": self.response})
 

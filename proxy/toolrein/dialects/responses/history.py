@@ -1,8 +1,12 @@
 """`input`, read into the neutral history."""
 
+from typing import Any
+
 from toolrein.core import jsonio
-from toolrein.core.conversation import Call, History, Message, ModelTurn, Result
+from toolrein.core.conversation import Call, Message, ModelTurn, Result
+from toolrein.dialects.base import GAP, HistoryReader
 from toolrein.dialects.fields import object_of, text_of
+from toolrein.dialects.messages import Messages
 from toolrein.dialects.responses.calls import call_name
 from toolrein.dialects.responses.items import (
     CUSTOM,
@@ -13,23 +17,21 @@ from toolrein.dialects.responses.items import (
     runner_of,
     type_of,
 )
-from toolrein.dialects.responses.toolbox import Toolbox
+from toolrein.dialects.responses.toolbox import ResponsesCatalog
 
-_NOT_THE_MODELS = ("additional_tools", "configuration_update", "compaction", "compaction_trigger")
+_CLIENT_ITEMS = ("additional_tools", "configuration_update", "compaction", "compaction_trigger")
 _HOSTED_OUTPUTS = ("program_output", "clock_call_output", "multi_agent_call_output")
 
 
-class HistoryReader:
+class ResponsesHistory(HistoryReader):
     """The items that the model made in a row are one turn, whose `native` lists their positions."""
 
-    def __init__(self, items: list[Item | None], toolbox: Toolbox) -> None:
-        self.history: History = []
-        self.attachments: list[bytes] = []
-        self._toolbox = toolbox
-        self._calls: dict[str, Call] = {}
+    def __init__(self, items: list[Item | None], catalog: ResponsesCatalog) -> None:
+        super().__init__()
+        self._catalog = catalog
         self._hosted_ids: set[str] = set()
         for position, item in enumerate(items):
-            if item is not None and type_of(item) not in _NOT_THE_MODELS:
+            if item is not None and type_of(item) not in _CLIENT_ITEMS:
                 self._read(item, position)
 
     def _read(self, item: Item, position: int) -> None:
@@ -58,7 +60,7 @@ class HistoryReader:
             if hosted and call_id:
                 self._hosted_ids.add(call_id)
             elif looks_like_call(item):
-                call = Call(call_id, call_name(item, self._toolbox), payload_of(item), kind == CUSTOM)
+                call = Call(call_id, call_name(item, self._catalog), payload_of(item), kind == CUSTOM)
                 turn.calls.append(call)
                 self._calls[call_id] = call
 
@@ -68,7 +70,7 @@ class HistoryReader:
         if item["type"] == "shell_call_output" and isinstance(output, list):
             runs = [object_of(run) for run in output]
             text = "\n".join(
-                said for run in runs for key in ("stdout", "stderr") if (said := text_of(run.get(key)))
+                printed for run in runs for key in ("stdout", "stderr") if (printed := text_of(run.get(key)))
             )
             outcomes = [object_of(run.get("outcome")) for run in runs]
             failed |= any(each.get("type") == "timeout" or each.get("exit_code") for each in outcomes)
@@ -101,3 +103,34 @@ def with_text(item: Item, text: str) -> Item:
     parts = output if isinstance(output, list) else []
     media = [part for part in parts if isinstance(part, dict) and "text" not in part]
     return {**item, "output": [{"type": "input_text", "text": text}, *media] if media else text}
+
+
+def summarize(item: Item) -> dict[str, Any]:
+    """Enough to know an item again, even if the client has dropped its id."""
+    encrypted = text_of(item.get("encrypted_content"))[-32:]
+    return {"id": item.get("id"), "type": type_of(item), "text": message_text(item), "seal": encrypted}
+
+
+def remove_repeats(messages: Messages, positions: list[int], shown: list[dict[str, Any]]) -> None:
+    """Remove from a turn what the client was shown of earlier attempts."""
+    left = list(shown)
+    for position in positions:
+        if (item := messages.values[position]) is None:
+            continue
+        seen = summarize(item)
+        if same := next((each for each in left if _is_same(seen, each)), None):
+            left.remove(same)
+            messages.replace(position, None)
+        elif seen["text"] and not seen["id"]:
+            # The client may have joined the texts of the whole reply into one message.
+            opening = "".join(each["text"] for each in left)
+            rest = seen["text"].removeprefix(opening).removeprefix(GAP)
+            if opening and seen["text"].startswith(opening):
+                left = [each for each in left if not each["text"]]
+                messages.replace(position, {**item, "content": rest} if rest else None)
+
+
+def _is_same(seen: dict[str, Any], shown: dict[str, Any]) -> bool:
+    if seen["id"]:
+        return bool(seen["id"] == shown["id"])
+    return all(seen[key].strip() == shown[key].strip() for key in ("type", "text", "seal"))

@@ -127,7 +127,7 @@ def user_message(text: str) -> Item:
 
 def outputs_for(answers: list[tuple[str, str, str]]) -> list[Item]:
     """Our answers to calls that did not run, each given as the call's type, its id and a text."""
-    outputs, asides = [], []
+    outputs, notes = [], []
     for kind, call_id, text in answers:
         output: Item = {"type": f"{kind}_output", "call_id": call_id, "output": text}
         if kind == "shell_call":
@@ -142,10 +142,10 @@ def outputs_for(answers: list[tuple[str, str, str]]) -> list[Item]:
             output["execution"] = "client"
         elif kind == "computer_call":
             output["output"] = {"type": "computer_screenshot", "image_url": _BLANK_SCREEN}
-            asides.append(text)
+            notes.append(text)
         elif kind == "tool_search_call":
             output = {"type": "tool_search_output", "call_id": call_id, "execution": "client", "tools": []}
-            asides.append(text)
+            notes.append(text)
         outputs.append(output)
     # Some outputs have no place for words.
-    return [*outputs, user_message("\n".join(asides))] if asides else outputs
+    return [*outputs, user_message("\n".join(notes))] if notes else outputs

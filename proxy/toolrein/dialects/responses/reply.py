@@ -9,7 +9,7 @@ from msgspec import Raw
 from toolrein.core import jsonio
 from toolrein.core.conversation import Call, Usage
 from toolrein.core.errors import UpstreamFailed
-from toolrein.dialects.base import MAX_CALLS, Ending, Reply, ReplyOptions, note_text
+from toolrein.dialects.base import BufferedReply, Ending, Reply, ReplyOptions, check_call_count, note_text
 from toolrein.dialects.fields import (
     may_mention,
     new_call_id,
@@ -18,13 +18,13 @@ from toolrein.dialects.fields import (
     replayable_arguments,
     replayable_ids,
     replayable_name,
+    reply_object,
     summed,
     text_of,
     tokens_of,
 )
 from toolrein.dialects.responses.calls import Slot, call_item, call_name, hosted_call, is_for_client
-from toolrein.dialects.responses.chain import Chain
-from toolrein.dialects.responses.invented import invent, mended, note_item, without_id
+from toolrein.dialects.responses.chain import ResponseChain
 from toolrein.dialects.responses.items import (
     CUSTOM,
     FUNCTION,
@@ -34,17 +34,19 @@ from toolrein.dialects.responses.items import (
     payload_of,
     type_of,
 )
-from toolrein.dialects.responses.toolbox import Toolbox
+from toolrein.dialects.responses.synthetic import note_item, replay_edits, with_synthetic_id, without_id
+from toolrein.dialects.responses.text import TextRewriter
+from toolrein.dialects.responses.toolbox import ResponsesCatalog
 
 _NOT_RUN = "[toolrein] This call was not released, and did not run."
 
 
 @dataclass(frozen=True, slots=True)
-class Expectation:
+class ResponsesContext:
     """What a reply needs to know of its request."""
 
-    toolbox: Toolbox
-    chain: Chain
+    catalog: ResponsesCatalog
+    chain: ResponseChain
     structured: bool
     options: ReplyOptions
     our_tool: str | None = None
@@ -55,16 +57,15 @@ def may_hide_call(data: bytes) -> bool:
 
 
 class ResponsesReply(Reply):
-    def __init__(self, expectation: Expectation) -> None:
-        super().__init__()
-        self._expectation = expectation
-        self._toolbox, self._chain = expectation.toolbox, expectation.chain
-        earlier = expectation.options.earlier
+    def __init__(self, context: ResponsesContext) -> None:
+        super().__init__(context.options)
+        self._context = context
+        self._catalog, self._chain = context.catalog, context.chain
+        earlier = context.options.earlier
         self._earlier: ResponsesReply | None = earlier if isinstance(earlier, ResponsesReply) else None
-        self._total_usage: Any = self._earlier._total_usage if self._earlier else None
         self._slots: list[Slot] = []
+        self._call_count = 0
         self._response: Item = {}  # in its last state
-        self._ended = False
         self._calls: list[Call] | None = None
         self._ending = Ending([], [])
         self._delivered: list[Item] = []
@@ -82,14 +83,15 @@ class ResponsesReply(Reply):
         return "".join(map(message_text, self._delivered))
 
     def _slot_for(self, item: Item, raw: Raw | None, done: bool) -> Slot:
-        slot = Slot(item, is_for_client(item, self._toolbox), done)
+        slot = Slot(item, is_for_client(item, self._catalog), done)
         if slot.is_call:
             slot.arguments = payload_of(item, raw)
         return slot
 
     def _add(self, slot: Slot) -> Slot:
-        if slot.is_call and sum(each.is_call for each in self._slots) == MAX_CALLS:
-            raise UpstreamFailed(f"The upstream's reply has over {MAX_CALLS} calls.")
+        self._call_count += slot.is_call
+        check_call_count(self._call_count)
+        slot.position = len(self._slots)
         self._slots.append(slot)
         return slot
 
@@ -100,7 +102,7 @@ class ResponsesReply(Reply):
 
     def _drop_our_tool(self, response: Item) -> bool:
         """A response echoes the request's tools. True if ours was among them."""
-        name, tools = self._expectation.our_tool, response.get("tools")
+        name, tools = self._context.our_tool, response.get("tools")
         if name is None or not isinstance(tools, list):
             return False
         response["tools"] = [tool for tool in tools if object_of(tool).get("name") != name]
@@ -133,10 +135,8 @@ class ResponsesReply(Reply):
 
     def calls(self) -> list[list[Call]]:
         if self._calls is None:
-            self._calls = []
-            for slot in self._slots:
-                if slot.is_call:
-                    self._calls.append(self._call_in(slot, {call.id for call in self._calls}))
+            taken: set[str] = set()
+            self._calls = [self._call_in(slot, taken) for slot in self._slots if slot.is_call]
         return [self._calls]
 
     def _call_in(self, slot: Slot, taken: set[str]) -> Call:
@@ -149,26 +149,27 @@ class ResponsesReply(Reply):
             arguments = "{}"
         call_id = text_of(item.get("call_id"))
         is_usable = bool(call_id) and call_id not in taken
+        taken.add(call_id)
         is_fixed = is_usable and self._chain.is_stored and not self._is_own
-        name = call_name(item, self._toolbox)
+        name = call_name(item, self._catalog)
         return Call(
             call_id if is_usable else new_call_id(), name, arguments, free_text, cut_off, is_fixed, slot
         )
 
     def hosted_calls(self) -> list[Call]:
-        found = (hosted_call(slot.item, self._toolbox) for slot in self._slots if not slot.is_call)
+        found = (hosted_call(slot.item, self._catalog) for slot in self._slots if not slot.is_call)
         return [call for call in found if call]
 
     def _closing_items(self, ending: Ending, before: list[Item], in_place: bool) -> list[Item]:
         """The released calls and the note, to follow `before`. `in_place`: no other item came after a call."""
         self._ending = ending
-        calls = [call_item(call, self._toolbox) for call in ending.released]
+        calls = [call_item(call, self._catalog) for call in ending.released]
         reasoned = any(type_of(slot.item) == "reasoning" for slot in self._slots)
         # The provider wants a reasoning item replayed with the very item that followed it, or neither.
         keeps_pair = in_place and bool(calls) and ending.released[0].native is self.calls()[0][0].native
         if self._is_own or (reasoned and not keeps_pair):
-            calls = [invent(item) for item in calls]
-        structured = self._expectation.structured
+            calls = [with_synthetic_id(item) for item in calls]
+        structured = self._context.structured
         if not ending.notes or (structured and calls):
             return calls
         after_text = any(map(message_text, before)) and not structured
@@ -185,17 +186,19 @@ class ResponsesReply(Reply):
         return response
 
     def transcript(self, answers: Sequence[tuple[Call, str]]) -> list[Any]:
-        is_held = self._chain.in_conversation and not self._is_own
+        provider_keeps_it = self._chain.in_conversation and not self._is_own
         ids = [call.id for call, _ in answers]
-        said = {slot: slot.item for slot in self._slots if not slot.is_call}
+        by_slot = {slot: slot.item for slot in self._slots if not slot.is_call}
         outputs = []
-        for (call, text), call_id in zip(answers, ids if is_held else replayable_ids(ids), strict=True):
-            item = said[call.native] = _presentable(call) | {"call_id": call_id}
+        for (call, text), call_id in zip(
+            answers, ids if provider_keeps_it else replayable_ids(ids), strict=True
+        ):
+            item = by_slot[call.native] = _replayable_call(call) | {"call_id": call_id}
             outputs.append((type_of(item), call_id, text))
-        items = [said[slot] for slot in self._slots if slot in said]
+        items = [by_slot[slot] for slot in self._slots if slot in by_slot]
         if not self._chain.is_stored and any(map(_is_bare_reasoning, items)):
             items = [without_id(item) for item in items if not _is_bare_reasoning(item)]
-        if is_held:
+        if provider_keeps_it:
             self._chain.provider_has(len(items))
         return [*items, *outputs_for(outputs)]
 
@@ -207,7 +210,7 @@ class ResponsesReply(Reply):
         if not (chain.is_stored and key and self.response_id):
             return {}
         if self._is_own:
-            owed = [item for _, item in mended(self._delivered) if item]
+            pending = [item for _, item in replay_edits(self._delivered) if item]
         else:
             released = {call.native for call in self._ending.released}
             withheld = [call for call in self.calls()[0] if call.native not in released]
@@ -215,13 +218,15 @@ class ResponsesReply(Reply):
                 self._ending.notes if len(self._ending.notes) == len(withheld) else [_NOT_RUN] * len(withheld)
             )
             pairs = zip(withheld, notes, strict=True)
-            owed = outputs_for([(type_of(c.native.item), c.id, note) for c, note in pairs if c.id_is_fixed])
+            pending = outputs_for(
+                [(type_of(c.native.item), c.id, note) for c, note in pairs if c.id_is_fixed]
+            )
         tokens = self.usage.input + self.usage.output if self.usage else 0
-        legacy = chain.legacy(self.response_id, owed, self._toolbox.bequest(), tokens)
-        return {key: jsonio.loads(jsonio.dumps(legacy))}
+        state = chain.saved_state(self.response_id, pending, self._catalog.stored_declarations(), tokens)
+        return {key: jsonio.loads(jsonio.dumps(state))}
 
 
-def _presentable(call: Call) -> Item:
+def _replayable_call(call: Call) -> Item:
     item: Item = dict(call.native.item)
     if "status" in item:
         item["status"] = "completed"
@@ -237,3 +242,43 @@ def _presentable(call: Call) -> Item:
 def _is_bare_reasoning(item: Item) -> bool:
     """Nothing but an id, which a provider that stored nothing cannot look up."""
     return type_of(item) == "reasoning" and not (item.get("encrypted_content") or item.get("content"))
+
+
+def read_response(data: bytes) -> Item:
+    response = reply_object(data)
+    if "output" not in response and not response.get("error"):
+        raise UpstreamFailed("The upstream's reply is not a response: it has no `output`.")
+    return response
+
+
+class ResponsesWhole(BufferedReply, ResponsesReply):
+    streamed = False
+
+    def close(self) -> bytes:
+        data = self._json
+        response = read_response(data)
+        if may_hide_call(data):
+            # Stream events carry calls under these keys, and a whole reply has no use for them.
+            response.pop("item", None)
+            response.pop("response", None)
+        for slot in self._read_output(response, data):
+            self._add(slot)
+        self.output_bytes = len(jsonio.dumps(response.get("output")))
+        self._read_end(response, text_of(response.get("status")) or "completed")
+        return b""
+
+    def finish(self, endings: Sequence[Ending]) -> bytes:
+        (ending,) = endings
+        rewriter = TextRewriter(self._context.options.text_filter, after_text=False)
+        passed = [rewriter.finished(slot, slot.item) for slot in self._slots if not slot.is_call]
+        first = next((at for at, slot in enumerate(self._slots) if slot.is_call), len(passed))
+        if ending.notes:
+            self._delivered = [*passed, *self._closing_items(ending, passed, in_place=first == len(passed))]
+        else:
+            calls, others = iter(self._closing_items(ending, passed, in_place=True)), iter(passed)
+            places = (next(calls if slot.is_call else others, None) for slot in self._slots)
+            self._delivered = [item for item in places if item is not None]
+        data = bytes(self._data)
+        if self._drop_our_tool(self._response) or self._earlier or rewriter.is_active or self.calls()[0]:
+            return jsonio.dumps(self._final_response())
+        return jsonio.dumps(self._response) if may_hide_call(data) else data

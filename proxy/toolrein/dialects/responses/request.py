@@ -11,22 +11,18 @@ from toolrein.core.errors import BadRequest
 from toolrein.dialects.base import Reply, ReplyOptions, Request, estimate_tokens
 from toolrein.dialects.body import Body, expect
 from toolrein.dialects.fields import object_of, text_of
-from toolrein.dialects.messages import Messages
+from toolrein.dialects.messages import Messages, Rewrite, TextWalker
 from toolrein.dialects.responses.calls import call_item
-from toolrein.dialects.responses.chain import Chain
+from toolrein.dialects.responses.chain import ResponseChain
 from toolrein.dialects.responses.events import as_stream
-from toolrein.dialects.responses.history import HistoryReader, with_text
-from toolrein.dialects.responses.invented import mended
+from toolrein.dialects.responses.history import ResponsesHistory, remove_repeats, with_text
 from toolrein.dialects.responses.items import Item, user_message
-from toolrein.dialects.responses.reply import Expectation
-from toolrein.dialects.responses.restream import ResponsesStreamFromWhole
-from toolrein.dialects.responses.shown import take_out
-from toolrein.dialects.responses.stream import ResponsesStream
-from toolrein.dialects.responses.toolbox import DECLARING, Toolbox
-from toolrein.dialects.responses.whole import ResponsesWhole
-from toolrein.dialects.texts import Rewrite, TextWalker
+from toolrein.dialects.responses.reply import ResponsesContext, ResponsesWhole
+from toolrein.dialects.responses.stream import ResponsesStream, ResponsesStreamFromWhole
+from toolrein.dialects.responses.synthetic import replay_edits
+from toolrein.dialects.responses.toolbox import DECLARING, ResponsesCatalog
 
-_STEERING = ("tool_choice", "parallel_tool_calls")
+_TOOL_OPTIONS = ("tool_choice", "parallel_tool_calls")
 _MEDIA = ("input_image", "input_file", "input_audio", "computer_screenshot", "image_generation_call")
 _TEXTS = TextWalker(
     skip_keys=frozenset(
@@ -46,7 +42,7 @@ def _read_items(value: object) -> list[Item]:
     return [expect(item, dict, f"input[{position}]") for position, item in enumerate(value or ())]
 
 
-def _refuse_ways_around(body: Body) -> None:
+def _refuse_ungovernable_forms(body: Body) -> None:
     if body.optional("background", bool):
         raise BadRequest(
             "toolrein cannot judge the tool calls of a background response, which are fetched later. "
@@ -64,38 +60,38 @@ class ResponsesRequest(Request):
 
     def __init__(self, data: bytes) -> None:
         body = self._body = Body(data, read_apart=("tools",))
-        _refuse_ways_around(body)
+        _refuse_ungovernable_forms(body)
         self.model = body.optional("model", str) or ""
         self.stream = body.optional("stream", bool) or False
         self.max_output = body.count("max_output_tokens")
         self._items = _read_items(body.get("input"))
         self._messages = Messages(body, "input", self._items)
-        for position, item in mended(self._items):
+        for position, item in replay_edits(self._items):
             self._messages.replace(position, item)
-        self._chain = Chain(body, self._messages)
+        self._chain = ResponseChain(body, self._messages)
         self.continues = self._chain.key
         self._read_tools(inherited=[])
-        self._reader = HistoryReader(self._messages.values, self._toolbox)
+        self._reader = ResponsesHistory(self._messages.values, self._catalog)
         self.history = self._reader.history
         if instructions := text_of(body.get("instructions")):
             self.history.insert(0, Message("system", instructions))
 
-    def resume(self, legacy: Any) -> None:
-        self._chain.resume(legacy)
-        if legacy["declared"]:
-            self._read_tools(legacy["declared"])
+    def resume(self, state: Any) -> None:
+        self._chain.resume(state)
+        if state["declared"]:
+            self._read_tools(state["declared"])
 
     def _read_tools(self, inherited: list[Item]) -> None:
-        toolbox = self._toolbox = Toolbox(self._body.raw("tools"), self._items, inherited)
-        self.tools = toolbox.tools
+        catalog = self._catalog = ResponsesCatalog(self._body.raw("tools"), self._items, inherited)
+        self.tools = catalog.tools
         self.forced, chosen = self._read_choice()
-        if any(tool.name not in toolbox.active for tool in self.tools):
-            chosen = toolbox.active if chosen is None else chosen & toolbox.active
+        if any(tool.name not in catalog.active for tool in self.tools):
+            chosen = catalog.active if chosen is None else chosen & catalog.active
         self.callable = chosen
         self.hide(frozenset())
 
     def _read_choice(self) -> tuple[Sequence[str], Set[str] | None]:
-        choice, toolbox = self._body.get("tool_choice"), self._toolbox
+        choice, catalog = self._body.get("tool_choice"), self._catalog
         if choice == "none":
             return (), frozenset()
         if isinstance(choice, str | None):
@@ -103,19 +99,19 @@ class ResponsesRequest(Request):
         if not isinstance(choice, dict):
             raise BadRequest("`tool_choice` must be a string or an object.")
         if choice.get("type") != "allowed_tools":
-            return toolbox.named_by(choice), frozenset(toolbox.named_by(choice))
+            return catalog.named_by(choice), frozenset(catalog.named_by(choice))
         listed = expect(choice.get("tools"), list, "tool_choice.tools")
         names = [
-            name for each in listed for name in toolbox.named_by(expect(each, dict, "tool_choice.tools[]"))
+            name for each in listed for name in catalog.named_by(expect(each, dict, "tool_choice.tools[]"))
         ]
         return names if choice.get("mode") == "required" else (), frozenset(names)
 
     def hide(self, names: Set[str], extra: Tool | None = None) -> None:
-        body, toolbox = self._body, self._toolbox
-        toolbox.hide(names)
+        body, catalog = self._body, self._catalog
+        catalog.hide(names)
         self._our_tool = extra.name if extra else None
-        body.reset("tools", *_STEERING)
-        listed = toolbox.listed()
+        body.reset("tools", *_TOOL_OPTIONS)
+        listed = catalog.listed()
         if extra:
             listed = list(jsonio.loads(body.raw("tools")) or ()) if listed is None else listed
             function = {"type": "function", "name": extra.name, "description": extra.description}
@@ -124,14 +120,14 @@ class ResponsesRequest(Request):
             body.set("tools", listed)
         elif listed is not None:
             body.remove("tools")
-        for position, item in toolbox.declaring.items():
-            if (pruned := toolbox.pruned(item)) is not self._messages.values[position]:
+        for position, item in catalog.declaring.items():
+            if (pruned := catalog.pruned(item)) is not self._messages.values[position]:
                 self._messages.replace(position, pruned)
         choice = object_of(body.get("tool_choice"))
-        if self.tools and not extra and all(tool.name in toolbox.hidden for tool in self.tools):
-            body.remove(*_STEERING)
+        if self.tools and not extra and all(tool.name in catalog.hidden for tool in self.tools):
+            body.remove(*_TOOL_OPTIONS)
         elif choice.get("type") == "allowed_tools":
-            left = [entry for entry in choice["tools"] if not toolbox.is_hidden(entry)]
+            left = [entry for entry in choice["tools"] if not catalog.is_hidden(entry)]
             if left != choice["tools"]:
                 body.set("tool_choice", {**choice, "tools": left} if left else "none")
 
@@ -146,7 +142,7 @@ class ResponsesRequest(Request):
 
     def restore(self, turn: ModelTurn, messages: list[Any], shown: Any) -> None:
         self._messages.insert(turn.native[0], messages)
-        take_out(self._messages, turn.native, shown or [])
+        remove_repeats(self._messages, turn.native, shown or [])
 
     def notice(self, text: str) -> list[Any]:
         return [user_message(text)]
@@ -159,7 +155,7 @@ class ResponsesRequest(Request):
             "created_at": int(time.time()),
             "status": "completed",
             "model": self.model,
-            "output": [call_item(call, self._toolbox) for call in calls],
+            "output": [call_item(call, self._catalog) for call in calls],
             "parallel_tool_calls": True,
             "tool_choice": "auto",
             "tools": [],
@@ -180,10 +176,10 @@ class ResponsesRequest(Request):
         return self._chain.stored_tokens + estimate_tokens(self.encode(), self._reader.attachments)
 
     def reply(self, streamed: bool, options: ReplyOptions) -> Reply:
-        settings = [self._body.get("text"), *(item.get("text") for item in self._toolbox.declaring.values())]
+        settings = [self._body.get("text"), *(item.get("text") for item in self._catalog.declaring.values())]
         formats = [object_of(each["format"]) for each in map(object_of, settings) if "format" in each]
         structured = bool(formats) and formats[-1].get("type") not in (None, "text")
-        expectation = Expectation(self._toolbox, self._chain, structured, options, self._our_tool)
+        context = ResponsesContext(self._catalog, self._chain, structured, options, self._our_tool)
         if streamed:
-            return ResponsesStream(expectation)
-        return ResponsesStreamFromWhole(expectation) if self.stream else ResponsesWhole(expectation)
+            return ResponsesStream(context)
+        return ResponsesStreamFromWhole(context) if self.stream else ResponsesWhole(context)

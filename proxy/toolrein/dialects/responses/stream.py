@@ -1,12 +1,13 @@
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 
 from toolrein.core import jsonio
 from toolrein.core.errors import ProxyError, UpstreamFailed
-from toolrein.dialects.base import Ending
-from toolrein.dialects.failures import check_stream
+from toolrein.dialects.base import BufferedReply, Ending
 from toolrein.dialects.fields import object_of, reply_object, size_of, text_of
 from toolrein.dialects.responses.calls import Slot, is_for_client
-from toolrein.dialects.responses.events import ADDED, DONE, PAYLOAD_EVENTS, Outlet, frame
+from toolrein.dialects.responses.events import ADDED, DONE, PAYLOAD_EVENTS, ResponsesWriter, frame
+from toolrein.dialects.responses.history import summarize
 from toolrein.dialects.responses.items import (
     PAYLOAD_KEYS,
     Item,
@@ -15,10 +16,8 @@ from toolrein.dialects.responses.items import (
     parts_of,
     type_of,
 )
-from toolrein.dialects.responses.matching import paired, slot_of
-from toolrein.dialects.responses.reply import Expectation, ResponsesReply, may_hide_call
-from toolrein.dialects.responses.shown import sketch
-from toolrein.dialects.responses.wording import Wording
+from toolrein.dialects.responses.reply import ResponsesContext, ResponsesReply, may_hide_call, read_response
+from toolrein.dialects.responses.text import TextRewriter
 from toolrein.dialects.sse import Event, Framer
 
 _OPENINGS = ("response.created", "response.queued", "response.in_progress")
@@ -26,58 +25,113 @@ _ENDS = ("response.completed", "response.incomplete", "response.done")
 _OPENINGS_AND_ENDS = frozenset(_OPENINGS + _ENDS)
 _FAILURES = ("response.failed", "response.cancelled", "error")
 _CALL_EVENTS = tuple(PAYLOAD_EVENTS.values())
-_CALL_CARRIERS = ("item", "part", "output", "delta", *PAYLOAD_KEYS)
+_CALL_KEYS = ("item", "part", "output", "delta", *PAYLOAD_KEYS)
 
 
-def _drop_carriers(event: Item) -> bool:
+def _ids(item: Item) -> set[str]:
+    return {text_of(item.get(key)) for key in ("id", "item_id", "call_id")} - {""}
+
+
+def _top(stack: list[Slot], is_spent: Callable[[Slot], bool]) -> Slot | None:
+    """The last slot that is not spent. Spent ones are dropped, so none is looked at twice."""
+    while stack and is_spent(stack[-1]):
+        stack.pop()
+    return stack[-1] if stack else None
+
+
+class SlotFinder:
+    """Finds the item that an event is about."""
+
+    def __init__(self) -> None:
+        self._by_index: dict[int, Slot] = {}
+        self._by_id: defaultdict[str | None, list[Slot]] = defaultdict(list)  # "": no id; None: all slots
+
+    def add(self, slot: Slot, index: object) -> None:
+        if type(index) is int:
+            self._by_index[index] = slot
+        for key in (*(_ids(slot.item) or [""]), None):
+            self._by_id[key].append(slot)
+
+    def find(self, event: Item) -> Slot | None:
+        """Match by index, else by id. An event with neither belongs to the latest unfinished item."""
+        ids = _ids(object_of(event.get("item")) or event)
+        index = event.get("output_index")
+        slot = self._by_index.get(index) if type(index) is int else None
+        if slot and (not ids or ids & _ids(slot.item)):
+            return slot
+        named = max(filter(None, map(self._unfinished, ids)), key=lambda each: each.position, default=None)
+        if named or type(index) is int:
+            return named or (slot if slot and not slot.done else None)
+        return self._unfinished("" if ids else None)
+
+    def _unfinished(self, key: str | None) -> Slot | None:
+        return _top(self._by_id.get(key, []), lambda slot: slot.done)
+
+
+def paired(listed: list[Slot], slots: list[Slot]) -> dict[Slot, Slot]:
+    """The streamed slot for each item of the last event: by id, else the next one of the same type."""
+    stacks: defaultdict[tuple[str, str], list[Slot]] = defaultdict(list)  # by type and id; "": any id
+    for slot in reversed(slots):
+        for key in (*_ids(slot.item), ""):
+            stacks[type_of(slot.item), key].append(slot)
+    found: dict[Slot, Slot] = {}
+    taken: set[Slot] = set()
+    for by_id in (True, False):
+        for read in (each for each in listed if each not in found):
+            keys = _ids(read.item) if by_id else [""]
+            tops = (_top(stacks[type_of(read.item), key], taken.__contains__) for key in keys)
+            if match := min(filter(None, tops), key=lambda each: each.position, default=None):
+                found[read] = match
+                taken.add(match)
+    return found
+
+
+def _drop_call_keys(event: Item) -> bool:
     """For an event that is about the whole response. True if it held what may be a piece of a call."""
-    return bool([event.pop(key) for key in _CALL_CARRIERS if event.get(key)])
+    return bool([event.pop(key) for key in _CALL_KEYS if event.get(key)])
 
 
 class ResponsesStream(ResponsesReply):
     streamed = True
 
-    def __init__(self, expectation: Expectation) -> None:
-        super().__init__(expectation)
+    def __init__(self, context: ResponsesContext) -> None:
+        super().__init__(context)
         self._framer = Framer()
         earlier = self._earlier
-        self._outlet: Outlet = earlier._outlet if isinstance(earlier, ResponsesStream) else Outlet()
-        self.shown = [sketch(item) for item in self._outlet.items]
-        self._wording = Wording(expectation.options.text_filter, any(each["text"] for each in self.shown))
-        self._by_index: dict[int, Slot] = {}
+        self._writer: ResponsesWriter = (
+            earlier._writer if isinstance(earlier, ResponsesStream) else ResponsesWriter()
+        )
+        self.shown = [summarize(item) for item in self._writer.items]
+        self._rewriter = TextRewriter(context.options.text_filter, any(each["text"] for each in self.shown))
+        self._finder = SlotFinder()
         self._end: tuple[Item, bytes | None] | None = None
-        self._failure: UpstreamFailed | None = None
-
-    @property
-    def over(self) -> bool:
-        return self._end is not None or self._failure is not None
 
     @property
     def _is_edited(self) -> bool:
-        return bool(self._earlier) or self._wording.is_active or any(slot.is_call for slot in self._slots)
+        return bool(self._earlier) or self._rewriter.is_active or any(slot.is_call for slot in self._slots)
 
     def feed(self, data: bytes) -> bytes:
         return self._read_events(self._framer.feed(data))
 
     def close(self) -> bytes:
         rest = self._read_events(self._framer.flush())
-        check_stream(self._failure, self.error_event)
+        self._raise_stream_failure()
         if self._end is None:
             raise UpstreamFailed("The upstream's stream ended before its response was complete.")
         # Two JSON answers run together are no answer.
-        self.can_continue = not (self._expectation.structured and any(map(message_text, self._outlet.items)))
+        self.can_continue = not (self._context.structured and any(map(message_text, self._writer.items)))
         return rest
 
     def keep_alive(self) -> bytes:
-        return self._outlet.keep_alive()
+        return self._writer.keep_alive()
 
     def error(self, error: ProxyError) -> bytes:
         if self._end is None or self.error_event is None:
-            return self._outlet.fail(error)
-        if self._outlet.response is None:
+            return self._writer.fail(error)
+        if self._writer.response is None:
             return self.error_event
-        self._outlet.relay(*self._end)
-        return self._outlet.drain()
+        self._writer.relay(*self._end)
+        return self._writer.drain()
 
     def _read_events(self, events: list[Event]) -> bytes:
         try:
@@ -86,7 +140,7 @@ class ResponsesStream(ResponsesReply):
                     self._read_event(event)
         except UpstreamFailed as failure:
             self._failure = failure
-        return self._outlet.drain()
+        return self._writer.drain()
 
     def _read_event(self, sent: Event) -> None:
         event = reply_object(sent.data)
@@ -95,13 +149,13 @@ class ResponsesStream(ResponsesReply):
         as_sent = sent.encode() if is_plain and not may_hide_call(sent.data) else None
         if kind:
             event["type"] = kind
-        if self._expectation.our_tool and self._drop_our_tool(object_of(event.get("response"))):
+        if self._context.our_tool and self._drop_our_tool(object_of(event.get("response"))):
             as_sent = None
         if type(output := event.get("output")) is list and any(map(looks_like_call, map(object_of, output))):
             del event["output"]  # a whole reply's, in an event that is for something else
             as_sent = None
         has_failed = kind in _FAILURES or event.get("error")
-        if not has_failed and kind in _OPENINGS_AND_ENDS and _drop_carriers(event):
+        if not has_failed and kind in _OPENINGS_AND_ENDS and _drop_call_keys(event):
             as_sent = None
         if has_failed:
             self._read_failure(event, as_sent)
@@ -122,20 +176,20 @@ class ResponsesStream(ResponsesReply):
         if response.get("output"):
             event, as_sent = {**event, "response": {**response, "output": []}}, None
         if event["type"] != "response.created":
-            self._outlet.open(response)
-        self._outlet.relay(event, as_sent)
+            self._writer.open(response)
+        self._writer.relay(event, as_sent)
 
     def _read_failure(self, event: Item, as_sent: bytes | None) -> None:
         response = object_of(event.get("response"))
         if response:
             self._read_end(response, "failed")
         # Any event that has an `error` ends the stream, even one that holds a piece of a call.
-        carried = _drop_carriers(event)
+        carried = _drop_call_keys(event)
         if text_of(event.get("type")).startswith(_CALL_EVENTS):
             event["type"], as_sent = "error", None
         if carried or (response and (self._is_edited or as_sent is None)):
             as_sent = None
-            event["response"] = {**response, "id": self._client_id, "output": self._outlet.items}
+            event["response"] = {**response, "id": self._client_id, "output": self._writer.items}
         self._end, self.error_event = (event, as_sent), as_sent or frame(event)
 
     def _read_item(self, event: Item, data: bytes, as_sent: bytes | None) -> None:
@@ -147,11 +201,10 @@ class ResponsesStream(ResponsesReply):
         if event.pop("response", None):  # it may list calls
             as_sent = None
         read = self._slot_for(item, jsonio.members(data)["item"], done)
-        slot = slot_of(event, self._slots, self._by_index) if done else None
+        slot = self._finder.find(event) if done else None
         if slot is None or slot.is_call != read.is_call:
             slot = self._add(read)
-            if type(event.get("output_index")) is int:
-                self._by_index[event["output_index"]] = slot
+            self._finder.add(slot, event.get("output_index"))
         else:
             slot.item, slot.arguments, slot.done = item, read.arguments, True
         if slot.is_call:
@@ -159,37 +212,34 @@ class ResponsesStream(ResponsesReply):
         elif done:
             self._finish_item(slot, event, as_sent)
         else:
-            if self._wording.is_active and message_text(item):
+            if self._rewriter.is_active and message_text(item):
                 event, as_sent = {**event, "item": {**item, "content": []}}, None
-            slot.index = len(self._outlet.items)
-            self._outlet.items.append(event["item"])
+            slot.index = len(self._writer.items)
+            self._writer.items.append(event["item"])
             self._relay(slot, event, as_sent)
 
     def _finish_item(self, slot: Slot, event: Item, as_sent: bytes | None) -> None:
         if slot.index is None:
-            slot.index = len(self._outlet.items)
-            self._outlet.open(self._response)
-            self._outlet.send_item(self._wording.finished(slot, slot.item))
+            slot.index = len(self._writer.items)
+            self._writer.open(self._response)
+            self._writer.send_item(self._rewriter.finished(slot, slot.item))
             return
-        if self._wording.is_active and type_of(slot.item) == "message":
+        if self._rewriter.is_active and type_of(slot.item) == "message":
             for index, part in enumerate(parts_of(slot.item)):
                 if part.get("type") == "output_text":
                     self._end_text(slot, index, part)
-            event, as_sent = {**event, "item": self._wording.finished(slot, slot.item)}, None
-        self._outlet.items[slot.index] = event["item"]
+            event, as_sent = {**event, "item": self._rewriter.finished(slot, slot.item)}, None
+        self._writer.items[slot.index] = event["item"]
         self._relay(slot, event, as_sent)
 
     def _relay(self, slot: Slot, event: Item, as_sent: bytes | None) -> None:
         if event.get("output_index") != slot.index:
             event, as_sent = {**event, "output_index": slot.index}, None
-        self._outlet.relay(event, as_sent)
+        self._writer.relay(event, as_sent)
 
     def _read_detail(self, event: Item, as_sent: bytes | None) -> None:
-        kind, slot, delta = (
-            text_of(event.get("type")),
-            slot_of(event, self._slots, self._by_index),
-            text_of(event.get("delta")),
-        )
+        kind, delta = text_of(event.get("type")), text_of(event.get("delta"))
+        slot = self._finder.find(event)
         self.output_bytes += size_of(delta)
         if kind.startswith(_CALL_EVENTS) or (slot and slot.is_call):
             if slot and slot.is_call and kind.startswith(_CALL_EVENTS):
@@ -198,45 +248,42 @@ class ResponsesStream(ResponsesReply):
         if (
             "response" in event
             or "item" in event
-            or is_for_client(object_of(event.get("part")), self._toolbox)
+            or is_for_client(object_of(event.get("part")), self._catalog)
         ):
             return
         if slot is None:
             if "_call" not in kind and "call_id" not in event and PAYLOAD_KEYS.isdisjoint(event):
-                self._outlet.relay(event, as_sent)
+                self._writer.relay(event, as_sent)
             return
         if "_call" in kind and type_of(slot.item) in ("message", "reasoning"):
             return
         if kind.startswith(("response.output_text.", "response.content_part.")):
             if type(event.get("content_index")) is not int:
                 event, as_sent = {**event, "content_index": 0}, None
-            if self._wording.is_active:
-                event, as_sent = self._reworded(slot, event), None
+            if self._rewriter.is_active:
+                event, as_sent = self._rewritten(slot, event), None
         self._relay(slot, event, as_sent)
 
-    def _reworded(self, slot: Slot, event: Item) -> Item:
+    def _rewritten(self, slot: Slot, event: Item) -> Item:
         kind, index, part = event["type"], event["content_index"], object_of(event.get("part"))
         if kind == "response.output_text.delta":
-            return {
-                **event,
-                "delta": self._wording.feed(slot, index, text_of(event.get("delta"))),
-                "logprobs": [],
-            }
+            delta = self._rewriter.feed(slot, index, text_of(event.get("delta")))
+            return {**event, "delta": delta, "logprobs": []}
         if kind == "response.output_text.done":
             self._end_text(slot, index, event)
-            return self._wording.reworded(slot, index, event)
+            return self._rewriter.rewritten(slot, index, event)
         if part.get("type") != "output_text":
             return event
         if kind == "response.content_part.added":
-            self._wording.feed(slot, index, text_of(part.get("text")))
+            self._rewriter.feed(slot, index, text_of(part.get("text")))
         else:
             self._end_text(slot, index, part)
-        return {**event, "part": self._wording.reworded(slot, index, part)}
+        return {**event, "part": self._rewriter.rewritten(slot, index, part)}
 
     def _end_text(self, slot: Slot, index: int, holder: Item) -> None:
-        if rest := self._wording.close(slot, index, text_of(holder.get("text"))):
+        if rest := self._rewriter.close(slot, index, text_of(holder.get("text"))):
             place = {"item_id": slot.item.get("id"), "output_index": slot.index, "content_index": index}
-            self._outlet.send({"type": "response.output_text.delta", **place, "delta": rest, "logprobs": []})
+            self._writer.send({"type": "response.output_text.delta", **place, "delta": rest, "logprobs": []})
 
     def _read_last(self, event: Item, data: bytes, as_sent: bytes | None) -> None:
         response = event.get("response")
@@ -245,7 +292,7 @@ class ResponsesStream(ResponsesReply):
         listed = self._read_output(response, jsonio.members(data)["response"])
         is_cut = event["type"] == "response.incomplete" or response.get("status") == "incomplete"
         self._read_end(response, "incomplete" if is_cut else "completed")
-        self._end = event, as_sent
+        self._end, self._stopped = (event, as_sent), True
         streamed = {slot for slot in self._slots if slot.done}
         self._merge(listed)
         if not self._is_edited:
@@ -266,18 +313,34 @@ class ResponsesStream(ResponsesReply):
                 slot.item, slot.arguments, slot.done = read.item, read.arguments, True
 
     def finish(self, endings: Sequence[Ending]) -> bytes:
-        (ending,), outlet = endings, self._outlet
+        (ending,), writer = endings, self._writer
         assert self._end is not None
         event, as_sent = self._end
-        outlet.open(self._response)
+        writer.open(self._response)
         if self._is_edited:
             are_calls = [slot.is_call for slot in self._slots]
-            for item in self._closing_items(ending, outlet.items, in_place=are_calls == sorted(are_calls)):
-                outlet.send_item(item)
-            self._delivered = outlet.items
+            for item in self._closing_items(ending, writer.items, in_place=are_calls == sorted(are_calls)):
+                writer.send_item(item)
+            self._delivered = writer.items
             kind = "response.completed" if ending.notes else event["type"]
             event, as_sent = {**event, "type": kind, "response": self._final_response()}, None
-        if outlet.response and event["response"].get("id") != outlet.response["id"]:
-            event, as_sent = {**event, "response": {**event["response"], "id": outlet.response["id"]}}, None
-        outlet.relay(event, as_sent)
-        return outlet.drain()
+        if writer.response and event["response"].get("id") != writer.response["id"]:
+            event, as_sent = {**event, "response": {**event["response"], "id": writer.response["id"]}}, None
+        writer.relay(event, as_sent)
+        return writer.drain()
+
+
+class ResponsesStreamFromWhole(BufferedReply, ResponsesStream):
+    """For a server that answers a request for a stream with one whole reply."""
+
+    def close(self) -> bytes:
+        data = self._json
+        response = read_response(data)
+        failed = response.get("error") or response.get("status") not in (None, "completed", "incomplete")
+        kind = b"response.failed" if failed else b"response.completed"
+        ready = self._read_events([Event(b'{"type":"%b","sequence_number":0,"response":%b}' % (kind, data))])
+        return ready + super().close()
+
+    @property
+    def _is_edited(self) -> bool:
+        return True

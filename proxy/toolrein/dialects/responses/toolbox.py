@@ -1,21 +1,155 @@
 """A request's tools, from every place that declares them."""
 
-from collections.abc import Callable, Set
-from typing import Any
+import re
+from collections.abc import Callable, Iterable, Set
+from functools import partial
+from typing import Any, NamedTuple
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from toolrein.core import jsonio
+from toolrein.core.cache import SizedCache
 from toolrein.core.conversation import Tool
 from toolrein.core.errors import BadRequest
-from toolrein.dialects.body import expect, optional
+from toolrein.dialects.body import expect, optional, parse
+from toolrein.dialects.definitions import CACHE_BYTES, make_tool, read_array
 from toolrein.dialects.fields import object_of, text_of
-from toolrein.dialects.responses.definitions import Member, name_of, read_definition, read_definitions
-from toolrein.dialects.responses.items import Item, type_of
+from toolrein.dialects.responses.items import CALL_TYPES, Item, dotted, runner_of, type_of
 
+_DATE = re.compile(r"_\d{4}_?\d\d_?\d\d$")
+_OLDER_TYPES = {
+    "web_search_preview": "web_search",
+    "computer_use_preview": "computer",
+    "computer_use": "computer",
+}
+# Their schemas accept any call. They only expose a guard on a field that the tool does not have.
+_FIELDS = {
+    "shell": ("commands", "timeout_ms", "max_output_length"),
+    "local_shell": ("type", "command", "env", "timeout_ms", "user", "working_directory"),
+    "apply_patch": ("type", "path", "diff"),
+    "computer": ("actions",),
+}
 DECLARING = ("additional_tools", "tool_search_output", "configuration_update")
 _CREDENTIALS = ("authorization", "headers")
 _SEARCH = "tool_search"
+
+
+class DeclaredTool(NamedTuple):
+    tool: Tool
+    call_type: str  # empty if the provider runs it
+    namespace: str
+    deferred: bool
+    raw: Raw  # without the keys meant for us
+
+
+class ResponsesEntry(NamedTuple):
+    members: tuple[DeclaredTool, ...]
+    namespace: Item | None
+    raw: Raw
+    edited: bool
+    mcp_tools: tuple[str, ...] = ()  # what a server lists; their members follow its own
+
+    def without(self, hidden: Set[str], load_deferred: bool) -> Raw | None:
+        """Its own `raw` if nothing changes, and None if nothing is left."""
+        if self.mcp_tools:
+            return self._server_without(hidden, load_deferred)
+        kept = [
+            _loaded(member.raw) if member.deferred and load_deferred else member.raw
+            for member in self.members
+            if member.tool.name not in hidden
+        ]
+        if not self.edited and kept == [member.raw for member in self.members]:
+            return self.raw
+        if not kept:
+            return None
+        return Raw(jsonio.dumps({**self.namespace, "tools": kept})) if self.namespace else kept[0]
+
+    def _server_without(self, hidden: Set[str], load_deferred: bool) -> Raw | None:
+        server = self.members[0]
+        left = [name for name in self.mcp_tools if dotted(server.tool.name, name) not in hidden]
+        raw = self._replace(members=(server,), mcp_tools=()).without(hidden, load_deferred)
+        if raw is None or len(left) == len(self.mcp_tools):
+            return raw
+        value = jsonio.loads(raw)
+        allowed = value["allowed_tools"]
+        value["allowed_tools"] = allowed | {"tool_names": left} if isinstance(allowed, dict) else left
+        return Raw(jsonio.dumps(value)) if left else None
+
+
+def _loaded(raw: Raw) -> Raw:
+    return Raw(jsonio.dumps({k: v for k, v in jsonio.members(raw).items() if k != "defer_loading"}))
+
+
+def name_of(entry: Item) -> str:
+    """Of the tool that a definition, a reference or a `tool_choice` stands for."""
+    kind = text_of(entry.get("type")) or "function"
+    if kind in ("function", "custom"):
+        return dotted(entry.get("namespace"), entry.get("name"))
+    return dotted("mcp", entry.get("server_label")) if kind == "mcp" else _current(kind)
+
+
+def _current(kind: str) -> str:
+    undated = _DATE.sub("", kind)
+    return _OLDER_TYPES.get(undated, undated)
+
+
+def _schema_of(kind: str, value: Item) -> object:
+    if kind in _FIELDS:
+        return {"properties": {name: {} for name in _FIELDS[kind]}}
+    return value.get("parameters") if kind in ("function", "tool_search") else None
+
+
+def _mcp_tools(server: Item) -> tuple[str, ...]:
+    allowed = server.get("allowed_tools")
+    names = allowed.get("tool_names") if isinstance(allowed, dict) else allowed
+    listed = optional(names, list, "tools[].allowed_tools") or ()
+    return tuple(expect(name, str, "tools[].allowed_tools[]") for name in listed)
+
+
+def _read_member(value: Item, namespace: Item | None) -> DeclaredTool:
+    kind = _current(expect(value.get("type", "function"), str, "tools[].type"))
+    is_named = kind in ("function", "custom")
+    name = expect(value.get("name"), str, "tools[].name") if is_named else name_of(value)
+    runner = runner_of(value) or ("server" if kind == "tool_search" else "client")
+    hosted = kind not in CALL_TYPES or runner == "server"
+    within = namespace["name"] if namespace else ""
+    tool = make_tool(
+        dotted(within, name),
+        [dict(namespace), value] if namespace else [value],
+        _schema_of(kind, value),
+        free_text=kind == "custom",
+        hosted=hosted,
+    )
+    deferred = value.get("defer_loading") is True
+    return DeclaredTool(tool, "" if hosted else CALL_TYPES[kind], within, deferred, Raw(jsonio.dumps(value)))
+
+
+def _read_one(raw: bytes) -> ResponsesEntry:
+    value = expect(parse(raw, 2), dict, "tools[]")
+    namespace = None
+    if value.get("type") == "namespace":
+        namespace = value
+        expect(value.get("name"), str, "tools[].name")
+        listed = expect(value.get("tools"), list, "tools[].tools")
+        members = tuple(_read_member(expect(each, dict, "tools[].tools[]"), value) for each in listed)
+        make_tool(value["name"], [value])  # takes our keys out
+    else:
+        members = (_read_member(value, None),)
+    mcp_tools = _mcp_tools(value) if value.get("type") == "mcp" else ()
+    for name in mcp_tools:
+        server = members[0]
+        tool = replace(server.tool, name=dotted(server.tool.name, name))
+        members += (server._replace(tool=tool),)
+    return ResponsesEntry(members, namespace, Raw(raw), value != jsonio.loads(raw), mcp_tools)
+
+
+_one = SizedCache(_read_one, CACHE_BYTES)
+read_definitions = SizedCache(partial(read_array, member="tools", read_one=_one), CACHE_BYTES)
+
+
+def read_definition(value: Any) -> ResponsesEntry:
+    return _one(jsonio.dumps(value))
 
 
 def _changes(item: Item) -> dict[str, list[Item]]:
@@ -34,22 +168,30 @@ def _changes(item: Item) -> dict[str, list[Item]]:
     }
 
 
-class Toolbox:
+class ResponsesCatalog:
     def __init__(self, listed: bytes, items: list[Item], inherited: list[Item]) -> None:
         """`inherited` are the declaring items of earlier requests, which the provider has stored."""
         self._listed = read_definitions(listed)
         self.declaring = {at: item for at, item in enumerate(items) if type_of(item) in DECLARING}
         self._inherited = inherited
-        self.members = [member for definition in self._listed for member in definition.members]
-        self.active = {member.tool.name for member in self.members}
+        self.members: list[DeclaredTool] = []
+        self.active: set[str] = set()  # the names that no later item has removed
+        self._by_name: dict[str, list[DeclaredTool]] = {}
+        self._declare(member for definition in self._listed for member in definition.members)
         self._stored = [member for item in inherited for member in self._apply(item)]
         for item in self.declaring.values():
             self._apply(item)
         self.hidden: Set[str] = frozenset()
         self._load_deferred = False
 
-    def _apply(self, item: Item) -> list[Member]:
-        added: list[Member] = []
+    def _declare(self, members: Iterable[DeclaredTool]) -> None:
+        for member in members:
+            self.members.append(member)
+            self.active.add(member.tool.name)
+            self._by_name.setdefault(member.tool.name, []).insert(0, member)
+
+    def _apply(self, item: Item) -> list[DeclaredTool]:
+        added: list[DeclaredTool] = []
         for verb, entries in _changes(item).items():
             if verb == "replace":
                 self.active.clear()
@@ -61,8 +203,7 @@ class Toolbox:
                 else:
                     members = read_definition(entry.get("definition")).members
                     added += members
-                    self.members += members
-                    self.active |= {member.tool.name for member in members}
+                    self._declare(members)
         return added
 
     @property
@@ -71,8 +212,8 @@ class Toolbox:
         latest = {member.tool.name: member.tool for member in self.members}
         return [*latest.values(), *(m.tool for m in self.members if latest[m.tool.name] is not m.tool)]
 
-    def find(self, name: str) -> list[Member]:
-        return [member for member in reversed(self.members) if member.tool.name == name]
+    def find(self, name: str) -> list[DeclaredTool]:
+        return self._by_name.get(name, [])
 
     def named_by(self, reference: Item) -> list[str]:
         if reference.get("type") == "namespace":
@@ -125,7 +266,7 @@ class Toolbox:
 
         return self._edited(item, prune)
 
-    def bequest(self) -> list[Item]:
+    def stored_declarations(self) -> list[Item]:
         """The declaring items that the provider has after this request, with our marks and no credentials."""
 
         def keep(value: Item) -> Item | None:

@@ -10,26 +10,26 @@ from toolrein.dialects.responses.items import Item, parts_of, type_of
 
 
 @dataclass(slots=True)
-class _Block:
+class _TextState:
     filter: TextFilter | None
     written: list[str] = field(default_factory=list)
     read: int = 0
     closed: bool = False
 
 
-class Wording:
+class TextRewriter:
     def __init__(self, make_filter: Callable[[], TextFilter] | None, after_text: bool) -> None:
         self.is_active = make_filter is not None or after_text
         self._make_filter = make_filter
         self._gap = GAP if after_text else ""
-        self._blocks: dict[tuple[Slot, int], _Block] = {}
+        self._blocks: dict[tuple[Slot, int], _TextState] = {}
 
-    def _block(self, slot: Slot, index: int) -> _Block:
+    def _block(self, slot: Slot, index: int) -> _TextState:
         if (slot, index) not in self._blocks:
-            self._blocks[slot, index] = _Block(self._make_filter() if self._make_filter else None)
+            self._blocks[slot, index] = _TextState(self._make_filter() if self._make_filter else None)
         return self._blocks[slot, index]
 
-    def _write(self, block: _Block, text: str) -> str:
+    def _write(self, block: _TextState, text: str) -> str:
         if text:
             text, self._gap = self._gap + text, ""
             block.written.append(text)
@@ -49,7 +49,7 @@ class Wording:
         rest = self.feed(slot, index, whole[block.read :])
         return rest + self._write(block, block.filter.flush() if block.filter else "")
 
-    def reworded(self, slot: Slot, index: int, holder: Item) -> Item:
+    def rewritten(self, slot: Slot, index: int, holder: Item) -> Item:
         """A part or an event, with the block's text so far."""
         changed = {**holder, "text": "".join(self._block(slot, index).written)}
         return changed | {"logprobs": []} if holder.get("logprobs") else changed
@@ -61,5 +61,5 @@ class Wording:
         for index, part in enumerate(parts):
             if part.get("type") == "output_text":
                 self.close(slot, index, text_of(part.get("text")))
-                parts[index] = self.reworded(slot, index, part)
+                parts[index] = self.rewritten(slot, index, part)
         return {**item, "content": parts}

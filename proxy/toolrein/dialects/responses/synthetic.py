@@ -12,7 +12,7 @@ from toolrein.core.errors import BadRequest
 from toolrein.dialects.fields import text_of
 from toolrein.dialects.responses.items import Item, message_text, type_of
 
-_MARK = "_toolrein_"
+_ID_MARKER = "_toolrein_"
 _PREFIXES = {"message": "msg", "custom_tool_call": "ctc"}
 _NOTE_OPENING = "[toolrein]"
 
@@ -21,16 +21,18 @@ def without_id(item: Item) -> Item:
     return {key: value for key, value in item.items() if key != "id"}
 
 
-def invent(item: Item) -> Item:
+def with_synthetic_id(item: Item) -> Item:
     item = without_id(item)
-    spelled = base64.urlsafe_b64encode(jsonio.dumps(_replayable(item))).decode().rstrip("=")
-    return {"id": f"{_PREFIXES.get(item['type'], 'fc')}{_MARK}{secrets.token_hex(4)}_{spelled}", **item}
+    encoded = base64.urlsafe_b64encode(jsonio.dumps(_replayable(item))).decode().rstrip("=")
+    return {"id": f"{_PREFIXES.get(item['type'], 'fc')}{_ID_MARKER}{secrets.token_hex(4)}_{encoded}", **item}
 
 
 def note_item(text: str, as_refusal: bool) -> Item:
     part: Item = {"type": "output_text", "text": text, "annotations": []}
     content = [{"type": "refusal", "refusal": text} if as_refusal else part]
-    return invent({"type": "message", "role": "assistant", "status": "completed", "content": content})
+    return with_synthetic_id(
+        {"type": "message", "role": "assistant", "status": "completed", "content": content}
+    )
 
 
 def _replayable(item: Item) -> Item:
@@ -39,10 +41,10 @@ def _replayable(item: Item) -> Item:
     return without_id(item)
 
 
-def _spelled_by(item_id: str) -> Item:
-    spelled = item_id.partition(_MARK)[2].partition("_")[2]
+def _decode_id(item_id: str) -> Item:
+    encoded = item_id.partition(_ID_MARKER)[2].partition("_")[2]
     try:
-        item = jsonio.loads(base64.urlsafe_b64decode(spelled + "==="))
+        item = jsonio.loads(base64.urlsafe_b64decode(encoded + "==="))
         jsonio.check_depth(item)
     except ValueError:
         item = None
@@ -53,7 +55,7 @@ def _spelled_by(item_id: str) -> Item:
 
 def _is_ours(item: Item) -> bool:
     if item_id := text_of(item.get("id")):
-        return _MARK in item_id
+        return _ID_MARKER in item_id
     return item.get("role") == "assistant" and message_text(item).lstrip().startswith(_NOTE_OPENING)
 
 
@@ -62,14 +64,14 @@ def _is_reasoning(item: Item) -> bool:
     return kind == "reasoning" or (kind == "item_reference" and text_of(item.get("id")).startswith("rs_"))
 
 
-def mended(items: list[Item]) -> Iterator[tuple[int, Item | None]]:
+def replay_edits(items: list[Item]) -> Iterator[tuple[int, Item | None]]:
     """Changes by position: our items lose their ids, and reasoning whose own sequel they replaced goes."""
     for position, item in enumerate(items):
         if not _is_ours(item):
             continue
         if item.get("id"):
             is_reference = type_of(item) == "item_reference"
-            yield position, _spelled_by(item["id"]) if is_reference else _replayable(item)
+            yield position, _decode_id(item["id"]) if is_reference else _replayable(item)
         for before in range(position - 1, -1, -1):
             if not _is_reasoning(items[before]):
                 break
