@@ -4,9 +4,11 @@ import json
 import shutil
 from pathlib import Path
 
+import psycopg
 import pytest
 from click.testing import CliRunner
 
+from support.audit_records import sql
 from support.guards import load
 from toolrein.cli import main
 from toolrein.policy.limits import shared_meters
@@ -42,3 +44,31 @@ def test_its_counters_approvals_and_switches_still_hold(old_store):
         assert approval.arguments == {"to": "mei@example.com"}
         assert store.read_sync(lambda tx: tx.counters.used(meter, approval.created)) == 1_000_000
         assert [stop.name for stop in store.read_sync(lambda tx: tx.stops.all())] == ["deploy"]
+
+
+def test_a_new_sqlite_store_has_the_released_schema(old_store, tmp_path):
+    open_store(str(tmp_path / "new.db")).close()
+    open_store(old_store).close()
+    query = "SELECT name, sql FROM sqlite_master ORDER BY name"
+    assert sql(tmp_path / "new.db", query) == sql(old_store, query)
+
+
+def test_a_new_postgres_store_has_the_released_schema(database, postgres, monkeypatch):
+    def schema():
+        open_store(database).close()
+        columns = "table_name, column_name, ordinal_position, data_type, is_nullable, column_default"
+        return [
+            sorted(sql(database, query))
+            for query in (
+                f"SELECT {columns} FROM information_schema.columns WHERE table_schema = 'toolrein'",
+                "SELECT indexdef FROM pg_indexes WHERE schemaname = 'toolrein'",
+                "SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE NOT tgisinternal",
+            )
+        ]
+
+    monkeypatch.setenv("TOOLREIN_SECRET", (RELEASED / "sessions" / "format1.sqlite.key").read_text())
+    new = schema()
+    with psycopg.connect(postgres.emptied(), autocommit=True) as db:
+        db.execute((RELEASED / "sessions" / "format1.postgres.sql").read_bytes())
+    assert all(new)
+    assert new == schema()
