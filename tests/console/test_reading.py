@@ -10,14 +10,14 @@ import pytest
 from support.audit_records import append, request, verdict
 from toolrein.console import trends
 from toolrein.store import open_store
-from toolrein.store.audit import activity
+from toolrein.store.audit import queries
 from toolrein.store.audit.queries import Filter, list_calls
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
 def store(request, tmp_path, monkeypatch):
     place = tmp_path / "toolrein.db" if request.param == "sqlite" else request.getfixturevalue("database")
-    monkeypatch.setattr(activity, "SLICE_ROWS", 7)
+    monkeypatch.setattr(queries, "SCAN_ROWS", 7)
     with open_store(str(place)) as store:
         yield store
 
@@ -38,7 +38,7 @@ def test_paging_finds_each_call_once_under_any_filter(store):
         )
     for _ in range(40):
         wanted = Filter(**{name: pick([None, *each]) for name, each in choices.items()})
-        newest = partial(activity.newest, wanted=wanted, most=3, may_see=lambda user: True)
+        newest = partial(queries.newest, wanted=wanted, most=3, may_see=lambda user: True)
         found, older = store.read_sync(partial(newest, before=None))
         while older:
             more, older = store.read_sync(partial(newest, before=older))

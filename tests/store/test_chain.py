@@ -6,7 +6,7 @@ import pytest
 from support.audit_records import append, sql, sqlite_only, verdict
 from toolrein.store import open_store
 from toolrein.store.audit import pruning
-from toolrein.store.audit.log import Audit, Entry
+from toolrein.store.audit.log import AuditLog, AuditRow
 from toolrein.store.audit.pruning import WouldDiscardEvidence, prune
 from toolrein.store.audit.verification import verify
 
@@ -24,7 +24,7 @@ def findings(path, *, after_appending=False):
         return [(each.damage, each.first, each.last) for each in verify(store).findings]
 
 
-@pytest.mark.parametrize("column", Entry._fields[1:])
+@pytest.mark.parametrize("column", AuditRow._fields[1:])
 @pytest.mark.parametrize("value", ["7", "NULL", "x'ff'", "CAST(x'ff' AS TEXT)"])
 @sqlite_only
 def test_an_edit_to_any_column_is_named(path, column, value):
@@ -105,8 +105,8 @@ def test_pruning_everything_leaves_its_own_record(store):
 
 
 def test_an_interrupted_prune_verifies(store, monkeypatch):
-    delete = Audit.delete_oldest
-    monkeypatch.setattr(Audit, "delete_oldest", lambda audit, through, limit: delete(audit, through, 2))
+    delete = AuditLog.delete_oldest
+    monkeypatch.setattr(AuditLog, "delete_oldest", lambda audit, through, limit: delete(audit, through, 2))
     assert prune(store, 8) == 2
     assert verify(store).intact
 
@@ -126,3 +126,11 @@ def test_evidence_is_pruned_only_on_demand_and_then_noted(store, path):
     assert prune(store, 5, discard_evidence=True) == 3
     assert verify(store).intact
     assert verify(store).discarded_evidence == ["Record 5 was edited or forged."]
+
+
+def test_a_record_dated_far_ahead_is_pruned_with_the_old_ones_around_it(tmp_path):
+    future = 10.0**10
+    with open_store(str(tmp_path / "misdated.db")) as store:
+        append(store, *(verdict(1, time=time) for time in (10, future, 20, future, 40, 25)))
+        assert prune(store, 30) == 3
+        assert verify(store).intact

@@ -99,3 +99,32 @@ def test_a_reservation_holds_until_it_is_released_or_its_lease_ends(store):
 def test_a_negative_charge_is_rejected(store):
     with pytest.raises(ValueError, match="negative"):
         add(store, 0, charge(-1, 60))
+
+
+def test_charges_dated_far_ahead_count_for_one_more_window(store):
+    add(store, 10, charge(1, 70))
+    add(store, 10**6, charge(1, 10**6 + 60))
+    add(store, 10**6 + 1, charge(2, 10**6 + 61))
+    assert store.read_sync(lambda tx: tx.counters.used(charge(0, 80).meter, 20)) == 4
+    assert store.run_sync(lambda tx: tx.counters.check([charge(1, 80, cap(2))], 20)) == [
+        Shortfall(cap(2), 80)
+    ]
+    assert add(store, 75, charge(1, 135))[0].used == 4
+    assert add(store, 80, charge(1, 140))[0].used == 2
+
+
+def test_a_node_that_is_still_in_yesterday_leaves_todays_charges_alone(store):
+    midnight, day = 20_000 * 86_400, 86_400
+    add(store, midnight + 1, charge(5, midnight + day))
+    add(store, midnight - 2, charge(1, midnight))
+    assert check(store, midnight + 500, charge(1, midnight + day, cap(6))) == [
+        Shortfall(cap(6), midnight + day)
+    ]
+
+
+def test_a_reservation_dated_far_ahead_lapses_after_one_more_lease(store):
+    wanted = charge(5, 1000, cap(10))
+    store.run_sync(lambda tx: tx.counters.reserve("r", [charge(6, 10**6 + 1000)], 10**6))
+    asyncio.run(store.maintain(0))
+    assert check(store, 59, wanted)[0].in_flight
+    assert check(store, 60, wanted) == []

@@ -33,3 +33,13 @@ def test_the_lease_of_a_dead_process_is_not_waited_for(store, monkeypatch):
         patch.setattr(feed.os, "getpid", lambda: ended.pid)
         assert dead.backlog() == 1
     assert other.backlog() == 1
+
+
+def test_a_lease_dated_far_ahead_does_not_stop_export(store, monkeypatch):
+    first, second = Feed(store), Feed(store)
+    append(store, verdict(1))
+    next_month = feed.time.time() + 30 * 86_400
+    with monkeypatch.context() as patch:
+        patch.setattr(feed.time, "time", lambda: next_month)
+        assert first.backlog() == 1
+    assert second.backlog() == 1

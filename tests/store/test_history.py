@@ -60,7 +60,7 @@ def test_odd_text_is_kept_found_and_verified(store, name):
 @pytest.mark.parametrize("column", ["session", "tool", "agent", "verdict", None])
 @sqlite_only
 def test_a_listing_follows_an_index_and_never_sorts(store, column):
-    db, statements = store._engine.connection, []
+    db, statements = store._engine.db, []
     append(store, verdict(1, session="x", tool="x", agent="x"))
     db.set_trace_callback(statements.append)
     wanted = {column: "x", "verdict": "allowed"} if column else {}

@@ -11,7 +11,7 @@ from support.held import hold
 from toolrein.cli import main
 from toolrein.core.errors import SetupError, StoreDown
 from toolrein.store import open_store
-from toolrein.store.audit import activity
+from toolrein.store.audit import queries
 from toolrein.store.audit.queries import Filter
 from toolrein.store.audit.verification import verify
 from toolrein.store.postgres import connection as session
@@ -217,9 +217,9 @@ def test_a_decision_is_announced(store):
 
 def test_the_consoles_queries_run(store):
     append(store, verdict(1), verdict(2, tool="other"))
-    found = store.read_sync(lambda tx: activity.newest(tx, Filter(tool="other"), None, 5, lambda _: True))
-    assert [item["ref"] for item in found.items] == ["2"]
-    assert len(store.read_sync(lambda tx: activity.facts(tx, *activity.extent(tx)))) == 2
+    found = store.read_sync(lambda tx: queries.newest(tx, Filter(tool="other"), None, 5, lambda _: True))
+    assert [item["ref"] for item in found[0]] == ["2"]
+    assert len(store.read_sync(lambda tx: queries.chart_records(tx, *queries.extent(tx)))) == 2
     assert store.read_sync(lambda tx: tx.approvals.get("a\x00")) is None
 
 

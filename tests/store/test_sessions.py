@@ -49,7 +49,7 @@ def test_a_finished_call_that_is_put_again_or_swept_is_not_remembered(store, pat
             assert outcomes() == [None]
     store.run_sync(lambda tx: tx.calls.finish("agent", "c", "ok"))
     assert outcomes() == ["ok"]
-    store.run_sync(lambda tx: tx.calls.delete_expired(10**12, 9))
+    store.run_sync(lambda tx: tx.delete_expired(10**12, 9))
     assert outcomes() == []
 
 

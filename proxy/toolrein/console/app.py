@@ -10,14 +10,14 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from toolrein.approvals.errors import DecisionError
 from toolrein.approvals.people import admin_token
-from toolrein.console.api import operations
+from toolrein.console.api import account, activity, approvals, overview, switches
 from toolrein.console.backend import Backend
-from toolrein.console.headers import GuardHeaders
-from toolrein.console.openapi import document
-from toolrein.console.operations import failure, json_response, routes
+from toolrein.console.operations import error_response, json_response, openapi_document, routes
+from toolrein.console.trends import Trends
 from toolrein.core.errors import SetupError, StoreDown
 from toolrein.store import Store
 
@@ -25,15 +25,45 @@ __all__ = ["Backend", "admin_app", "sign_in_link"]
 
 _STATIC = Path(__file__).with_name("static")
 _PAGES = ("/", "/approvals", "/approvals/{id}", "/activity", "/activity/session", "/overview", "/switches")
+_CONTENT_POLICY = (
+    b"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self';"
+    b" base-uri 'none'; form-action 'none'; frame-ancestors 'none';"
+    b" require-trusted-types-for 'script'; trusted-types 'none'"
+)
+_HEADERS = (
+    (b"content-security-policy", _CONTENT_POLICY),
+    (b"x-content-type-options", b"nosniff"),
+    (b"referrer-policy", b"no-referrer"),
+    (b"cross-origin-resource-policy", b"same-origin"),
+)
+
+
+class _SecurityHeaders:
+    """Tells browsers to run only our own files, to frame nothing, and to keep no data."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        caching = b"no-cache" if scope.get("path", "").startswith("/static/") else b"no-store"
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message.get("headers", ()), *_HEADERS, (b"cache-control", caching)]
+            await send(message)
+
+        await self._app(scope, receive, send_with_headers)
 
 
 def sign_in_link(store: Store, admin_url: str, path: str = "/") -> str:
-    """The token is in the fragment, which a browser sends to no server and puts in no referrer."""
+    """A link that signs the admin in. The token is in the fragment, which browsers send to no server."""
     return f"{admin_url.rstrip('/')}{path}#token={quote(admin_token(store), safe='')}"
 
 
 def admin_app(backend: Backend, gather_metrics: Callable[[], Awaitable[None]] | None = None) -> Starlette:
-    api = operations(backend)
+    inbox, trends = approvals.Inbox(backend), Trends(backend.store)
+    api = [*approvals.operations(inbox), *activity.OPERATIONS, *overview.operations(inbox, trends)]
+    api += [*switches.OPERATIONS, *account.OPERATIONS]
     shell = (_STATIC / "index.html").read_bytes()
     # Some systems' own tables call these plain text, and a browser then refuses them.
     mimetypes.add_type("text/javascript", ".js")
@@ -44,7 +74,7 @@ def admin_app(backend: Backend, gather_metrics: Callable[[], Awaitable[None]] | 
 
     async def readyz(request: Request) -> Response:
         try:
-            await backend.store.run(lambda tx: None)
+            await backend.store.run(lambda tx: None)  # a write, since only a commit lets a call out
         except StoreDown:
             return PlainTextResponse("the store is not available\n", status_code=503)
         return PlainTextResponse("ok\n")
@@ -58,7 +88,7 @@ def admin_app(backend: Backend, gather_metrics: Callable[[], Awaitable[None]] | 
         return Response(body, headers={"content-type": content_type})
 
     async def openapi(request: Request) -> Response:
-        return json_response(document(api))
+        return json_response(openapi_document(api))
 
     async def page(request: Request) -> Response:
         return Response(shell, media_type="text/html")
@@ -74,6 +104,6 @@ def admin_app(backend: Backend, gather_metrics: Callable[[], Awaitable[None]] | 
             *(Route(path, page) for path in _PAGES),
             Mount("/static", StaticFiles(directory=_STATIC)),
         ],
-        middleware=[Middleware(GuardHeaders)],
-        exception_handlers=dict.fromkeys(errors, failure),
+        middleware=[Middleware(_SecurityHeaders)],
+        exception_handlers=dict.fromkeys(errors, error_response),
     )

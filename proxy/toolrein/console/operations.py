@@ -1,16 +1,19 @@
 """An operation of the API is declared once. Its route, its checks and its OpenAPI entry follow from that."""
 
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
 from msgspec import Struct, ValidationError, convert
+from msgspec.json import schema_components
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from toolrein import __version__
 from toolrein.approvals.errors import DecisionError
 from toolrein.console.backend import Backend
 from toolrein.console.visitors import Visitor, identify
@@ -19,7 +22,8 @@ from toolrein.core.errors import SetupError, StoreDown
 from toolrein.policy.arguments import Malformed, parse_value
 
 LARGEST_BODY = 8 << 20
-_LARGEST_OPEN_BODY = 4096
+_LARGEST_PUBLIC_BODY = 4096
+Json = dict[str, Any]
 
 
 class Input(Struct, forbid_unknown_fields=True):
@@ -31,7 +35,7 @@ class Problem(Struct):
 
 
 @dataclass
-class Asked:
+class ApiContext:
     backend: Backend
     request: Request
 
@@ -45,10 +49,10 @@ class Operation:
     method: str
     path: str
     summary: str
-    handle: Callable[[Asked, Any], Awaitable[object]]
-    gives: Any
+    handle: Callable[[ApiContext, Any], Awaitable[object]]
+    gives: Any  # the type of the response's body
     takes: type[Input] = Input  # the query of a GET, else the body
-    is_open: bool = False
+    is_public: bool = False  # needs no token
 
 
 def routes(backend: Backend, operations: list[Operation]) -> list[Route]:
@@ -62,7 +66,7 @@ def json_response(value: object, status: int = 200) -> Response:
     return Response(jsonio.dumps(value), status, media_type="application/json")
 
 
-async def failure(request: Request, error: Exception) -> Response:
+async def error_response(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         response = json_response(Problem(error.detail), error.status_code)
         response.headers.update(error.headers or {})
@@ -75,19 +79,19 @@ async def failure(request: Request, error: Exception) -> Response:
 
 
 async def _serve(backend: Backend, operation: Operation, request: Request) -> Response:
-    asked = Asked(backend, request)
-    if not operation.is_open:
-        asked.visitor = identify(backend, request)
+    context = ApiContext(backend, request)
+    if not operation.is_public:
+        context.visitor = identify(backend, request)
     is_query = operation.method == "GET"
     if is_query:
         given = {name: value for name, value in request.query_params.items() if value}
     else:
-        given = await _body(request, _LARGEST_OPEN_BODY if operation.is_open else LARGEST_BODY)
+        given = await _body(request, _LARGEST_PUBLIC_BODY if operation.is_public else LARGEST_BODY)
     try:
         checked = convert(given, operation.takes, strict=not is_query)
     except (ValidationError, UnicodeError) as error:
         raise HTTPException(400, f"The {'query' if is_query else 'body'} is wrong: {error}.") from None
-    reply = await operation.handle(asked, checked)
+    reply = await operation.handle(context, checked)
     return reply if isinstance(reply, Response) else json_response(reply)
 
 
@@ -103,3 +107,49 @@ async def _body(request: Request, largest: int) -> Any:
         raise HTTPException(400, "The body is not UTF-8.") from None
     except Malformed as error:
         raise HTTPException(400, f"The values sent {error}.") from None
+
+
+def openapi_document(operations: list[Operation]) -> Json:
+    types = [Problem, *(kind for each in operations for kind in (each.takes, each.gives))]
+    found, components = schema_components(types, ref_template="#/components/schemas/{name}")
+    schemas = dict(zip(types, found, strict=True))
+    paths: dict[str, Json] = {}
+    for each in operations:
+        paths.setdefault(each.path, {})[each.method.lower()] = _openapi_entry(each, schemas, components)
+    token = {"type": "http", "scheme": "bearer", "description": "The admin token, or an approver's."}
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "toolrein admin API", "version": __version__},
+        "security": [{"token": []}],
+        "paths": paths,
+        "components": {"schemas": components, "securitySchemes": {"token": token}},
+    }
+
+
+def _openapi_entry(operation: Operation, schemas: dict[Any, Json], components: Json) -> Json:
+    def content(kind: Any) -> Json:
+        return {"content": {"application/json": {"schema": schemas[kind]}}}
+
+    takes = components[operation.takes.__name__]
+    entry: Json = {
+        "operationId": operation.handle.__name__,
+        "summary": operation.summary,
+        "parameters": [
+            {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
+            for name in re.findall(r"{(\w+)}", operation.path)
+        ],
+        "responses": {
+            "200": {"description": "Done.", **content(operation.gives)},
+            "default": {"description": "Not done; `error` says why.", **content(Problem)},
+        },
+    }
+    if operation.method == "GET":
+        entry["parameters"] += [
+            {"name": name, "in": "query", "required": name in takes["required"], "schema": schema}
+            for name, schema in takes["properties"].items()
+        ]
+    elif operation.takes is not Input:
+        entry["requestBody"] = {"required": bool(takes["required"]), **content(operation.takes)}
+    if operation.is_public:
+        entry["security"] = []
+    return entry

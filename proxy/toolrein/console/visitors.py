@@ -1,4 +1,4 @@
-"""Who is asking: a program with a bearer token, or a browser with a cookie.
+"""Authentication on the admin port: a bearer token from a program, or a cookie from a browser.
 
 The cookie is the token and a deadline, sealed with the store's key. So the server keeps no sessions, any
 process can read it, and it is void as soon as its token is.
@@ -32,9 +32,9 @@ class Visitor(NamedTuple):
 def identify(backend: Backend, request: Request) -> Visitor:
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() == "bearer":
-        return Visitor(holder(backend, token))
+        return Visitor(token_owner(backend, token))
     cookie = request.cookies.get(_cookie_name(backend), "")
-    person = holder(backend, _token_in(backend, cookie))
+    person = token_owner(backend, _token_in(backend, cookie))
     csrf_token = backend.store.keys.digest("csrf", cookie).hex()
     # SameSite is not enough: to a browser, every port of a host is the same site.
     given = request.headers.get("x-csrf-token", "")
@@ -43,14 +43,14 @@ def identify(backend: Backend, request: Request) -> Visitor:
     return Visitor(person, csrf_token)
 
 
-def holder(backend: Backend, token: str) -> Person:
+def token_owner(backend: Backend, token: str) -> Person:
     if person := authenticate(backend.policy().ruleset, backend.store, token):
         return person
-    raise _unknown("That is neither the admin token nor an approver's.")
+    raise _unauthorized("That is neither the admin token nor an approver's.")
 
 
 def set_cookie(backend: Backend, request: Request, response: Response, token: str | None) -> None:
-    """With no token, this removes the cookie."""
+    """Set the sign-in cookie, or remove it if `token` is None."""
     content = jsonio.dumps([token, time.time() + SIGNED_IN_SECONDS])
     response.set_cookie(
         _cookie_name(backend),
@@ -58,7 +58,7 @@ def set_cookie(backend: Backend, request: Request, response: Response, token: st
         max_age=SIGNED_IN_SECONDS if token else 0,
         httponly=True,
         samesite="strict",
-        # The browser's own word holds behind a reverse proxy too.
+        # Unlike the request's scheme, Origin is right behind a reverse proxy too.
         secure=request.headers.get("origin", "").startswith("https://"),
     )
 
@@ -72,11 +72,11 @@ def _token_in(backend: Backend, cookie: str) -> str:
     try:
         token, deadline = jsonio.loads(backend.store.keys.unseal(bytes.fromhex(cookie), _CONTEXT))
     except (ValueError, StoreDown):
-        raise _unknown("Sign in, or send a token as `Authorization: Bearer TOKEN`.") from None
+        raise _unauthorized("Sign in, or send a token as `Authorization: Bearer TOKEN`.") from None
     if deadline < time.time():
-        raise _unknown("This sign-in has expired. Sign in again.")
+        raise _unauthorized("This sign-in has expired. Sign in again.")
     return str(token)
 
 
-def _unknown(message: str) -> HTTPException:
+def _unauthorized(message: str) -> HTTPException:
     return HTTPException(401, message, {"www-authenticate": "Bearer"})

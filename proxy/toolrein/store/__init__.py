@@ -1,7 +1,8 @@
-"""Everything that outlives a request: counters, released calls, sessions' memory and the audit log.
+"""Everything that outlives a request: counters, released calls, approvals, session state and the audit log.
 
-Each table is one class that speaks portable SQL to a `Connection`. What is particular to SQLite is in
-`sqlite*.py` and `schema.py`, and to PostgreSQL in `postgres/`.
+Callers pass a function to `Store.run` or `Store.read`, and it receives a `Transaction` with one attribute for
+each table. The classes in `tables/` and `audit/` use SQL that both engines accept. What is particular to an
+engine is in `sqlite/` and `postgres/`.
 """
 
 from toolrein.store.opening import open_store

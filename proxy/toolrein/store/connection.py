@@ -1,9 +1,14 @@
-"""What a table needs from a database engine."""
+"""The interface between the table classes and a database engine."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
+from toolrein.store.keys import Keys
+
 Row = tuple[Any, ...]
+
+# How far the clocks of two nodes may differ. A stored time that is further ahead came from a wrong clock.
+CLOCK_SKEW_SECONDS = 60.0
 
 
 class Rows(Protocol):
@@ -15,14 +20,17 @@ class Rows(Protocol):
 
 
 class Connection(Protocol):
-    """Parameters are marked with `?`."""
+    def execute(self, sql: str, parameters: Sequence[Any] = ..., /) -> Rows:
+        """Run one statement, whose parameters are marked with `?`."""
 
-    def execute(self, sql: str, parameters: Sequence[Any] = ..., /) -> Rows: ...
 
+class Table:
+    """Base of the classes that read and write one table with encrypted values or digests as keys."""
 
-def delete_expired(db: Connection, table: str, primary_key: str, now: float, limit: int) -> int:
-    return db.execute(
-        f"DELETE FROM {table} WHERE ({primary_key}) IN"
-        f" (SELECT {primary_key} FROM {table} WHERE expires <= ? LIMIT ?)",
-        (now, limit),
-    ).rowcount
+    def __init__(self, db: Connection, keys: Keys) -> None:
+        self._db = db
+        self._keys = keys
+        self.invalidate()
+
+    def invalidate(self) -> None:
+        """Empty the table's in-memory cache, if it has one."""

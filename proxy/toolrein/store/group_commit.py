@@ -1,8 +1,9 @@
-"""Writers that are waiting at the same moment share one commit, which is much of what a write costs."""
+"""Group commit: writers that wait at the same moment share one transaction, since commits are costly."""
 
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from toolrein.core.concurrency import await_uncancelled
@@ -15,33 +16,35 @@ Work = Callable[[Transaction], Any]
 LARGEST_GROUP = 32  # bounds how long the lock is held
 
 
+@dataclass(slots=True)
 class _Writer:
-    __slots__ = ("begun", "error", "result", "woken", "work")
-
-    def __init__(self, work: Work, woken: asyncio.Future[None]) -> None:
-        self.work = work
-        self.woken = woken
-        self.begun = False
-        self.result: Any = None
-        self.error: Exception | None = None
+    work: Work
+    woken: asyncio.Future[None]
+    begun: bool = False
+    result: Any = None
+    error: Exception | None = None
 
 
-class Line:
+class GroupCommit:
     def __init__(self, commit: Callable[[Work], Awaitable[None]], engine_error: type[Exception]) -> None:
-        """`commit` runs work under the write lock. After an `engine_error` nothing can be committed."""
+        """`commit` runs work under the write lock, perhaps more than once. An `engine_error` aborts a whole group."""
         self._commit = commit
         self._engine_error = engine_error
         self._waiting: deque[_Writer] = deque()
-        self._serving: asyncio.Task[None] | None = None
+        self._draining: asyncio.Task[None] | None = None
         self._group_ended: asyncio.Future[None] | None = None
 
-    async def join(self, work: Callable[[Transaction], T]) -> T:
-        """A writer that is cancelled before its turn writes nothing. After that, it learns how it went."""
+    async def submit(self, work: Callable[[Transaction], T]) -> T:
+        """Queue `work` for the next commit, and return its result.
+
+        If the caller is cancelled before the work starts, it is skipped. Otherwise the caller still gets the
+        result, and the cancellation is raised at its next await.
+        """
         loop = asyncio.get_running_loop()
         writer = _Writer(work, loop.create_future())
         self._waiting.append(writer)
-        if self._serving is None or self._serving.done():
-            self._serving = loop.create_task(self._serve())
+        if self._draining is None or self._draining.done():
+            self._draining = loop.create_task(self._drain())
         try:
             await writer.woken
         except asyncio.CancelledError:
@@ -54,13 +57,13 @@ class Line:
         result: T = writer.result
         return result
 
-    async def _serve(self) -> None:
-        await self._serve_group()
+    async def _drain(self) -> None:
+        await self._commit_group()
         while self._waiting:
             await asyncio.sleep(0)
-            await self._serve_group()
+            await self._commit_group()
 
-    async def _serve_group(self) -> None:
+    async def _commit_group(self) -> None:
         group: list[_Writer] = []
         ended = asyncio.get_running_loop().create_future()
 
@@ -68,12 +71,12 @@ class Line:
             self._group_ended = ended
             while self._waiting and len(group) < LARGEST_GROUP:
                 group.append(self._waiting.popleft())
-            self._do(tx, group)
+            self._run_group(tx, group)
 
         try:
             await self._commit(work)
         except BaseException as error:
-            if not group:  # the store is away or locked, so whoever is next would fare no better
+            if not group:  # the store is down or locked, so fail every waiting writer now
                 group += self._waiting
                 self._waiting.clear()
             for writer in group:
@@ -86,17 +89,27 @@ class Line:
                 if not writer.woken.done():
                     writer.woken.set_result(None)
 
-    def _do(self, tx: Transaction, group: list[_Writer]) -> None:
+    def _run_group(self, tx: Transaction, group: list[_Writer]) -> None:
         for writer in group:
             if writer.woken.cancelled() and not writer.begun:
                 continue
-            writer.begun = True
+            writer.begun, writer.result, writer.error = True, None, None  # an earlier run was rolled back
             if len(group) == 1:
                 writer.result = writer.work(tx)
-                return
-            try:
-                writer.result = tx.apart(writer.work)
-            except self._engine_error:
-                raise
-            except Exception as error:
-                writer.error = error
+            else:
+                self._savepoint(tx, writer)
+
+    def _savepoint(self, tx: Transaction, writer: _Writer) -> None:
+        """Run one writer's work so that an exception in it undoes only that work."""
+        end_of_chain = tx.audit.uncommitted
+        tx.db.execute("SAVEPOINT writer")
+        try:
+            writer.result = writer.work(tx)
+        except self._engine_error:
+            raise
+        except Exception as error:
+            writer.error = error
+            tx.db.execute("ROLLBACK TO writer")
+            tx.audit.uncommitted = end_of_chain
+            tx.invalidate()
+        tx.db.execute("RELEASE writer")

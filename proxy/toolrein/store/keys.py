@@ -1,4 +1,4 @@
-"""One master key, and everything that is derived from it."""
+"""The store's master key, and the encryption, digests and signing keys that are derived from it."""
 
 import hmac
 import os
@@ -23,16 +23,16 @@ class Keys:
         self._master = master
         self._sealing = self.derive("store.seal")
         self._naming = blake2b(key=self.derive("store.names"), digest_size=16)
-        self.check = self.derive("store.key_check").hex()  # kept in the store, to tell a wrong key
+        self.check = self.derive("store.key_check").hex()  # stored, to detect a wrong key
         self._cipher = lru_cache(256)(self._make_cipher)
         self._salt, self._salt_uses = b"", _VALUES_PER_SALT
 
     def derive(self, purpose: str) -> bytes:
-        """32 bytes that are the same for as long as the store lives, and say nothing of other purposes."""
+        """A 32-byte key for one purpose. It never changes, and reveals nothing of the other keys."""
         return hmac.digest(self._master, purpose.encode(), "sha256")
 
     def digest(self, *names: str) -> bytes:
-        """A row's key: short whatever a client sent, and unreadable without the master key."""
+        """A keyed 16-byte digest, used as a row's key so that client text is never stored in clear."""
         digest = self._naming.copy()
         digest.update("".join([f"{len(name)}:{name}" for name in names]).encode("utf-8", "surrogatepass"))
         return digest.digest()
@@ -72,7 +72,7 @@ def read_key(path: Path) -> Keys:
 
 
 def shared_key() -> Keys:
-    """The key that the nodes of one store are all given."""
+    """Read the master key of a PostgreSQL store from the environment. Every node has the same one."""
     secret, file = (os.environ.get(name, "").strip() for name in ("TOOLREIN_SECRET", "TOOLREIN_SECRET_FILE"))
     if secret and file:
         raise SetupError("Set TOOLREIN_SECRET or TOOLREIN_SECRET_FILE, not both.")
@@ -94,7 +94,7 @@ def shared_key() -> Keys:
 
 
 def write_new_key(path: Path) -> None:
-    """The file appears whole or not at all. The caller holds the database's write lock."""
+    """Create a random key file atomically. The caller holds the database's write lock."""
     draft = path.with_name(path.name + ".new")
     draft.unlink(missing_ok=True)
     with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:

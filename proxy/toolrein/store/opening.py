@@ -1,19 +1,20 @@
-"""From a `--store` value to a checked, migrated store."""
+"""Opens the store that `--store` names: creates or migrates it, and checks its key."""
 
 import os
 import re
 import sqlite3
 import sys
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from toolrein.core.errors import SetupError, StoreDown
 from toolrein.store.audit.head import GENESIS, Head
 from toolrein.store.keys import Keys, read_key, write_new_key
 from toolrein.store.sqlite import schema
-from toolrein.store.sqlite.connection import Sqlite, patiently
+from toolrein.store.sqlite.connection import SqliteConnection, retry_while_locked
 from toolrein.store.sqlite.store import SqliteStore
 from toolrein.store.store import Store
+from toolrein.store.tables.meta import MetaTable
 
 
 def is_postgres(location: str) -> bool:
@@ -44,7 +45,7 @@ def open_store(location: str | None, *, create: bool = True) -> Store:
 
 def _open_postgres(url: str, create: bool) -> Store:
     try:
-        from toolrein.store.postgres.opening import open_postgres
+        from toolrein.store.postgres.store import open_postgres
     except ImportError:
         raise SetupError("A PostgreSQL store needs its driver: install toolrein[postgres].") from None
     return open_postgres(url, _state_folder().expanduser(), create)
@@ -78,24 +79,26 @@ def _open(path: Path, create: bool) -> Store:
         raise SetupError(f"{path} is not an ordinary file. Choose another path with --store.")
 
     with ExitStack() as on_failure:
-        engine = Sqlite(path)
-        on_failure.callback(engine.close)
-        db = engine.connection
-        # Look before writing: a file that is not ours is left as it was.
-        version = patiently(lambda: engine.transact(lambda: schema.format_of(db, str(path)), write=False))
+        engine = SqliteConnection(path)
+        db = on_failure.enter_context(closing(engine.db))
+        # Read before writing, so that another program's database is left untouched.
+        version = retry_while_locked(
+            lambda: engine.transact(lambda: schema.format_of(db, str(path)), write=False)
+        )
         if version == 0 and not create:
             raise absent
         if create:
             _make_private(path)
-        patiently(engine.configure)
+        retry_while_locked(engine.configure)
         outdated = version < len(schema.MIGRATIONS)
-        keys = patiently(lambda: engine.transact(lambda: _prepare(db, path), write=outdated))
+        keys = retry_while_locked(lambda: engine.transact(lambda: _prepare(db, path), write=outdated))
+        store = SqliteStore(path, engine, keys, Head(_beside(path, ".head"), keys))
         on_failure.pop_all()
-    return SqliteStore(str(path), engine, keys, Head(_beside(path, ".head"), keys))
+    return store
 
 
 def _make_private(path: Path) -> None:
-    """A restored backup often comes back readable by all. SQLite gives its own files the database's mode."""
+    """Set the store's files to mode 600, since a restored backup is often readable by all."""
     for suffix in ("", "-wal", "-shm", ".key", ".head", ".admin"):
         with suppress(OSError):  # absent, or mounted read-only as a secret
             _beside(path, suffix).chmod(0o600)
@@ -108,20 +111,17 @@ def _prepare(db: sqlite3.Connection, path: Path) -> Keys:
     if key_is_new:
         write_new_key(key_path)
     keys = read_key(key_path)
-    key_check = keys.check
-    if version and db.execute("SELECT value FROM meta WHERE name = 'key_check'").fetchone() != (key_check,):
+    if version and MetaTable(db).get("key_check") != keys.check:
         raise SetupError(
             f"{key_path} is not the key of the store {path}. Restore the right one from a backup."
         )
     if version < len(schema.MIGRATIONS):
         schema.migrate(db, version)
     if version == 0:
-        db.execute("INSERT INTO meta (name, value) VALUES ('key_check', ?)", (key_check,))
+        MetaTable(db).put("key_check", keys.check)
         head = Head(_beside(path, ".head"), keys)
         # A head that outlived its database stays: it shows that a whole log was removed.
         if key_is_new or not head.path.exists():
-            try:
+            with closing(head):
                 head.advance(GENESIS)
-            finally:
-                head.close()
     return keys

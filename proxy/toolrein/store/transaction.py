@@ -1,58 +1,47 @@
-"""The tables, as a transaction sees them."""
-
-from collections.abc import Callable
-from typing import TypeVar
-
 from toolrein.store.audit.head import Head
-from toolrein.store.audit.log import Audit
-from toolrein.store.audit.queries import History
+from toolrein.store.audit.log import AuditLog
 from toolrein.store.connection import Connection
 from toolrein.store.keys import Keys
-from toolrein.store.tables.approvals import Approvals
-from toolrein.store.tables.calls import Calls
-from toolrein.store.tables.counters import Counters
-from toolrein.store.tables.journal import Journal
-from toolrein.store.tables.lookups import Lookups
-from toolrein.store.tables.meta import Meta
+from toolrein.store.schema import TABLES
+from toolrein.store.tables.approvals import ApprovalTable
+from toolrein.store.tables.calls import CallTable
+from toolrein.store.tables.counters import CounterTable
+from toolrein.store.tables.journal import JournalTable
+from toolrein.store.tables.lookups import LookupTable
+from toolrein.store.tables.meta import MetaTable
 from toolrein.store.tables.outbox import Outbox
-from toolrein.store.tables.stops import Stops
-
-T = TypeVar("T")
+from toolrein.store.tables.stops import StopTable
 
 
 class Transaction:
-    """The tables. Use them only inside the function that was handed this."""
+    """Access to every table. It is valid only inside the function that the store passed it to."""
 
     def __init__(self, db: Connection, keys: Keys, head: Head) -> None:
         self.db = db
-        self.counters = Counters(db, keys)
-        self.calls = Calls(db, keys)
-        self.journal = Journal(db, keys)
-        self.lookups = Lookups(db, keys)
-        self.approvals = Approvals(db, keys)
-        self.stops = Stops(db, keys)
+        self.counters = CounterTable(db, keys)
+        self.calls = CallTable(db, keys)
+        self.journal = JournalTable(db, keys)
+        self.lookups = LookupTable(db, keys)
+        self.approvals = ApprovalTable(db, keys)
+        self.stops = StopTable(db, keys)
         self.outbox = Outbox(db, keys)
-        self.audit = Audit(db, keys, head)
-        self.meta = Meta(db)
-        self.history = History(db)
+        self.audit = AuditLog(db, keys, head)
+        self.meta = MetaTable(db)
 
-    def apart(self, work: Callable[["Transaction"], T]) -> T:
-        """Do `work` so that an exception undoes it, and nothing else in the transaction."""
-        end_of_chain = self.audit.uncommitted
-        self.db.execute("SAVEPOINT apart")
-        try:
-            result = work(self)
-        except Exception:
-            self.db.execute("ROLLBACK TO apart")
-            self.audit.uncommitted = end_of_chain
-            self.forget()
-            raise
-        self.db.execute("RELEASE apart")
-        return result
+    def invalidate(self) -> None:
+        """Empty the tables' caches. A rollback, or a write by another process, makes them stale."""
+        for table in (self.counters, self.calls, self.stops, self.approvals):
+            table.invalidate()
 
-    def forget(self) -> None:
-        """Tables remember what they read often. That ends with a rollback, or another process's write."""
-        self.counters.forget()
-        self.calls.forget()
-        self.stops.forget()
-        self.approvals.forget()
+    def delete_expired(self, now: float, limit: int) -> bool:
+        """Delete up to `limit` expired rows from each table. True if more may remain."""
+        self.invalidate()
+        deleted = [
+            self.db.execute(
+                f"DELETE FROM {name} WHERE ({key}) IN (SELECT {key} FROM {name} WHERE expires <= ? LIMIT ?)",
+                (now, limit),
+            )
+            for name, table in TABLES.items()
+            if "expires" in table.columns and (key := ", ".join(table.key))
+        ]
+        return any(rows.rowcount >= limit for rows in deleted)

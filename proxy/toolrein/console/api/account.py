@@ -2,8 +2,8 @@ from msgspec import Struct
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from toolrein.console.operations import Asked, Input, Operation, json_response
-from toolrein.console.visitors import holder, set_cookie
+from toolrein.console.operations import ApiContext, Input, Operation, json_response
+from toolrein.console.visitors import set_cookie, token_owner
 
 
 class SignIn(Input):
@@ -21,31 +21,31 @@ class Me(Struct):
     csrf_token: str | None
 
 
-async def who_am_i(asked: Asked, _: Input) -> Me:
-    person, csrf_token = asked.visitor
+async def who_am_i(context: ApiContext, _: Input) -> Me:
+    person, csrf_token = context.visitor
     return Me(person.name, person.is_admin, person.for_users is None, csrf_token)
 
 
-async def sign_in(asked: Asked, given: SignIn) -> Response:
+async def sign_in(context: ApiContext, given: SignIn) -> Response:
     # Another site's form cannot send this type, so it cannot sign a browser in as someone else.
-    if not asked.request.headers.get("content-type", "").lower().startswith("application/json"):
+    if not context.request.headers.get("content-type", "").lower().startswith("application/json"):
         raise HTTPException(415, "Send the token as application/json.")
-    holder(asked.backend, given.token)
-    return _with_cookie(asked, given.token.strip())
+    token_owner(context.backend, given.token)
+    return _with_cookie(context, given.token.strip())
 
 
-async def sign_out(asked: Asked, _: Input) -> Response:
-    return _with_cookie(asked, None)
+async def sign_out(context: ApiContext, _: Input) -> Response:
+    return _with_cookie(context, None)
 
 
-def _with_cookie(asked: Asked, token: str | None) -> Response:
+def _with_cookie(context: ApiContext, token: str | None) -> Response:
     response = json_response(Done())
-    set_cookie(asked.backend, asked.request, response, token)
+    set_cookie(context.backend, context.request, response, token)
     return response
 
 
 OPERATIONS = [
     Operation("GET", "/api/me", "Whose token this is", who_am_i, Me),
-    Operation("POST", "/api/sign-in", "Trade a token for a cookie", sign_in, Done, SignIn, is_open=True),
+    Operation("POST", "/api/sign-in", "Trade a token for a cookie", sign_in, Done, SignIn, is_public=True),
     Operation("POST", "/api/sign-out", "Remove the cookie", sign_out, Done),
 ]

@@ -4,12 +4,11 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from toolrein.console.operations import Asked, Input, Operation
+from toolrein.console.operations import ApiContext, Input, Operation
 from toolrein.core.records import VerdictWord
-from toolrein.store.audit import activity
-from toolrein.store.audit.queries import Filter, Item
+from toolrein.store.audit.queries import Filter, Item, newest
 
-_MOST_SLICES = 30  # for one request; `older` lets the search go on
+_MOST_SCANS = 30  # for one request; `older` lets the search go on
 _TIMELINE_ITEMS = 1000
 
 Call = Annotated[dict[str, Any], Meta(description="A call, with the fields of `toolrein audit list --json`.")]
@@ -54,14 +53,14 @@ class Timeline(Struct):
     older: Older
 
 
-async def list_calls(asked: Asked, query: CallQuery) -> Calls:
+async def list_calls(context: ApiContext, query: CallQuery) -> Calls:
     wanted = Filter(session=query.session, tool=query.tool, agent=query.agent, verdict=query.verdict)
-    return Calls(*await _search(asked, wanted, query.before, query.limit, requests=False))
+    return Calls(*await _search(context, wanted, query.before, query.limit, requests=False))
 
 
-async def get_timeline(asked: Asked, query: TimelineQuery) -> Timeline:
+async def get_timeline(context: ApiContext, query: TimelineQuery) -> Timeline:
     wanted = Filter(session=query.session, agent=query.agent)
-    items, older = await _search(asked, wanted, query.before, _TIMELINE_ITEMS, requests=True)
+    items, older = await _search(context, wanted, query.before, _TIMELINE_ITEMS, requests=True)
     turns: dict[tuple[str, int], Turn] = {}
     for item in reversed(items):
         key = item["request_id"], item["attempt"]
@@ -74,13 +73,13 @@ async def get_timeline(asked: Asked, query: TimelineQuery) -> Timeline:
 
 
 async def _search(
-    asked: Asked, wanted: Filter, before: int | None, limit: int, *, requests: bool
+    context: ApiContext, wanted: Filter, before: int | None, limit: int, *, requests: bool
 ) -> tuple[list[Item], int | None]:
-    newest = partial(activity.newest, wanted=wanted, may_see=asked.visitor.may_see, requests=requests)
+    scan = partial(newest, wanted=wanted, may_see=context.visitor.may_see, requests=requests)
     items: list[Item] = []
-    for _ in range(_MOST_SLICES):
-        found, before = await asked.backend.store.read(
-            partial(newest, before=before, most=limit - len(items))
+    for _ in range(_MOST_SCANS):
+        found, before = await context.backend.store.read(
+            partial(scan, before=before, most=limit - len(items))
         )
         items += found
         if before is None or len(items) == limit:

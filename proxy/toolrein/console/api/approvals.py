@@ -1,22 +1,23 @@
+import asyncio
 import time
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 from starlette.exceptions import HTTPException
 
 from toolrein.approvals import deciding
-from toolrein.approvals.people import is_shown, why_not
+from toolrein.approvals.people import Person, is_shown, why_not
 from toolrein.approvals.views import view
-from toolrein.console.inbox import Inbox
-from toolrein.console.operations import Asked, Input, Operation
+from toolrein.console.backend import Backend
+from toolrein.console.operations import ApiContext, Input, Json, Operation
 from toolrein.core.approvals import Approval
 from toolrein.core.records import ApprovalStatus
 from toolrein.store import Transaction
 
+_INBOX_BATCH = 100
 _DECIDED_SHOWN = 10
 _DECIDED_SEARCHED = 50
-Json = dict[str, Any]
 
 
 class HeldCall(Struct):
@@ -67,23 +68,52 @@ class Reject(Input):
     why: Annotated[str | None, Meta(description="The model is told this.")] = None
 
 
+class Inbox:
+    """The pending approvals that a person may see. Pages poll every second, so they are cached."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._cached: dict[str, Approval] = {}  # without their content: who may decide does not depend on it
+        self._updating = asyncio.Lock()
+
+    async def pending_ids(self, person: Person) -> list[str]:
+        """Oldest first."""
+        async with self._updating:
+            while await self._backend.store.read(self._update):  # noqa: ASYNC110 (a pause, not a poll)
+                await asyncio.sleep(0)
+        ruleset = self._backend.policy().ruleset
+        shown = [each for each in self._cached.values() if is_shown(ruleset, person, each)]
+        return [each.id for each in sorted(shown, key=lambda each: each.created)]
+
+    def _update(self, tx: Transaction) -> bool:
+        """Bring one batch of the cache up to date. True if more remain."""
+        pending = tx.approvals.pending_ids()
+        for ended in self._cached.keys() - pending:
+            del self._cached[ended]
+        unknown = list(pending - self._cached.keys())
+        for approval in filter(None, map(tx.approvals.get, unknown[:_INBOX_BATCH])):
+            approval.end()
+            self._cached[approval.id] = approval
+        return len(unknown) > _INBOX_BATCH
+
+
 def operations(inbox: Inbox) -> list[Operation]:
-    async def list_approvals(asked: Asked, query: InboxQuery) -> Json:
-        person, ruleset = asked.visitor.person, asked.backend.policy().ruleset
+    async def list_approvals(context: ApiContext, query: InboxQuery) -> Json:
+        person, ruleset = context.visitor.person, context.backend.policy().ruleset
         ids = await inbox.pending_ids(person)
 
         def read(tx: Transaction) -> Json:
             pending = filter(None, map(tx.approvals.get, ids[: query.limit]))
             recent = tx.approvals.granted(_DECIDED_SEARCHED) + tx.approvals.recently_ended(_DECIDED_SEARCHED)
-            decided = [_view(asked, each) for each in recent if is_shown(ruleset, person, each)]
+            decided = [_view(context, each) for each in recent if is_shown(ruleset, person, each)]
             decided.sort(key=lambda each: each["decided_at"] or each["expires"], reverse=True)
             return {
-                "pending": [_view(asked, each) for each in pending if each.status == "pending"],
+                "pending": [_view(context, each) for each in pending if each.status == "pending"],
                 "pending_total": len(ids),
                 "decided": decided[:_DECIDED_SHOWN],
             }
 
-        return await asked.backend.store.read(read)
+        return await context.backend.store.read(read)
 
     listing = "Pending approvals, oldest first, and the latest decided"
     one = "/api/approvals/{id}"
@@ -95,31 +125,33 @@ def operations(inbox: Inbox) -> list[Operation]:
     ]
 
 
-async def get_approval(asked: Asked, _: Input) -> Json:
-    approval = await asked.backend.store.read(lambda tx: deciding.find(tx, asked.request.path_params["id"]))
-    if not is_shown(asked.backend.policy().ruleset, asked.visitor.person, approval):
+async def get_approval(context: ApiContext, _: Input) -> Json:
+    approval = await context.backend.store.read(
+        lambda tx: deciding.find(tx, context.request.path_params["id"])
+    )
+    if not is_shown(context.backend.policy().ruleset, context.visitor.person, approval):
         raise HTTPException(404, f"There is no approval {approval.id}.")
-    return _view(asked, approval)
+    return _view(context, approval)
 
 
-async def approve(asked: Asked, given: Approve) -> Json:
-    return await _decide(asked, deciding.approve, given.arguments, given.revision)
+async def approve(context: ApiContext, given: Approve) -> Json:
+    return await _decide(context, deciding.approve, given.arguments, given.revision)
 
 
-async def reject(asked: Asked, given: Reject) -> Json:
-    return await _decide(asked, deciding.reject, given.why)
+async def reject(context: ApiContext, given: Reject) -> Json:
+    return await _decide(context, deciding.reject, given.why)
 
 
-async def _decide(asked: Asked, decision: Callable[..., Approval], *details: object) -> Json:
-    policy, person = asked.backend.policy(), asked.visitor.person
-    approval_id = asked.request.path_params["id"]
-    approval = await asked.backend.store.run(
+async def _decide(context: ApiContext, decision: Callable[..., Approval], *details: object) -> Json:
+    policy, person = context.backend.policy(), context.visitor.person
+    approval_id = context.request.path_params["id"]
+    approval = await context.backend.store.run(
         lambda tx: decision(tx, policy.ruleset, policy.redactor, person, approval_id, time.time(), *details)
     )
-    asked.backend.decided()
-    return _view(asked, approval)
+    context.backend.decided()
+    return _view(context, approval)
 
 
-def _view(asked: Asked, approval: Approval) -> Json:
-    refusal = why_not(asked.backend.policy().ruleset, asked.visitor.person.name, approval)
+def _view(context: ApiContext, approval: Approval) -> Json:
+    refusal = why_not(context.backend.policy().ruleset, context.visitor.person.name, approval)
     return {**view(approval), "cannot_decide": refusal}

@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 from starlette.exceptions import HTTPException
 
+from toolrein.console.api.approvals import Inbox
 from toolrein.console.api.switches import Stop, list_stops
 from toolrein.console.backend import Backend
-from toolrein.console.inbox import Inbox
-from toolrein.console.operations import Asked, Input, Operation
+from toolrein.console.operations import ApiContext, Input, Operation
 from toolrein.console.trends import Tally, Trends
 from toolrein.core.amounts import MILLION
 from toolrein.policy.limits import Unit, shared_meters
@@ -80,15 +80,17 @@ class Status(Struct):
 
 
 def operations(inbox: Inbox, trends: Trends) -> list[Operation]:
-    async def get_status(asked: Asked, query: Input) -> Status:
-        pending = await inbox.pending_ids(asked.visitor.person)
-        stops = (await list_stops(asked, query)).stops
-        return Status(len(pending), stops, asked.backend.policy().rules.mode, not asked.backend.rules_error())
+    async def get_status(context: ApiContext, query: Input) -> Status:
+        pending = await inbox.pending_ids(context.visitor.person)
+        stops = (await list_stops(context, query)).stops
+        return Status(
+            len(pending), stops, context.backend.policy().rules.mode, not context.backend.rules_error()
+        )
 
-    async def get_overview(asked: Asked, query: OverviewQuery) -> Overview:
-        if asked.visitor.person.for_users is not None:
+    async def get_overview(context: ApiContext, query: OverviewQuery) -> Overview:
+        if context.visitor.person.for_users is not None:
             raise HTTPException(403, "The overview covers all users, and this token is for some of them.")
-        backend, now = asked.backend, time.time()
+        backend, now = context.backend, time.time()
         bars, step = _BARS[query.period]
         end = (int(now) // step + 1) * step
         starts = range(end - bars * step, end, step)
@@ -121,7 +123,7 @@ def _gauges(tx: Transaction, policy: Policy, now: float) -> list[Gauge]:
     gauges = []
     for meter, tools in shared_meters(policy, now):
         (cap,) = meter.caps
-        # A cap's words are written for the model, which must not learn the rules' patterns.
+        # The description is written for the model, so it leaves out names that an admin should see.
         words = cap.description.replace("this agent", f"`{meter.subject}`")
         words = words.replace("tools of this kind", ", ".join(f"`{tool}`" for tool in tools or ()))
         used, maximum = tx.counters.used(meter, now) / MILLION, cap.maximum / MILLION

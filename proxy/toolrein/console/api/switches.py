@@ -4,7 +4,7 @@ from msgspec import Struct
 from starlette.exceptions import HTTPException
 
 from toolrein.approvals.stops import Scope, set_switch
-from toolrein.console.operations import Asked, Input, Operation
+from toolrein.console.operations import ApiContext, Input, Operation
 from toolrein.store.audit.queries import iso_time
 
 
@@ -29,13 +29,13 @@ class Switch(Input):
     why: str | None = None
 
 
-async def list_stops(asked: Asked, _: Input) -> Stops:
-    stops = await asked.backend.store.read(lambda tx: tx.stops.all())
+async def list_stops(context: ApiContext, _: Input) -> Stops:
+    stops = await context.backend.store.read(lambda tx: tx.stops.all())
     return Stops([Stop(stop.scope, stop.name, stop.by, stop.why, iso_time(stop.time)) for stop in stops])
 
 
-async def throw_switch(asked: Asked, given: Switch) -> Stops:
-    person, policy = asked.visitor.person, asked.backend.policy()
+async def throw_switch(context: ApiContext, given: Switch) -> Stops:
+    person, policy = context.visitor.person, context.backend.policy()
     if not person.is_admin:
         raise HTTPException(403, "Only the admin token can throw a switch.")
     agents = policy.rules.agent_names()
@@ -43,11 +43,11 @@ async def throw_switch(asked: Asked, given: Switch) -> Stops:
     if given.stopped and given.scope == "agent" and given.name.strip() not in agents:
         raise HTTPException(400, f"The rules have no such agent. They have: {', '.join(agents)}.")
     why = policy.redactor.text(given.why or "")
-    await asked.backend.store.run(
+    await context.backend.store.run(
         lambda tx: set_switch(tx, given.scope, given.name, given.stopped, person.name, why, time.time())
     )
-    asked.backend.decided()
-    return await list_stops(asked, given)
+    context.backend.decided()
+    return await list_stops(context, given)
 
 
 OPERATIONS = [

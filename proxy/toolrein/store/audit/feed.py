@@ -7,29 +7,15 @@ import time
 
 from msgspec import Struct, convert
 
-from toolrein.core import jsonio
-from toolrein.core.records import (
-    DecisionRecord,
-    Record,
-    RequestRecord,
-    ResultRecord,
-    SwitchRecord,
-    VerdictRecord,
-)
+from toolrein.core import jsonio, records
+from toolrein.core.records import Record
 from toolrein.store.audit.log import HeadLostRecord, PruneRecord
+from toolrein.store.connection import CLOCK_SKEW_SECONDS
 from toolrein.store.store import Store
 from toolrein.store.transaction import Transaction
 
-_ANY = (
-    RequestRecord
-    | VerdictRecord
-    | ResultRecord
-    | DecisionRecord
-    | SwitchRecord
-    | PruneRecord
-    | HeadLostRecord
-)
-_read_record = jsonio.reader_of(_ANY)
+_TRAFFIC = records.RequestRecord | records.VerdictRecord | records.ResultRecord | records.DecisionRecord
+_read_record = jsonio.reader_of(_TRAFFIC | records.SwitchRecord | PruneRecord | HeadLostRecord)
 _CURSOR = "exported_through"
 _LEASE = "export_lease"
 LEASE_SECONDS = 30.0
@@ -42,7 +28,7 @@ class _Lease(Struct):
     until: float
 
     def has_lapsed(self) -> bool:
-        if self.until <= time.time():
+        if not 0 < self.until - time.time() <= LEASE_SECONDS + CLOCK_SKEW_SECONDS:  # past, or misdated
             return True
         if os.name == "posix" and self.host == socket.gethostname():  # a restart need not wait it out
             try:
@@ -53,9 +39,9 @@ class _Lease(Struct):
 
 
 class Feed:
-    """It starts at the log's end the first time that it is opened.
+    """Hands out audit records for export. The cursor starts at the log's end when it is first created.
 
-    Of the processes that share a store, one at a time has a lease on the next batch.
+    A lease makes sure that only one of the processes that share a store sends the next batch.
     """
 
     def __init__(self, store: Store) -> None:
@@ -64,7 +50,7 @@ class Feed:
         store.run_sync(lambda tx: tx.meta.put(_CURSOR, tx.meta.get(_CURSOR) or str(tx.audit.last_number())))
 
     def backlog(self) -> int:
-        """How many records are this process's to send. If there are any, it now has the lease."""
+        """How many records this process should send. If there are any, it takes the lease."""
 
         def claim(tx: Transaction) -> int:
             if waiting := self._waiting(tx):
@@ -75,28 +61,25 @@ class Feed:
         return self._store.read_sync(self._waiting) and self._store.run_sync(claim)
 
     def unsent(self, limit: int) -> tuple[list[Record], int]:
-        def read(tx: Transaction) -> tuple[int, list[tuple[int, str]]]:
-            sent = _sent(tx)
-            return sent, tx.audit.bodies_after(sent, limit)
-
-        sent, rows = self._store.read_sync(read)
+        sent = self._store.read_sync(_sent)
+        rows = self._store.read_sync(lambda tx: tx.audit.bodies_after(sent, limit))
         # A damaged record is for `audit verify` to name.
-        records = [record for _, body in rows if (record := _read_record(body))]
-        return records, rows[-1][0] if rows else sent
+        readable = [record for _, body in rows if (record := _read_record(body))]
+        return readable, rows[-1][0] if rows else sent
 
     def mark_sent(self, through: int) -> None:
         def mark(tx: Transaction) -> None:
             tx.meta.put(_CURSOR, str(max(through, _sent(tx))))
-            if not self._is_anothers(tx):
+            if not self._is_leased_to_another(tx):
                 tx.meta.put(_LEASE, "")
 
         self._store.run_sync(mark)
 
     def _waiting(self, tx: Transaction) -> int:
         waiting = tx.audit.last_number() - _sent(tx)
-        return waiting if waiting > 0 and not self._is_anothers(tx) else 0
+        return waiting if waiting > 0 and not self._is_leased_to_another(tx) else 0
 
-    def _is_anothers(self, tx: Transaction) -> bool:
+    def _is_leased_to_another(self, tx: Transaction) -> bool:
         if not (stored := tx.meta.get(_LEASE)):
             return False
         lease = convert(jsonio.loads(stored), _Lease)

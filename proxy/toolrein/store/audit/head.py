@@ -1,4 +1,7 @@
-"""The end of the audit chain, signed and kept outside the database, so that a cut-off tail shows."""
+"""The head file: a signed copy of the audit chain's last link, kept outside the database.
+
+Without it, removing the newest records would leave a chain that still verifies.
+"""
 
 import hmac
 import io
@@ -24,16 +27,16 @@ _PAUSE_SECONDS = 0.0005
 HeadFault = Literal["missing", "forged"]
 
 
-class Link(NamedTuple):
+class ChainLink(NamedTuple):
     seq: int
     mac: str
 
 
-GENESIS = Link(0, "0" * 64)
+GENESIS = ChainLink(0, "0" * 64)
 
 
 class Head:
-    """One line of fixed width, overwritten in place: a rename for each commit would cost more than it."""
+    """The file is one line of fixed width, overwritten in place: a rename would cost more than a commit."""
 
     def __init__(self, path: Path, keys: Keys) -> None:
         self.path = path
@@ -44,7 +47,7 @@ class Head:
         self._last_line = b""
         self._last_link = GENESIS
 
-    def read(self) -> Link | HeadFault:
+    def read(self) -> ChainLink | HeadFault:
         for _ in range(_TRIES):  # a read may catch another process in the middle of its write
             try:
                 with self._one_thread:
@@ -56,16 +59,16 @@ class Head:
             time.sleep(_PAUSE_SECONDS)
         return found
 
-    def advance(self, link: Link) -> None:
+    def advance(self, link: ChainLink) -> None:
         """Move forward to `link`, unless another process has gone further."""
         file = self._file or self._open(os.O_RDWR | os.O_CREAT)
         _lock(file)
         try:
             current = self._read_once()
-            if isinstance(current, Link) and current.seq >= link.seq:
+            if isinstance(current, ChainLink) and current.seq >= link.seq:
                 return
             line = self._line(link)
-            is_odd_size = not isinstance(current, Link) or len(self._last_line) != len(line)
+            is_odd_size = not isinstance(current, ChainLink) or len(self._last_line) != len(line)
             file.seek(0)
             file.write(line)
             if is_odd_size:
@@ -73,10 +76,11 @@ class Head:
                 os.fsync(file.fileno())
             self._last_line, self._last_link = line, link
         finally:
-            _unlock(file)
+            if sys.platform != "win32":
+                fcntl.flock(file, fcntl.LOCK_UN)
 
-    def follow(self, link: Link) -> None:
-        """After a commit. The records are safe by then, so a failure here must not undo their effect."""
+    def follow(self, link: ChainLink) -> None:
+        """Advance after a commit. A failure is only logged, since the records are already committed."""
         try:
             with self._one_thread:
                 self.last_commit = max(self.last_commit, link)
@@ -85,7 +89,7 @@ class Head:
             _log.warning("Cannot update the audit head %s: %s", self.path, error.strerror)
 
     def close(self) -> None:
-        """The next use opens the path again, and so notices a file that was removed or replaced."""
+        """Close the file. The next use reopens it, and so notices if it was removed or replaced."""
         with self._one_thread:
             if self._file:
                 self._file.close()
@@ -95,7 +99,7 @@ class Head:
         self._file = io.FileIO(os.open(self.path, flags, 0o600), "r+")
         return self._file
 
-    def _read_once(self) -> Link | HeadFault:
+    def _read_once(self) -> ChainLink | HeadFault:
         try:
             file = self._file or self._open(os.O_RDWR)
         except FileNotFoundError:
@@ -106,7 +110,7 @@ class Head:
             return self._last_link
         try:
             seq, mac, signature = line.decode("utf-8-sig").split()
-            link = Link(int(seq), mac)
+            link = ChainLink(int(seq), mac)
         except ValueError:
             return "forged"
         if not hmac.compare_digest(signature.encode(), self._line(link).split()[-1]):
@@ -114,7 +118,7 @@ class Head:
         self._last_line, self._last_link = line, link
         return link
 
-    def _line(self, link: Link) -> bytes:
+    def _line(self, link: ChainLink) -> bytes:
         text = f"{link.seq:020d} {link.mac}".encode()
         signer = self._signer.copy()
         signer.update(text)
@@ -122,7 +126,7 @@ class Head:
 
 
 def _lock(file: io.FileIO) -> None:
-    """Gives up rather than stall behind a stopped process. Unlocked, the head can at worst lag a little."""
+    """Try briefly to lock the file, never stalling behind a stopped process. Unlocked, the head may only lag."""
     if sys.platform != "win32":
         for _ in range(_TRIES):
             try:
@@ -130,8 +134,3 @@ def _lock(file: io.FileIO) -> None:
             except BlockingIOError:
                 time.sleep(_PAUSE_SECONDS)
     return None
-
-
-def _unlock(file: io.FileIO) -> None:
-    if sys.platform != "win32":
-        fcntl.flock(file, fcntl.LOCK_UN)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from toolrein.core import jsonio
 from toolrein.core.records import Record
-from toolrein.store.audit.head import Head, HeadFault, Link
-from toolrein.store.connection import Connection, Row
+from toolrein.store.audit.head import ChainLink, Head, HeadFault
+from toolrein.store.connection import CLOCK_SKEW_SECONDS, Connection, Row
 from toolrein.store.keys import Keys
 
 RECORD_VERSION = 1
@@ -18,7 +18,7 @@ _PAGE_ROWS = 500
 
 
 class PruneRecord(Record, kw_only=True, tag="prune"):
-    """Accounts for the absence of every record up to `through`."""
+    """States that every record up to number `through` was removed on purpose."""
 
     before: float
     through: int
@@ -26,12 +26,12 @@ class PruneRecord(Record, kw_only=True, tag="prune"):
 
 
 class HeadLostRecord(Record, kw_only=True, tag="head_lost"):
-    """Without this, removing the head along with the tail would be forgotten at the next append."""
+    """States that the head file was missing or forged, which the next append would otherwise hide."""
 
     fault: HeadFault
 
 
-class Entry(NamedTuple):
+class AuditRow(NamedTuple):
     """A row as stored. Until its MAC is checked, a column may hold anything."""
 
     seq: int
@@ -49,8 +49,8 @@ class Entry(NamedTuple):
 
 
 _INDEXED = ("session", "agent", "tool", "verdict", "ref")
-_COLUMNS = ", ".join(Entry._fields)
-_INSERT = f"INSERT INTO audit ({_COLUMNS}) VALUES ({', '.join('?' * len(Entry._fields))})"
+_COLUMNS = ", ".join(AuditRow._fields)
+_INSERT = f"INSERT INTO audit ({_COLUMNS}) VALUES ({', '.join('?' * len(AuditRow._fields))})"
 
 
 def indexed(text: str | None) -> str | None:
@@ -60,12 +60,12 @@ def indexed(text: str | None) -> str | None:
     return "#" + hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
 
 
-class Audit:
+class AuditLog:
     def __init__(self, db: Connection, keys: Keys, head: Head) -> None:
         self._db = db
         self._head = head
         self._signer = hmac.new(keys.derive("audit.chain"), digestmod="sha256")
-        self.uncommitted: Link | None = None
+        self.uncommitted: ChainLink | None = None  # the last link that this transaction added
 
     def append(self, records: Sequence[Record]) -> None:
         for record in records:
@@ -76,12 +76,12 @@ class Audit:
         if link and committed:
             self._head.follow(link)
 
-    def entries(self) -> Iterator[Entry]:
-        """A page at a time, since a database server sends a query's rows all at once."""
+    def entries(self) -> Iterator[AuditRow]:
+        """Every row in order, read a page at a time, since PostgreSQL sends a query's rows all at once."""
         select, page = f"SELECT {_COLUMNS} FROM audit", f"ORDER BY seq LIMIT {_PAGE_ROWS}"
         rows = self._db.execute(f"{select} {page}").fetchall()
         while rows:
-            yield from map(Entry._make, rows)
+            yield from map(AuditRow._make, rows)
             rows = self._db.execute(f"{select} WHERE seq > ? {page}", (rows[-1][0],)).fetchall()
 
     def last_number(self) -> int:
@@ -92,22 +92,26 @@ class Audit:
             "SELECT seq, body FROM audit WHERE seq > ? ORDER BY seq LIMIT ?", (seq, limit)
         ).fetchall()
 
-    def is_authentic(self, entry: Entry) -> bool:
+    def is_authentic(self, row: AuditRow) -> bool:
         try:
-            return hmac.compare_digest(
-                entry.mac, self._mac(entry[:-2], entry.body.encode(errors="surrogatepass"))
-            )
+            return hmac.compare_digest(row.mac, self._mac(row[:-2], row.body.encode(errors="surrogatepass")))
         except (TypeError, AttributeError):  # a column was given a value of another type
             return False
 
-    def last_of_those_before(self, moment: float) -> int | None:
-        """Where the run of records older than `moment`, counted from the start of the log, ends."""
+    def last_prunable(self, before: float, now: float) -> int | None:
+        """The number of the last record in the log's opening run of records that are older than `before`.
+
+        A record dated in the future does not end that run, or one wrong clock would stop pruning until its date.
+        """
         kept = self._db.execute(
-            "SELECT seq FROM audit WHERE time + 0 >= ? ORDER BY seq LIMIT 1", (moment,)
+            "SELECT seq FROM audit WHERE time + 0 >= ? AND time + 0 <= ? ORDER BY seq LIMIT 1",
+            (before, now + CLOCK_SKEW_SECONDS),
         ).fetchone()
-        where, parameters = ("WHERE seq < ?", kept) if kept else ("", ())
-        last: int | None = self._db.execute(f"SELECT MAX(seq) FROM audit {where}", parameters).fetchone()[0]
-        return last
+        last = self._db.execute(
+            "SELECT seq FROM audit WHERE seq < ? AND time + 0 < ? ORDER BY seq DESC LIMIT 1",
+            (kept[0] if kept else self.last_number() + 1, before),
+        ).fetchone()
+        return int(last[0]) if last else None
 
     def delete_oldest(self, through: int, limit: int) -> int:
         return self._db.execute(
@@ -115,18 +119,18 @@ class Audit:
             (through, limit),
         ).rowcount
 
-    def _end_of_chain(self) -> Link:
-        """The furthest end that anyone knows of. Going on from there leaves a gap where a tail was cut."""
+    def _end_of_chain(self) -> ChainLink:
+        """The newest link in the table, the head file or memory, so that removed records leave a gap."""
         row = self._db.execute("SELECT seq, mac FROM audit ORDER BY seq DESC LIMIT 1").fetchone()
         head, ours = self._head.read(), self._head.last_commit
-        end = head if isinstance(head, Link) and head.seq > ours.seq else ours
+        end = head if isinstance(head, ChainLink) and head.seq > ours.seq else ours
         if row and row[0] > end.seq:
-            end = Link(row[0], indexed(str(row[1])) or "")
-        if not isinstance(head, Link):
+            end = ChainLink(row[0], indexed(str(row[1])) or "")
+        if not isinstance(head, ChainLink):
             end = self._insert(HeadLostRecord(time=time.time(), fault=head), end)
         return end
 
-    def _insert(self, record: Record, previous: Link) -> Link:
+    def _insert(self, record: Record, previous: ChainLink) -> ChainLink:
         seq = previous.seq + 1
         columns = (
             seq,
@@ -139,7 +143,7 @@ class Audit:
         body = jsonio.dumps(record)
         mac = self._mac(columns, body)
         self._db.execute(_INSERT, (*columns, body.decode(), mac))
-        return Link(seq, mac)
+        return ChainLink(seq, mac)
 
     def _mac(self, columns: Row, body: bytes) -> str:
         # ascii() keeps types and boundaries apart, and does not vary with Python's Unicode tables.

@@ -12,12 +12,12 @@ _FINDINGS_RECORDED = 20
 
 
 class WouldDiscardEvidence(Exception):
-    """Its text is the first thing that is wrong with the part to be removed."""
+    """The records to be pruned fail verification. The message is the first fault among them."""
 
 
 def prune(store: Store, before: float, *, discard_evidence: bool = False) -> int:
     """Remove records from the start of the log up to the first that is not older than `before`."""
-    through = store.read_sync(lambda tx: tx.audit.last_of_those_before(before))
+    through = store.read_sync(lambda tx: tx.audit.last_prunable(before, time.time()))
     if through is None:
         return 0
     evidence = [finding for finding in verify(store).findings if finding.first <= through]

@@ -1,12 +1,12 @@
-"""Reading the audit log: as events, or folded into one object for each call.
+"""Queries on the audit log, for the command line and the console.
 
-Each page is a query of its own, so a slow reader never holds a snapshot open against a running server.
+The log is read either as events (one for each record) or as calls (a call's latest verdict, merged with its
+result and approval). Each page is a transaction of its own, so a slow reader never holds a snapshot open.
 """
 
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Struct
 
@@ -14,28 +14,28 @@ from toolrein.core import jsonio
 from toolrein.core.amounts import MILLION
 from toolrein.core.errors import SetupError
 from toolrein.store.audit.log import indexed
-from toolrein.store.connection import Connection, Row
-
-if TYPE_CHECKING:
-    from toolrein.store.store import Store
+from toolrein.store.connection import Row
+from toolrein.store.store import Store
+from toolrein.store.transaction import Transaction
 
 PAGE_ROWS = 500
+SCAN_ROWS = 300  # the most that one of the console's queries looks at, however long the log is
 CALL_FIELDS = (
     *("time", "request_id", "trace_id", "session", "agent", "user", "task", "model", "tool", "call_id"),
     *("risk", "arguments", "verdict", "reason", "rule", "shadow", "outcome", "duration_ms", "cost_usd"),
     *("approval", "rules_version", "detail", "repairs", "notes", "ref"),
 )
 Item = dict[str, Any]
-Page = list[tuple[int, Item]]
 
 _IS_LATEST_VERDICT = (
     "a.verdict IS NOT NULL AND NOT EXISTS"
     " (SELECT 1 FROM audit later WHERE later.ref = a.ref AND later.seq > a.seq AND later.kind = 'verdict')"
     " AND a.kind = 'verdict'"
 )
-_RESULT = "(SELECT body FROM audit r WHERE r.ref = a.ref AND r.kind = 'result' ORDER BY r.seq LIMIT 1)"
-_DECISION = (
-    "(SELECT body FROM audit d WHERE d.ref = a.ref AND d.kind = 'decision' ORDER BY d.seq DESC LIMIT 1)"
+_EVENT_COLUMNS = "seq, version, body"
+_CALL_COLUMNS = (
+    "seq, body, (SELECT body FROM audit r WHERE r.ref = a.ref AND r.kind = 'result' ORDER BY r.seq LIMIT 1),"
+    " (SELECT body FROM audit d WHERE d.ref = a.ref AND d.kind = 'decision' ORDER BY d.seq DESC LIMIT 1)"
 )
 
 
@@ -48,98 +48,135 @@ class Filter(Struct, frozen=True, kw_only=True):
     limit: int | None = None  # keeps the newest
 
     def columns(self) -> dict[str, str | None]:
-        """The values wanted, as the indexed columns hold them. The narrowest column is first."""
+        """The wanted value of each indexed column, with the most selective column first."""
         broad = ("agent", "verdict") if self.verdict == "allowed" else ("verdict", "agent")
         values = {name: getattr(self, name) for name in ("session", "tool", *broad)}
         return {name: indexed(value) for name, value in values.items() if value is not None}
 
 
-class History:
-    def __init__(self, db: Connection) -> None:
-        self._db = db
+class ChartRecord(Struct):
+    """The fields of a request or verdict record that the console's charts need."""
 
-    def span(self, wanted: Filter, *, calls: bool) -> tuple[int, int]:
-        """The record numbers `(after, through]` within which everything wanted lies."""
-        through = self._db.execute("SELECT MAX(seq) FROM audit").fetchone()[0] or 0
-        after = 0
-        if wanted.since is not None:
-            (first,) = self._db.execute(
-                "SELECT MIN(seq + 0) FROM audit WHERE time >= ?", (wanted.since,)
-            ).fetchone()
-            after = through if first is None else first - 1
-        if wanted.limit is not None:
-            where, parameters = _conditions(wanted, after, through, calls=calls)
-            (oldest,) = self._db.execute(
-                "SELECT MIN(seq) FROM"
-                f" (SELECT seq FROM audit a WHERE {where} ORDER BY seq DESC LIMIT ?) newest",
-                (*parameters, min(wanted.limit, through)),
-            ).fetchone()
-            after = through if oldest is None else oldest - 1
-        return after, through
-
-    def calls(self, wanted: Filter, after: int, through: int) -> Page:
-        rows = self._page(f"body, {_RESULT}, {_DECISION}", _conditions(wanted, after, through, calls=True))
-        return [(row[0], _read(_fold, row)) for row in rows]
-
-    def events(self, wanted: Filter, after: int, through: int) -> Page:
-        rows = self._page("version, body", _conditions(wanted, after, through, calls=False))
-        return [(row[0], _read(_event, row)) for row in rows]
-
-    def call_at(self, seq: int) -> Item | None:
-        """The call, with its `attempt`, if this record is its latest verdict."""
-        row = self._db.execute(
-            f"SELECT seq, body, {_RESULT}, {_DECISION} FROM audit a WHERE a.seq = ? AND {_IS_LATEST_VERDICT}",
-            (seq,),
-        ).fetchone()
-        return _read(partial(_fold, fields=(*CALL_FIELDS, "attempt")), row) if row else None
-
-    def event_at(self, seq: int) -> Item | None:
-        row = self._db.execute("SELECT seq, version, body FROM audit WHERE seq = ?", (seq,)).fetchone()
-        return _read(_event, row) if row else None
-
-    def _page(self, columns: str, conditions: tuple[str, Row]) -> list[Row]:
-        where, parameters = conditions
-        return self._db.execute(
-            f"SELECT seq, {columns} FROM audit a WHERE {where} ORDER BY seq LIMIT {PAGE_ROWS}", parameters
-        ).fetchall()
+    time: float
+    kind: str
+    cost_micro_usd: int | None = None
+    verdict: str | None = None
+    shadow: bool = False
+    tool: str | None = None
+    reason: str | None = None
+    rule: str | None = None
 
 
-def list_calls(store: "Store", wanted: Filter) -> Iterator[Item]:
+_read_chart_record = jsonio.reader_of(ChartRecord)
+
+
+def list_calls(store: Store, wanted: Filter) -> Iterator[Item]:
     """One object for each call, with `CALL_FIELDS`, in the order of their latest verdicts."""
-    return _stream(store, wanted, calls=True)
+    return (_decode(_call, row) for row in _rows(store, wanted, calls=True))
 
 
-def list_events(store: "Store", wanted: Filter) -> Iterator[Item]:
-    return _stream(store, wanted, calls=False)
+def list_events(store: Store, wanted: Filter) -> Iterator[Item]:
+    return (_decode(_event, row) for row in _rows(store, wanted, calls=False))
 
 
 def iso_time(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def _stream(store: "Store", wanted: Filter, *, calls: bool) -> Iterator[Item]:
-    read_page = History.calls if calls else History.events
-    start, through = store.read_sync(lambda tx: tx.history.span(wanted, calls=calls))
+def newest(
+    tx: Transaction,
+    wanted: Filter,
+    before: int | None,
+    most: int,
+    may_see: Callable[[str | None], bool],
+    *,
+    requests: bool = False,
+) -> tuple[list[Item], int | None]:
+    """Calls, and optionally requests, whose user passes `may_see`. Newest first.
 
-    def page_after(seq: int) -> Page:
-        return store.read_sync(lambda tx: read_page(tx.history, wanted, seq, through))
+    Also returns the `before` that continues the search, or None at the start of the log.
+    """
+    values = wanted.columns()
+    # One index is walked, and other conditions are checked here: a query for a rare mix has no bound.
+    narrowest = list(values)[:1]
+    terms = [f"{name} = ?" for name in narrowest]
+    if narrowest and narrowest != ["session"]:
+        terms.append("verdict IS NOT NULL")
+    rows = tx.db.execute(
+        f"SELECT {', '.join(['seq', 'kind', *values])} FROM audit"
+        f" WHERE {' AND '.join([*terms, 'seq < ?'])} ORDER BY seq DESC LIMIT ?",
+        (*(values[name] for name in narrowest), before or 2**63 - 1, SCAN_ROWS),
+    ).fetchall()
+    items: list[Item] = []
+    for seq, kind, *found in rows:
+        is_wanted = found == list(values.values()) and (kind == "verdict" or (requests and kind == "request"))
+        if is_wanted and (item := _item_at(tx, seq, kind)) and may_see(item["user"]):
+            if len(items) == most:
+                return items, seq + 1
+            items.append(item)
+    return items, rows[-1][0] if len(rows) == SCAN_ROWS else None
 
-    while page := page_after(start):
-        yield from (item for _, item in page)
-        if len(page) < PAGE_ROWS:
-            return
-        start = page[-1][0]
+
+def extent(tx: Transaction) -> tuple[int, int]:
+    """The record numbers `(after, through]` that the log spans."""
+    return (tx.db.execute("SELECT MIN(seq) FROM audit").fetchone()[0] or 1) - 1, tx.audit.last_number()
+
+
+def chart_records(tx: Transaction, after: int, through: int) -> list[ChartRecord]:
+    """Damaged records are left out: `audit verify` reports them."""
+    query = "SELECT body FROM audit WHERE seq > ? AND seq <= ? AND kind IN ('request', 'verdict')"
+    return [each for (body,) in tx.db.execute(query, (after, through)) if (each := _read_chart_record(body))]
+
+
+def _item_at(tx: Transaction, seq: int, kind: str) -> Item | None:
+    """A request as an event, or a verdict as a call with its `attempt`. None if a later verdict replaced it."""
+    if kind == "request":
+        row = tx.db.execute(f"SELECT {_EVENT_COLUMNS} FROM audit WHERE seq = ?", (seq,)).fetchone()
+        return _decode(_event, row)
+    query = f"SELECT {_CALL_COLUMNS} FROM audit a WHERE a.seq = ? AND {_IS_LATEST_VERDICT}"
+    row = tx.db.execute(query, (seq,)).fetchone()
+    return _decode(_call, (*row, (*CALL_FIELDS, "attempt"))) if row else None
+
+
+def _rows(store: Store, wanted: Filter, *, calls: bool) -> Iterator[Row]:
+    after, through = store.read_sync(lambda tx: _span(tx, wanted, calls=calls))
+
+    def next_page(tx: Transaction) -> list[Row]:
+        where, parameters = _conditions(wanted, after, through, calls=calls)
+        select = f"SELECT {_CALL_COLUMNS if calls else _EVENT_COLUMNS} FROM audit a"
+        return tx.db.execute(f"{select} WHERE {where} ORDER BY seq LIMIT {PAGE_ROWS}", parameters).fetchall()
+
+    while after < through:
+        page = store.read_sync(next_page)
+        yield from page
+        after = page[-1][0] if len(page) == PAGE_ROWS else through
+
+
+def _span(tx: Transaction, wanted: Filter, *, calls: bool) -> tuple[int, int]:
+    """The record numbers `(after, through]` within which everything wanted lies."""
+    after, through = 0, tx.audit.last_number()
+    if wanted.since is not None:
+        (first,) = tx.db.execute("SELECT MIN(seq + 0) FROM audit WHERE time >= ?", (wanted.since,)).fetchone()
+        after = through if first is None else first - 1
+    if wanted.limit is not None:
+        where, parameters = _conditions(wanted, after, through, calls=calls)
+        (oldest,) = tx.db.execute(
+            f"SELECT MIN(seq) FROM (SELECT seq FROM audit a WHERE {where} ORDER BY seq DESC LIMIT ?) newest",
+            (*parameters, min(wanted.limit, through)),
+        ).fetchone()
+        after = through if oldest is None else oldest - 1
+    return after, through
 
 
 def _conditions(wanted: Filter, after: int, through: int, *, calls: bool) -> tuple[str, Row]:
     terms = ["a.seq > ?", "a.seq <= ?"]
     parameters: list[Any] = [after, through]
-    # Only the narrowest column is left bare, so that a planner with no statistics picks its index.
-    disguise = ""
+    # `|| ''` and `+ 0` hide a column's index, so that a planner with no statistics picks the best one.
+    no_index = ""
     for column, value in wanted.columns().items():
-        terms.append(f"a.{column}{disguise} = ?")
+        terms.append(f"a.{column}{no_index} = ?")
         parameters.append(value)
-        disguise = " || ''"
+        no_index = " || ''"
     if wanted.since is not None:
         terms.append("a.time + 0 >= ?")
         parameters.append(wanted.since)
@@ -148,14 +185,14 @@ def _conditions(wanted: Filter, after: int, through: int, *, calls: bool) -> tup
     return " AND ".join(terms), tuple(parameters)
 
 
-def _read(shape: Callable[..., Item], row: Row) -> Item:
+def _decode(shape: Callable[..., Item], row: Row) -> Item:
     try:
         return shape(*row)
     except (ValueError, TypeError, KeyError, AttributeError, OverflowError, OSError):
         raise SetupError(f"Audit record {row[0]} cannot be read. Run `toolrein audit verify`.") from None
 
 
-def _fold(
+def _call(
     _: int,
     verdict_body: str,
     result_body: str | None,

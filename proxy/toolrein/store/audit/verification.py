@@ -1,19 +1,19 @@
-"""Walks the audit chain, and says where it is not as it was written."""
+"""Verifies the audit chain, and reports each range of records that was edited, removed or replaced."""
 
 from typing import Literal
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from toolrein.core import jsonio
-from toolrein.store.audit.head import HeadFault, Link
-from toolrein.store.audit.log import Entry
+from toolrein.store.audit.head import ChainLink, HeadFault
+from toolrein.store.audit.log import AuditRow
 from toolrein.store.store import Store
 from toolrein.store.transaction import Transaction
 
 Damage = Literal["edited", "removed", "cut_off", "replaced", "head_lost"]
 
 
-class Finding(Struct):
+class ChainFault(Struct):
     damage: Damage
     first: int
     last: int
@@ -37,71 +37,64 @@ class Finding(Struct):
                 )
 
 
-class Report(Struct):
+class ChainReport(Struct):
     records: int
     pruned_through: int
-    head: Link | HeadFault
-    findings: list[Finding]  # in the order of the log
-    discarded_evidence: list[str]  # what an operator chose to prune away
+    head: ChainLink | HeadFault
+    findings: list[ChainFault]  # in the order of the log
+    discarded_evidence: list[str]  # faults in records that were pruned with --discard-evidence
 
     @property
     def intact(self) -> bool:
-        return not self.findings and isinstance(self.head, Link)
+        return not self.findings and isinstance(self.head, ChainLink)
 
 
-def verify(store: Store) -> Report:
+def verify(store: Store) -> ChainReport:
     # The head is written after each commit and read here before the snapshot, so it is never ahead of it.
     head = store.head.read()
     return store.read_sync(lambda tx: _walk(tx, head))
 
 
-def _walk(tx: Transaction, head: Link | HeadFault) -> Report:
-    report = Report(records=0, pruned_through=0, head=head, findings=[], discarded_evidence=[])
+def _walk(tx: Transaction, head: ChainLink | HeadFault) -> ChainReport:
+    report = ChainReport(records=0, pruned_through=0, head=head, findings=[], discarded_evidence=[])
     findings = report.findings
     last_seq, trusted_mac = 0, None
-    for entry in tx.audit.entries():
+    for row in tx.audit.entries():
         report.records += 1
-        if entry.seq > last_seq + 1:
-            findings.append(Finding("removed", last_seq + 1, entry.seq - 1))
+        if row.seq > last_seq + 1:
+            findings.append(ChainFault("removed", last_seq + 1, row.seq - 1))
             trusted_mac = None
-        if tx.audit.is_authentic(entry):
-            if trusted_mac not in (None, entry.previous_mac):
-                _note(findings, "replaced", last_seq)
-            if isinstance(head, Link) and entry.seq == head.seq and entry.mac != head.mac:
-                _note(findings, "replaced", entry.seq)
-            _take_account_of(entry, report)
-            trusted_mac = entry.mac
+        if tx.audit.is_authentic(row):
+            if trusted_mac not in (None, row.previous_mac):
+                _add_fault(findings, "replaced", last_seq)
+            if isinstance(head, ChainLink) and row.seq == head.seq and row.mac != head.mac:
+                _add_fault(findings, "replaced", row.seq)
+            _apply_chain_record(row, report)
+            trusted_mac = row.mac
         else:
-            _note(findings, "edited", entry.seq)
+            _add_fault(findings, "edited", row.seq)
             trusted_mac = None
-        last_seq = max(entry.seq, 0)
-    if isinstance(head, Link) and head.seq > last_seq:
-        findings.append(Finding("cut_off", last_seq + 1, head.seq))
-    report.findings = _not_explained_by_pruning(findings, report.pruned_through)
+        last_seq = max(row.seq, 0)
+    if isinstance(head, ChainLink) and head.seq > last_seq:
+        findings.append(ChainFault("cut_off", last_seq + 1, head.seq))
+    for fault in findings:
+        if fault.damage == "removed":  # pruned records are not missing
+            fault.first = max(fault.first, report.pruned_through + 1)
+    report.findings = [fault for fault in findings if fault.first <= fault.last]
     return report
 
 
-def _note(findings: list[Finding], damage: Damage, seq: int) -> None:
+def _add_fault(findings: list[ChainFault], damage: Damage, seq: int) -> None:
     if findings and findings[-1].damage == damage and findings[-1].last >= seq - 1:
         findings[-1].last = seq
     else:
-        findings.append(Finding(damage, seq, seq))
+        findings.append(ChainFault(damage, seq, seq))
 
 
-def _take_account_of(entry: Entry, report: Report) -> None:
-    if entry.kind == "head_lost":
-        report.findings.append(Finding("head_lost", entry.seq, entry.seq))
-    elif entry.kind == "prune":
-        pruning = jsonio.loads(entry.body.encode())
+def _apply_chain_record(row: AuditRow, report: ChainReport) -> None:
+    if row.kind == "head_lost":
+        report.findings.append(ChainFault("head_lost", row.seq, row.seq))
+    elif row.kind == "prune":
+        pruning = jsonio.loads(row.body.encode())
         report.pruned_through = max(report.pruned_through, pruning["through"])
         report.discarded_evidence += pruning["discarded_evidence"]
-
-
-def _not_explained_by_pruning(findings: list[Finding], through: int) -> list[Finding]:
-    kept = []
-    for finding in findings:
-        if finding.damage != "removed":
-            kept.append(finding)
-        elif finding.last > through:
-            kept.append(structs.replace(finding, first=max(finding.first, through + 1)))
-    return kept

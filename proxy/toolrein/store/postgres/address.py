@@ -1,4 +1,4 @@
-"""A database's URL, and ways to speak of it that leave the password out."""
+"""A parsed PostgreSQL URL. What it gives for messages and logs never holds the password."""
 
 import os
 import re
@@ -12,7 +12,7 @@ from toolrein.core.errors import SetupError, StoreDown
 _DEFAULTS = {"application_name": "toolrein", "connect_timeout": 5, "keepalives_idle": 30}
 
 
-class Address:
+class DatabaseUrl:
     def __init__(self, url: str) -> None:
         rest = url.strip().partition("://")[2]
         unreadable = SetupError(
@@ -35,6 +35,7 @@ class Address:
         self._password = str(given.get("password") or os.environ.get("PGPASSWORD", ""))
 
     def down(self, error: psycopg.Error) -> StoreDown:
+        """Turn a driver error into one that is safe to show."""
         words = error.diag.message_primary or str(error).partition("\n")[0]  # the rest may quote a row
         if self._password:
             words = words.replace(self._password, "***")

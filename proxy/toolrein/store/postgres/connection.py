@@ -1,18 +1,18 @@
-"""One connection and its transactions. It either blocks its thread, or waits from inside a greenlet."""
+"""One PostgreSQL connection and its transactions. It either blocks its thread, or waits in a greenlet."""
 
 import os
 import socket
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import psycopg
+from greenlet import getcurrent, greenlet
 
 from toolrein.core.errors import StoreDown
 from toolrein.store.connection import Row
-from toolrein.store.postgres.address import Address
-from toolrein.store.postgres.greenlets import wait_for
-from toolrein.store.postgres.pipeline import Answer, Pipeline
+from toolrein.store.postgres.address import DatabaseUrl
+from toolrein.store.postgres.pipeline import PendingRows, Pipeline
 
 T = TypeVar("T")
 LOCK_WAIT_SECONDS = 5.0
@@ -34,22 +34,22 @@ _SETTINGS = (
 
 
 class Unavailable(StoreDown):
-    """The server is away or locked, so that whoever is next in line would fare no better."""
+    """The server is down or locked, so queued transactions should fail at once too."""
 
 
-class Session:
-    def __init__(self, address: Address, *, blocking: bool) -> None:
+class PostgresConnection:
+    def __init__(self, address: DatabaseUrl, *, blocking: bool) -> None:
         self._address = address
         self._driver: Any = psycopg.Connection if blocking else psycopg.AsyncConnection
-        self._wait: Callable[[Any], Any] = (lambda result: result) if blocking else wait_for
+        self._wait: Callable[[Any], Any] = (lambda result: result) if blocking else _wait_for
         self._pipeline: Pipeline | None = None
 
-    def execute(self, sql: str, parameters: Sequence[Any] = (), /) -> Answer:
-        """If the statement fails, the next result that is read raises, or else the commit does."""
+    def execute(self, sql: str, parameters: Sequence[Any] = (), /) -> PendingRows:
+        """Send a statement without waiting. If it fails, the next read of a result raises, or the commit."""
         return self._connected().send(sql, parameters)
 
     def load(self, table: str, columns: Sequence[str], rows: Iterable[Row]) -> int:
-        """Many rows at once. Only for a blocking session."""
+        """Insert rows with COPY, and return how many. Only on a blocking connection."""
         return self._connected().copy(f"COPY {table} ({', '.join(columns)}) FROM STDIN", rows)
 
     def transact(self, work: Callable[[], T], *, write: bool) -> T:
@@ -79,13 +79,13 @@ class Session:
         return result
 
     def hang_up(self) -> None:
-        """Make the statement that is waiting for a silent server fail."""
+        """Shut the socket, so that a statement that is waiting for a silent server fails."""
         if self._pipeline:
             with (
                 suppress(OSError, psycopg.Error),
-                socket.socket(fileno=os.dup(self._pipeline.connection.fileno())) as line,
+                socket.socket(fileno=os.dup(self._pipeline.connection.fileno())) as sock,
             ):
-                line.shutdown(socket.SHUT_RDWR)
+                sock.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
         pipeline, self._pipeline = self._pipeline, None
@@ -100,10 +100,10 @@ class Session:
     def _complete(self, *statements: str) -> None:
         for statement in statements:
             self.execute(statement)
-        self._connected().settle()
+        self._connected().wait_for_results()
 
     def _begin(self, statements: Sequence[str]) -> None:
-        """A connection that died while idle is replaced. The work has not begun, so it still runs once."""
+        """Start a transaction, first reconnecting if the connection died while idle."""
         if self._pipeline:
             try:
                 self._complete(*statements)
@@ -120,3 +120,21 @@ class Session:
             self._connected().roll_back()
         except psycopg.Error:
             self.close()
+
+
+async def in_greenlet(work: Callable[[], T]) -> T:
+    """Run synchronous `work` without blocking the event loop, by awaiting what it passes to `_wait_for`."""
+    worker = greenlet(work)
+    handed = worker.switch()
+    while not worker.dead:
+        try:
+            result = await handed
+        except BaseException as error:
+            handed = worker.throw(type(error), error, error.__traceback__)
+        else:
+            handed = worker.switch(result)
+    return cast(T, handed)
+
+
+def _wait_for(awaitable: Awaitable[Any]) -> Any:
+    return cast(greenlet, getcurrent().parent).switch(awaitable)

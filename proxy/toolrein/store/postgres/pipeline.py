@@ -21,11 +21,11 @@ from toolrein.store.connection import Row
 _Statement = tuple[str, tuple[int, ...] | None]  # with the types of its parameters
 
 
-class Answer:
-    """What a statement gave. The first look at it waits for the server."""
+class PendingRows:
+    """The result of a statement that has been sent. The first access waits for the server."""
 
-    def __init__(self, settle: Callable[[], None]) -> None:
-        self._settle = settle
+    def __init__(self, wait_for_results: Callable[[], None]) -> None:
+        self._wait_for_results = wait_for_results
         self._arrived: tuple[int, Iterator[Row]] | None = None
 
     def arrive(self, rowcount: int, rows: Iterable[Row]) -> None:
@@ -46,7 +46,7 @@ class Answer:
 
     def _awaited(self) -> tuple[int, Iterator[Row]]:
         if self._arrived is None:
-            self._settle()
+            self._wait_for_results()
         assert self._arrived is not None
         return self._arrived
 
@@ -60,24 +60,24 @@ class Pipeline:
         self._values = Transformer(connection)
         self._prepared: dict[_Statement, bytes] = {}
         self._names = (b"toolrein_%d" % number for number in itertools.count())
-        self._expected: deque[Answer | _Statement | None] = deque()  # None stands for a sync
+        self._expected: deque[PendingRows | _Statement | None] = deque()  # None stands for a sync
         self._failure: psycopg.Error | None = None
         self._pq.enter_pipeline_mode()
 
-    def send(self, sql: str, parameters: Sequence[Any] = ()) -> Answer:
-        # This would revive a transaction that has failed unseen, and let it commit with a part missing.
+    def send(self, sql: str, parameters: Sequence[Any] = ()) -> PendingRows:
+        # Raise any unread failure first: ROLLBACK TO would clear it, and the commit would miss a write.
         if sql.startswith("ROLLBACK TO"):
-            self.settle()
+            self.wait_for_results()
         values = self._values.dump_sequence(parameters, [PyFormat.AUTO] * len(parameters))
         name = self._prepare((sql, self._values.types))
         self._pq.send_query_prepared(name, values, self._values.formats)
         # A sync after each statement restarts the server's idle timer, which frees a frozen node's lock.
         self._pq.pipeline_sync()
-        answer = Answer(self.settle)
+        answer = PendingRows(self.wait_for_results)
         self._expected += answer, None
         return answer
 
-    def settle(self) -> None:
+    def wait_for_results(self) -> None:
         """Wait for all that was sent. Once a statement has failed, this raises until `roll_back`."""
         if self._expected:
             self._wait(self.connection.wait(self._receive()))
@@ -86,14 +86,14 @@ class Pipeline:
 
     def roll_back(self) -> None:
         with suppress(psycopg.Error):
-            self.settle()
+            self.wait_for_results()
         self._failure = None
         self.send("ROLLBACK")
-        self.settle()
+        self.wait_for_results()
 
     def copy(self, statement: str, rows: Iterable[Row]) -> int:
-        """Only on a blocking connection."""
-        self.settle()
+        """Run a COPY statement, outside pipeline mode. Only on a blocking connection."""
+        self.wait_for_results()
         self._pq.exit_pipeline_mode()
         try:
             with self.connection.cursor() as cursor:
@@ -124,7 +124,7 @@ class Pipeline:
                 self._failure = self._failure or psycopg.errors.error_from_result(result)
                 if isinstance(expected, tuple):
                     del self._prepared[expected]
-            elif isinstance(expected, Answer):
+            elif isinstance(expected, PendingRows):
                 expected.arrive(result.command_tuples or 0, self._rows(result))
 
     def _rows(self, result: Any) -> list[Row]:

@@ -1,4 +1,4 @@
-"""The SQLite engine: connecting, transactions, and its errors in our terms."""
+"""One SQLite connection: its settings, its transactions, and waiting while the database is locked."""
 
 import random
 import sqlite3
@@ -12,7 +12,7 @@ from toolrein.core.errors import StoreDown
 T = TypeVar("T")
 LOCK_WAIT_SECONDS = 5.0
 _LONGEST_PAUSE_SECONDS = 0.02
-_LONGEST_LOG_PAGES = 16_000  # past which a commit checkpoints, in case no server is doing so
+LONGEST_LOG_BYTES = 64 * 2**20  # past this a writer checkpoints, in case no server is doing so
 _CACHE_KIB = 8192
 
 
@@ -21,7 +21,7 @@ class Locked(Exception):
 
 
 def pauses() -> Iterator[float]:
-    """How long to wait after each refusal. Raises once the store has been locked for too long."""
+    """Growing pauses between attempts on a locked database. Raises `StoreDown` at the deadline."""
     deadline = time.monotonic() + LOCK_WAIT_SECONDS
     pause = 0.0005
     while time.monotonic() < deadline:
@@ -30,7 +30,7 @@ def pauses() -> Iterator[float]:
     raise StoreDown(f"The store has been locked by another process for {LOCK_WAIT_SECONDS:g} seconds.")
 
 
-def patiently(attempt: Callable[[], T]) -> T:
+def retry_while_locked(attempt: Callable[[], T]) -> T:
     waits = pauses()
     while True:
         try:
@@ -39,34 +39,41 @@ def patiently(attempt: Callable[[], T]) -> T:
             time.sleep(next(waits))
 
 
-class Sqlite:
-    def __init__(self, path: Path) -> None:
-        # With no timeout, a locked database never blocks the event loop: callers wait in their own way.
-        self.connection = sqlite3.connect(
-            f"{path.as_uri()}?mode=rw", uri=True, timeout=0, isolation_level=None, check_same_thread=False
-        )
+class SqliteConnection:
+    def __init__(self, path: Path, busy_seconds: float = 0) -> None:
+        """By default a locked database raises `Locked` at once, so that it never blocks the event loop."""
+        try:
+            self.db = sqlite3.connect(
+                f"{path.as_uri()}?mode=rw",
+                busy_seconds,
+                uri=True,
+                isolation_level=None,
+                check_same_thread=False,
+            )
+        except sqlite3.Error as error:
+            raise _translated(error) from error
         # An edited record that is not UTF-8 must reach `verify`, which names it.
-        self.connection.text_factory = lambda raw: raw.decode(errors="surrogateescape")
-        self._version = None
+        self.db.text_factory = lambda raw: raw.decode(errors="surrogateescape")
+        self._data_version = None
 
     def configure(self) -> None:
         try:
-            self.connection.execute("PRAGMA journal_mode = WAL").fetchall()
-            self.connection.execute("PRAGMA synchronous = NORMAL")
-            self.connection.execute(f"PRAGMA journal_size_limit = {64 << 20}").fetchall()
-            self.connection.execute(f"PRAGMA wal_autocheckpoint = {_LONGEST_LOG_PAGES}").fetchall()
-            self.connection.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
-            self.connection.execute("PRAGMA temp_store = MEMORY")  # savepoints would spill to a file
+            self.db.execute("PRAGMA journal_mode = WAL").fetchall()
+            self.db.execute("PRAGMA synchronous = NORMAL")
+            self.db.execute(f"PRAGMA journal_size_limit = {LONGEST_LOG_BYTES}").fetchall()
+            self.db.execute("PRAGMA wal_autocheckpoint = 0").fetchall()  # see checkpoints.py
+            self.db.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
+            self.db.execute("PRAGMA temp_store = MEMORY")  # savepoints would spill to a file
         except sqlite3.Error as error:
-            raise translated(error) from error
+            raise _translated(error) from error
 
     def others_wrote(self) -> bool:
-        """Since this was last asked. Ask inside a transaction."""
-        before, self._version = self._version, self.connection.execute("PRAGMA data_version").fetchone()
-        return bool(self._version != before)
+        """True if another connection has committed since the last call. Call it inside a transaction."""
+        before, self._data_version = self._data_version, self.db.execute("PRAGMA data_version").fetchone()
+        return bool(self._data_version != before)
 
     def transact(self, work: Callable[[], T], *, write: bool) -> T:
-        db = self.connection
+        db = self.db
         try:
             db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             try:
@@ -79,14 +86,11 @@ class Sqlite:
                 db.rollback()
                 raise
         except sqlite3.Error as error:
-            raise translated(error) from error
+            raise _translated(error) from error
         return result
 
-    def close(self) -> None:
-        self.connection.close()
 
-
-def translated(error: sqlite3.Error) -> Exception:
+def _translated(error: sqlite3.Error) -> Exception:
     if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL):
         return Locked()
     return StoreDown(f"The store failed: {error}.")

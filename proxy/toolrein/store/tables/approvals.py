@@ -1,4 +1,4 @@
-"""Held calls. A row is sealed whole; its other columns say only when and where to look."""
+"""Approvals of held calls. Each is encrypted whole; the other columns exist only for queries."""
 
 import time
 
@@ -6,24 +6,18 @@ from msgspec import convert
 
 from toolrein.core import jsonio
 from toolrein.core.approvals import Approval
-from toolrein.store.connection import Connection, Row, delete_expired
-from toolrein.store.keys import Keys
+from toolrein.store.connection import Row, Table
 
 KEPT_SECONDS = 7 * 86_400
 
 
-class Approvals:
-    def __init__(self, db: Connection, keys: Keys) -> None:
-        self._db = db
-        self._keys = keys
-        self._any_current: bool | None = None
-
-    def forget(self) -> None:
-        self._any_current = None
+class ApprovalTable(Table):
+    def invalidate(self) -> None:
+        self._any_in_sessions: bool | None = None
 
     def put(self, approval: Approval) -> None:
-        """A look-up column is null while its query must not find the row, which keeps each index small."""
-        self.forget()
+        """Insert or update. An indexed column is null while its query must not find the row."""
+        self.invalidate()
         agent, is_open = approval.record.agent, approval.is_open
         concerns_session = is_open or not approval.told or approval.status == "rejected"
         self._db.execute(
@@ -46,33 +40,29 @@ class Approvals:
         )
 
     def get(self, approval_id: str) -> Approval | None:
-        found = (
-            self._select("id = ?", (approval_id,))
-            if approval_id.isascii() and approval_id.isprintable()
-            else []
-        )
+        is_plain = approval_id.isascii() and approval_id.isprintable()  # PostgreSQL rejects some other text
+        found = self._select("id = ?", (approval_id,)) if is_plain else []
         return found[0] if found else None
 
     def in_session(self, agent: str, session: str) -> list[Approval]:
-        """Those that are open, not yet told, or rejected. Oldest first."""
-        if not self._has_current():
+        """A session's approvals that are open, rejected, or not yet reported to the model. Oldest first."""
+        if not self._has_any_in_sessions():
             return []
         return self._select("session = ? ORDER BY created", (self._keys.digest("held in", agent, session),))
 
     def by_request(self, agent: str, request_digest: str) -> list[Approval]:
-        """The open ones, oldest first."""
-        if not self._has_current():
+        """The open approvals that were made for the client request with this digest. Oldest first."""
+        if not self._has_any_in_sessions():
             return []
         key = self._keys.digest("held for", agent, request_digest)
         return self._select("request = ? ORDER BY created", (key,))
 
     def pending_ids(self) -> set[str]:
-        return {
-            row[0] for row in self._db.execute("SELECT id FROM approvals WHERE waiting_since IS NOT NULL")
-        }
+        rows = self._db.execute("SELECT id FROM approvals WHERE waiting_since IS NOT NULL")
+        return {row[0] for row in rows}
 
     def pending(self, limit: int | None = None) -> list[Approval]:
-        """Oldest first."""
+        """Approvals that wait for a decision. Oldest first."""
         most = 2**62 if limit is None else limit
         return self._select("waiting_since IS NOT NULL ORDER BY waiting_since LIMIT ?", (most,))
 
@@ -84,7 +74,7 @@ class Approvals:
         return count, max(now - oldest, 0.0) if count else 0.0
 
     def recently_ended(self, limit: int) -> list[Approval]:
-        """Newest first."""
+        """Approvals that are no longer open. Newest first."""
         return self._select("ended IS NOT NULL ORDER BY ended DESC LIMIT ?", (limit,))
 
     def granted(self, limit: int) -> list[Approval]:
@@ -92,21 +82,18 @@ class Approvals:
         return self._select("due IS NOT NULL AND waiting_since IS NULL ORDER BY due DESC LIMIT ?", (limit,))
 
     def due(self, now: float, limit: int) -> list[Approval]:
-        """Open ones whose time is up."""
+        """Open approvals that have passed their expiry."""
         return self._select("due <= ? ORDER BY due LIMIT ?", (now, limit))
 
     def any_due(self, now: float) -> bool:
         return bool(self._db.execute("SELECT 1 FROM approvals WHERE due <= ? LIMIT 1", (now,)).fetchone())
 
-    def delete_expired(self, now: float, limit: int) -> int:
-        return delete_expired(self._db, "approvals", "id", now, limit)
-
-    def _has_current(self) -> bool:
-        """Every request asks for its approvals, and many stores have none that any session must hear of."""
-        if self._any_current is None:
+    def _has_any_in_sessions(self) -> bool:
+        """False if `in_session` is empty for every session. Cached, to save most requests a query."""
+        if self._any_in_sessions is None:
             found = self._db.execute("SELECT 1 FROM approvals WHERE session IS NOT NULL LIMIT 1").fetchone()
-            self._any_current = found is not None
-        return self._any_current
+            self._any_in_sessions = found is not None
+        return self._any_in_sessions
 
     def _select(self, where: str, parameters: Row) -> list[Approval]:
         rows = self._db.execute(f"SELECT id, sealed FROM approvals WHERE {where}", parameters).fetchall()

@@ -1,4 +1,4 @@
-"""The calls that were released, kept to follow sessions and to count each result once."""
+"""Released calls, kept to find a request's session from its call ids, and to count each result once."""
 
 from collections.abc import Iterable
 from functools import lru_cache
@@ -9,7 +9,7 @@ from toolrein.core import jsonio
 from toolrein.core.cache import Cache
 from toolrein.core.conversation import CallContext
 from toolrein.core.records import Outcome
-from toolrein.store.connection import Connection, Row, delete_expired
+from toolrein.store.connection import Row, Table
 from toolrein.store.keys import Keys
 
 KEPT_SECONDS = 30 * 86_400
@@ -19,6 +19,8 @@ _IDS_PER_QUERY = 16_384  # below every engine's cap on parameters
 
 
 class ReleasedCall(Struct, frozen=True):
+    """A call that was handed to a client. The field names are stored data."""
+
     agent: str
     call_id: str
     tool: str
@@ -34,19 +36,14 @@ class ReleasedCall(Struct, frozen=True):
     lineage: CallContext = field(default_factory=CallContext)
 
 
-# A conversation brings all its calls back on every turn. A row that has changed is another key.
-_opened: Cache[Row, ReleasedCall] = Cache(16 * 2**20)
-_digest_again = lru_cache(8192)(Keys.digest)
+# Every turn resends all of a conversation's calls, so decrypted rows are cached, keyed by the whole row.
+_decrypted: Cache[Row, ReleasedCall] = Cache(16 * 2**20)
+_cached_digest = lru_cache(8192)(Keys.digest)
 
 
-class Calls:
-    def __init__(self, db: Connection, keys: Keys) -> None:
-        self._db = db
-        self._keys = keys
-        self._finished: dict[tuple[str, str], ReleasedCall] = {}  # by agent and id: those need no query
-
-    def forget(self) -> None:
-        self._finished.clear()
+class CallTable(Table):
+    def invalidate(self) -> None:
+        self._finished: dict[tuple[str, str], ReleasedCall] = {}  # calls with a result no longer change
 
     def taken(self, agent: str, call_id: str) -> bool:
         row_id = self._row_id(agent, call_id)
@@ -57,21 +54,17 @@ class Calls:
         self._finished.pop((call.agent, call.call_id), None)
         fields = structs.asdict(call)
         del fields["agent"], fields["call_id"], fields["outcome"]
+        sealed = self._keys.seal(jsonio.dumps(fields), row_id)
         self._db.execute(
             "INSERT INTO calls (id, sealed, outcome, expires) VALUES (?, ?, ?, ?) ON CONFLICT (id) DO UPDATE"
             " SET sealed = excluded.sealed, outcome = excluded.outcome, expires = excluded.expires",
-            (
-                row_id,
-                self._keys.seal(jsonio.dumps(fields), row_id),
-                call.outcome,
-                call.released_at + KEPT_SECONDS,
-            ),
+            (row_id, sealed, call.outcome, call.released_at + KEPT_SECONDS),
         )
 
     def find(self, agent: str, call_ids: Iterable[str]) -> dict[str, ReleasedCall]:
-        """The known ones among `call_ids`."""
+        """The released calls among `call_ids`, by id."""
         if len(self._finished) > _MOST_FINISHED:
-            self.forget()
+            self.invalidate()
         found, asked = {}, {}
         for call_id in call_ids:
             if call := self._finished.get((agent, call_id)):
@@ -88,30 +81,26 @@ class Calls:
                 batch + [b""] * (size - len(batch)),
             ).fetchall():
                 call_id = asked[row[0]]
-                call = found[call_id] = _opened.get(row) or self._open(agent, call_id, row)
+                call = found[call_id] = _decrypted.get(row) or self._decrypt(agent, call_id, row)
                 if call.outcome and len(call_id) <= _LONGEST_CACHED_ID:
                     self._finished[agent, call_id] = call
         return found
 
     def _row_id(self, agent: str, call_id: str) -> bytes:
-        digest = _digest_again if len(call_id) <= _LONGEST_CACHED_ID else Keys.digest
+        digest = _cached_digest if len(call_id) <= _LONGEST_CACHED_ID else Keys.digest
         return digest(self._keys, "call", agent, call_id)
 
-    def _open(self, agent: str, call_id: str, row: Row) -> ReleasedCall:
+    def _decrypt(self, agent: str, call_id: str, row: Row) -> ReleasedCall:
         row_id, sealed, outcome = row
         fields = jsonio.loads(self._keys.unseal(sealed, row_id))
         fields["lineage"] = convert(fields["lineage"], CallContext)
         call = ReleasedCall(agent=agent, call_id=call_id, outcome=outcome, **fields)
-        return _opened.put(row, call, 4 * len(sealed) + len(call_id))
+        return _decrypted.put(row, call, 4 * len(sealed) + len(call_id))
 
     def finish(self, agent: str, call_id: str, outcome: Outcome) -> bool:
-        """True only for the first result of a known call."""
+        """Record a call's outcome. False if the call is unknown or already has one."""
         updated = self._db.execute(
             "UPDATE calls SET outcome = ? WHERE id = ? AND outcome IS NULL",
             (outcome, self._row_id(agent, call_id)),
         )
         return updated.rowcount == 1
-
-    def delete_expired(self, now: float, limit: int) -> int:
-        self.forget()
-        return delete_expired(self._db, "calls", "id", now, limit)

@@ -5,18 +5,20 @@ amount, so what is in use is the last row's `after` less the first live row's `b
 look-ups, however many rows there are. Totals only grow, so they are stored as decimal text.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
 from toolrein.core.charges import Charge, Level, Meter, Shortfall
-from toolrein.store.connection import Connection, Row, delete_expired
-from toolrein.store.keys import Keys
+from toolrein.store.connection import CLOCK_SKEW_SECONDS, Row, Table
 
 LEASE_SECONDS = 60.0
-_MOST_KNOWN = 4096
+_MOST_CACHED = 4096
+_CALENDAR_STEP_SECONDS = 900  # in every time zone, a day ends on a quarter of an hour
 _LARGEST_COLUMN_VALUE = 2**63 - 1
 
+_INSERT = "INSERT INTO counters (counter, expires, total_before, total_after) VALUES (?, ?, ?, ?)"
 _SELECT = "SELECT expires, total_before, total_after FROM counters WHERE counter = ?"
 _LAST = f"{_SELECT} ORDER BY expires DESC LIMIT 1"
 _FIRST_AFTER = f"{_SELECT} AND expires > ? ORDER BY expires LIMIT 1"
@@ -24,40 +26,35 @@ _FIRST_BETWEEN = f"{_SELECT} AND expires > ? AND expires < ? ORDER BY expires LI
 _LAST_UP_TO = f"{_SELECT} AND expires > ? AND expires <= ? ORDER BY expires DESC LIMIT 1"
 
 
-class _Step(Struct):
+class _CounterRow(Struct):
     expires: float
     before: int
     after: int
 
 
-class _Known(Struct):
-    """The ends of one counter, kept so that a busy one is not read again for every charge."""
+class _CachedCounter(Struct):
+    """A counter's first live row and last row, so that a busy one is not read again for every charge."""
 
     counter: bytes
     as_of: float
-    first: _Step | None  # of the rows that are live then
-    last: _Step | None
-    reserved_at_most: int | None = None  # reservations end unnoticed, so this can be too high
+    first: _CounterRow | None  # the first that is unexpired at `as_of`
+    last: _CounterRow | None
+    reserved_at_most: int | None = None  # an upper bound, since reservations may have ended
 
     @property
     def used(self) -> int:
         return self.last.after - self.first.before if self.first and self.last else 0
 
 
-class Counters:
-    def __init__(self, db: Connection, keys: Keys) -> None:
-        self._db = db
-        self._digest = keys.digest
-        self._known: dict[str, _Known] = {}
-
-    def forget(self) -> None:
-        self._known.clear()
+class CounterTable(Table):
+    def invalidate(self) -> None:
+        self._cache: dict[str, _CachedCounter] = {}
 
     def check(self, charges: Sequence[Charge], now: float) -> list[Shortfall]:
-        """Every cap that the charges, taken together, would break. Changes nothing.
+        """Every cap that the charges, taken together, would break. Counts nothing.
 
         `frees_at` leaves reservations out, since nobody knows when or at what cost they will end. So it
-        is None for a shortfall that is only `in_flight`.
+        is None for a shortfall that is only `in_flight`. Call this in a write transaction: it repairs misdated rows.
         """
         shortfalls = []
         amounts = _amounts(charges)
@@ -66,17 +63,17 @@ class Counters:
             meter = charge.meter
             if not meter.caps:
                 continue
-            known, amount = self._know(meter.key, now), amounts[meter.key]
+            cached, amount = self._load_repaired(meter, now), amounts[meter.key]
             for cap in meter.caps:
-                excess = known.used + amount - cap.maximum
-                if known.reserved_at_most is None or excess + known.reserved_at_most > 0:
-                    known.reserved_at_most = self._reserved(known.counter, now)
-                if excess + known.reserved_at_most <= 0 or (meter.key, cap) in seen:
+                excess = cached.used + amount - cap.maximum
+                if cached.reserved_at_most is None or excess + cached.reserved_at_most > 0:
+                    cached.reserved_at_most = self._reserved(cached.counter, now)
+                if excess + cached.reserved_at_most <= 0 or (meter.key, cap) in seen:
                     continue
                 seen.add((meter.key, cap))
                 frees_at = None
-                if known.first and known.last and meter.windowed and 0 < excess <= known.used:
-                    frees_at = self._time_to_shed(known.counter, excess, known.first, known.last)
+                if cached.first and cached.last and meter.windowed and 0 < excess <= cached.used:
+                    frees_at = self._time_when_freed(cached.counter, excess, cached.first, cached.last)
                 shortfalls.append(Shortfall(cap, frees_at, in_flight=excess <= 0))
         return shortfalls
 
@@ -86,24 +83,24 @@ class Counters:
         return [self._add(charge, now) for charge in charges]
 
     def used(self, meter: Meter, now: float) -> int:
-        """Leaving out reservations."""
-        return self._know(meter.key, now).used
+        """The amount that counts against the meter now, without reservations."""
+        return self._load(meter.key, now).used
 
     def reserve(self, reservation_id: str, charges: Sequence[Charge], now: float) -> None:
-        """Hold room for a running request. The lease runs out, so a dead process holds nothing for long."""
+        """Set the amounts aside for a running request. They lapse unless renewed, in case the process dies."""
         for key, amount in _amounts(charges).items():
-            known = self._know(key, now)
-            if known.reserved_at_most is not None:
-                known.reserved_at_most += amount
+            cached = self._load(key, now)
+            if cached.reserved_at_most is not None:
+                cached.reserved_at_most += amount
             self._db.execute(
                 "INSERT INTO reservations (counter, id, amount, expires) VALUES (?, ?, ?, ?)"
                 " ON CONFLICT (counter, id)"
                 " DO UPDATE SET amount = excluded.amount, expires = excluded.expires",
-                (known.counter, reservation_id, min(amount, _LARGEST_COLUMN_VALUE), now + LEASE_SECONDS),
+                (cached.counter, reservation_id, min(amount, _LARGEST_COLUMN_VALUE), now + LEASE_SECONDS),
             )
 
     def renew(self, reservation_ids: Iterable[str], now: float) -> None:
-        self.forget()  # one that had lapsed counts again
+        self.invalidate()  # a reservation that had lapsed counts again
         for reservation_id in reservation_ids:
             self._db.execute(
                 "UPDATE reservations SET expires = ? WHERE id = ?", (now + LEASE_SECONDS, reservation_id)
@@ -112,59 +109,68 @@ class Counters:
     def release(self, reservation_id: str) -> None:
         self._db.execute("DELETE FROM reservations WHERE id = ?", (reservation_id,))
 
-    def delete_expired(self, now: float, limit: int) -> int:
-        self.forget()
-        steps = delete_expired(self._db, "counters", "counter, expires", now, limit)
-        return steps + delete_expired(self._db, "reservations", "counter, id", now, limit)
+    def repair_leases(self, now: float) -> None:
+        """Cut reservations that were dated by a clock far ahead down to one lease from now."""
+        self._db.execute(
+            "UPDATE reservations SET expires = ? WHERE expires > ?",
+            (now + LEASE_SECONDS, now + LEASE_SECONDS + CLOCK_SKEW_SECONDS),
+        )
+
+    def _load_repaired(self, meter: Meter, now: float) -> _CachedCounter:
+        """Load a counter. Charges that were dated by a clock far ahead are first moved to the current window."""
+        cached = self._load(meter.key, now)
+        counter, last, expires = cached.counter, cached.last, meter.expires
+        if not last or last.expires <= expires + CLOCK_SKEW_SECONDS:
+            return cached
+        if expires - now <= CLOCK_SKEW_SECONDS and expires % _CALENDAR_STEP_SECONDS == 0:
+            return cached  # another node may rightly be in the next day or month already
+        first = self._row(_FIRST_AFTER, (counter, math.nextafter(expires, 0)))
+        assert first is not None
+        self._db.execute("DELETE FROM counters WHERE counter = ? AND expires >= ?", (counter, expires))
+        self._db.execute(_INSERT, (counter, expires, str(first.before), str(last.after)))
+        del self._cache[meter.key]
+        return self._load(meter.key, now)
 
     def _add(self, charge: Charge, now: float) -> Level:
         meter, amount = charge.meter, charge.amount
-        known = self._know(meter.key, now)
-        counter, last, used = known.counter, known.last, known.used
+        cached = self._load_repaired(meter, now)
+        counter, last, used = cached.counter, cached.last, cached.used
         total = last.after if last else 0
-        # An earlier expiry joins the last row, to keep rows in order when a clock steps back.
-        if last and meter.expires <= last.expires:
-            self._db.execute(
-                "UPDATE counters SET total_after = ? WHERE counter = ? AND expires = ?",
-                (str(total + amount), counter, last.expires),
-            )
-            last.after += amount
-        elif last and known.first and not meter.windowed:
+        # An earlier expiry joins the last row, which keeps rows in order when clocks differ.
+        if last and (meter.expires <= last.expires or (cached.first and not meter.windowed)):
+            expires = max(meter.expires, last.expires)
             self._db.execute(
                 "UPDATE counters SET total_after = ?, expires = ? WHERE counter = ? AND expires = ?",
-                (str(total + amount), meter.expires, counter, last.expires),
+                (str(total + amount), expires, counter, last.expires),
             )
-            last.after, last.expires = total + amount, meter.expires
+            last.after, last.expires = total + amount, expires
         elif amount:
-            self._db.execute(
-                "INSERT INTO counters (counter, expires, total_before, total_after) VALUES (?, ?, ?, ?)",
-                (counter, meter.expires, str(total), str(total + amount)),
-            )
-            known.last = _Step(meter.expires, total, total + amount)
-            known.first = known.first or known.last
+            self._db.execute(_INSERT, (counter, meter.expires, str(total), str(total + amount)))
+            cached.last = _CounterRow(meter.expires, total, total + amount)
+            cached.first = cached.first or cached.last
         return Level(meter, used, used + amount)
 
-    def _know(self, key: str, now: float) -> _Known:
-        known = self._known.get(key)
-        if known is None or now < known.as_of:
-            if len(self._known) >= _MOST_KNOWN:
-                self.forget()
-            counter = self._digest(key)
-            known = self._known[key] = _Known(counter, now, None, self._step(_LAST, (counter,)))
-            known.first = self._first_live(known, now)
-        elif known.first and known.first.expires <= now:
-            known.first = self._first_live(known, now)
-        known.as_of = now
-        return known
+    def _load(self, key: str, now: float) -> _CachedCounter:
+        cached = self._cache.get(key)
+        if cached is None or now < cached.as_of:
+            if len(self._cache) >= _MOST_CACHED:
+                self.invalidate()
+            counter = self._keys.digest(key)
+            cached = self._cache[key] = _CachedCounter(counter, now, None, self._row(_LAST, (counter,)))
+            cached.first = self._first_live(cached, now)
+        elif cached.first and cached.first.expires <= now:
+            cached.first = self._first_live(cached, now)
+        cached.as_of = now
+        return cached
 
-    def _first_live(self, known: _Known, now: float) -> _Step | None:
-        last = known.last
-        first = self._step(_FIRST_AFTER, (known.counter, now)) if last and last.expires > now else None
-        return last if first == last else first  # one row is one object, so that a change shows at both ends
+    def _first_live(self, cached: _CachedCounter, now: float) -> _CounterRow | None:
+        last = cached.last
+        first = self._row(_FIRST_AFTER, (cached.counter, now)) if last and last.expires > now else None
+        return last if first == last else first  # share the object, so that an update shows in both
 
-    def _step(self, sql: str, parameters: Row) -> _Step | None:
+    def _row(self, sql: str, parameters: Row) -> _CounterRow | None:
         row = self._db.execute(sql, parameters).fetchone()
-        return _Step(row[0], int(row[1]), int(row[2])) if row else None
+        return _CounterRow(row[0], int(row[1]), int(row[2])) if row else None
 
     def _reserved(self, counter: bytes, now: float) -> int:
         # Summed in halves, because ten of the largest amounts overflow 64 bits.
@@ -175,21 +181,21 @@ class Counters:
         ).fetchone()
         return 0 if high is None else (int(high) << 32) + int(low)
 
-    def _time_to_shed(self, counter: bytes, excess: int, first: _Step, last: _Step) -> float:
+    def _time_when_freed(self, counter: bytes, excess: int, first: _CounterRow, last: _CounterRow) -> float:
         """When `excess` will have expired. Bisects on time, which spares an index on the totals."""
         target = first.before + excess
         if first.after >= target:
             return first.expires
         too_soon, enough = first.expires, last.expires
         while (middle := (too_soon + enough) / 2) < enough:
-            step = self._step(_FIRST_BETWEEN, (counter, middle, enough))
-            step = step or self._step(_LAST_UP_TO, (counter, too_soon, middle))
-            if step is None:
+            row = self._row(_FIRST_BETWEEN, (counter, middle, enough))
+            row = row or self._row(_LAST_UP_TO, (counter, too_soon, middle))
+            if row is None:
                 break
-            if step.after >= target:
-                enough = step.expires
+            if row.after >= target:
+                enough = row.expires
             else:
-                too_soon = step.expires
+                too_soon = row.expires
         return enough
 
 

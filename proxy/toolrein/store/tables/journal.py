@@ -1,17 +1,12 @@
-"""What a session must remember: named JSON values, encrypted, each with an expiry."""
+"""A session's saved state: named JSON values, encrypted, each with an expiry."""
 
 from typing import Any
 
 from toolrein.core import jsonio
-from toolrein.store.connection import Connection, delete_expired
-from toolrein.store.keys import Keys
+from toolrein.store.connection import Table
 
 
-class Journal:
-    def __init__(self, db: Connection, keys: Keys) -> None:
-        self._db = db
-        self._keys = keys
-
+class JournalTable(Table):
     def read(self, agent: str, session: str, now: float) -> dict[str, Any]:
         owner = self._keys.digest("journal", agent, session)
         rows = self._db.execute(
@@ -20,15 +15,10 @@ class Journal:
         return dict(jsonio.loads(self._keys.unseal(sealed, owner + entry)) for entry, sealed in rows)
 
     def write(self, agent: str, session: str, name: str, value: Any, expires: float) -> None:
-        owner, entry = self._row_key(agent, session, name)
+        owner = self._keys.digest("journal", agent, session)
+        entry = self._keys.digest("entry", agent, session, name)
         self._db.execute(
             "INSERT INTO journal (owner, entry, sealed, expires) VALUES (?, ?, ?, ?)"
             " ON CONFLICT (owner, entry) DO UPDATE SET sealed = excluded.sealed, expires = excluded.expires",
             (owner, entry, self._keys.seal(jsonio.dumps([name, value]), owner + entry), expires),
         )
-
-    def delete_expired(self, now: float, limit: int) -> int:
-        return delete_expired(self._db, "journal", "owner, entry", now, limit)
-
-    def _row_key(self, agent: str, session: str, name: str) -> tuple[bytes, bytes]:
-        return self._keys.digest("journal", agent, session), self._keys.digest("entry", agent, session, name)

@@ -1,8 +1,8 @@
 from toolrein.store.connection import Connection
 
 
-class Meta:
-    """Named values about the store itself."""
+class MetaTable:
+    """Plain-text settings of the store itself, such as the key check and the export cursor."""
 
     def __init__(self, db: Connection) -> None:
         self._db = db

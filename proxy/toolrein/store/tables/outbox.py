@@ -1,4 +1,4 @@
-"""Records that wait for a server to report them, since the command line has no telemetry of its own."""
+"""Records queued for a running server to emit, since the command line has no telemetry of its own."""
 
 from collections.abc import Iterable
 
@@ -6,21 +6,16 @@ from msgspec import convert
 
 from toolrein.core import jsonio
 from toolrein.core.records import DecisionRecord, Record, SwitchRecord, VerdictRecord
-from toolrein.store.connection import Connection, delete_expired
-from toolrein.store.keys import Keys
+from toolrein.store.connection import Table
 
 KEPT_SECONDS = 86_400
 _CONTEXT = b"news"
 
-Item = DecisionRecord | VerdictRecord | SwitchRecord
+OutboxRecord = DecisionRecord | VerdictRecord | SwitchRecord
 
 
-class Outbox:
-    def __init__(self, db: Connection, keys: Keys) -> None:
-        self._db = db
-        self._keys = keys
-
-    def add(self, records: Iterable[Item]) -> None:
+class Outbox(Table):
+    def add(self, records: Iterable[OutboxRecord]) -> None:
         for record in records:
             self._db.execute(
                 "INSERT INTO news (expires, sealed) VALUES (?, ?)",
@@ -34,7 +29,6 @@ class Outbox:
         rows = self._db.execute("SELECT seq, sealed FROM news ORDER BY seq LIMIT ?", (limit,)).fetchall()
         if rows:
             self._db.execute("DELETE FROM news WHERE seq <= ?", (rows[-1][0],))
-        return [convert(jsonio.loads(self._keys.unseal(sealed, _CONTEXT)), Item) for _, sealed in rows]
-
-    def delete_expired(self, now: float, limit: int) -> int:
-        return delete_expired(self._db, "news", "seq", now, limit)
+        return [
+            convert(jsonio.loads(self._keys.unseal(sealed, _CONTEXT)), OutboxRecord) for _, sealed in rows
+        ]

@@ -4,33 +4,24 @@ from msgspec import convert
 
 from toolrein.core import jsonio
 from toolrein.core.records import SwitchRecord
-from toolrein.store.connection import Connection
-from toolrein.store.keys import Keys
+from toolrein.store.connection import Table
 
 
-class Stops:
-    def __init__(self, db: Connection, keys: Keys) -> None:
-        self._db = db
-        self._keys = keys
-        self._known: list[SwitchRecord] | None = None
-
-    def forget(self) -> None:
-        self._known = None
+class StopTable(Table):
+    def invalidate(self) -> None:
+        self._cached: list[SwitchRecord] | None = None
 
     def all(self) -> list[SwitchRecord]:
-        """Oldest first."""
-        if self._known is None:
-            self._known = self._read()
-        return self._known
-
-    def _read(self) -> list[SwitchRecord]:
-        rows = self._db.execute("SELECT id, sealed FROM stops").fetchall()
-        stops = (convert(jsonio.loads(self._keys.unseal(sealed, id_)), SwitchRecord) for id_, sealed in rows)
-        return sorted(stops, key=lambda stop: stop.time)
+        """Every stop in force. Oldest first."""
+        if self._cached is None:
+            rows = self._db.execute("SELECT id, sealed FROM stops").fetchall()
+            stops = [jsonio.loads(self._keys.unseal(sealed, id_)) for id_, sealed in rows]
+            self._cached = sorted(convert(stops, list[SwitchRecord]), key=lambda stop: stop.time)
+        return self._cached
 
     def apply(self, switch: SwitchRecord) -> bool:
-        """Says whether it changed anything."""
-        self.forget()
+        """Add or remove a stop. False if it was already as asked."""
+        self.invalidate()
         name = switch.name.casefold() if switch.scope == "tool" else switch.name
         row_id = self._keys.digest("stop", switch.scope, name)
         if not switch.stopped:

@@ -1,16 +1,18 @@
 import asyncio
+import itertools
 import random
+import sqlite3
+from functools import partial
 
 import pytest
 
-from support.audit_records import append, sql, sqlite_only, verdict
+from support.audit_records import sql, sqlite_only, verdict
 from support.held import hold
 from toolrein.core.charges import Cap, Charge, Meter
 from toolrein.core.errors import StoreDown
 from toolrein.core.records import SwitchRecord
 from toolrein.store import open_store
 from toolrein.store.audit.verification import verify
-from toolrein.store.sqlite import checkpoints
 
 
 def meter(expires=60.0, key="k", windowed=True, most=100):
@@ -127,12 +129,42 @@ def test_what_counters_remember_is_what_they_would_read(store, path, seed):
 
 
 @sqlite_only
-def test_checkpoints_keep_the_log_short(store, path, monkeypatch):
-    monkeypatch.setattr(checkpoints, "_LONG_LOG_PAGES", 1)
-    log, sizes = path.with_name(path.name + "-wal"), []
-    for _ in range(6):
-        for number in range(20):
-            append(store, verdict(number))
-        asyncio.run(store.checkpoint())
-        sizes.append(log.stat().st_size)
-    assert sizes[-1] < 2 * sizes[0]
+@pytest.mark.parametrize("rolls_back", [False, True])
+def test_a_group_that_sqlite_refuses_at_any_statement_is_run_again_afresh(path, monkeypatch, rolls_back):
+    countdown, fired = -1, 0
+
+    class Flaky(sqlite3.Connection):
+        def execute(self, *args):
+            nonlocal countdown, fired
+            countdown -= 1
+            if countdown != 0:
+                return super().execute(*args)
+            fired += 1
+            if rolls_back:  # as SQLite may on this error
+                self.rollback()
+            busy = sqlite3.OperationalError("database is locked")
+            busy.sqlite_errorcode = sqlite3.SQLITE_BUSY
+            raise busy
+
+    def count(tx):
+        tx.audit.append([verdict(1)])
+        return tx.counters.add([Charge(meter(), 1)], 0)[0].used
+
+    def fails_until_the_refusal(tx):
+        if countdown > 0:
+            raise KeyError
+        return count(tx)
+
+    monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, factory=Flaky))
+    with open_store(str(path)) as store:
+        counted = []
+        for statement in itertools.count(1):
+            countdown = statement
+            outcomes = together(store, [count, fails_until_the_refusal, count])
+            if fired < statement:  # past the commit
+                break
+            counted += outcomes
+        countdown = -1
+        assert fired > 10
+        assert counted == list(range(1, 3 * fired + 1))
+        assert (verify(store).intact, verify(store).records) == (True, len(counted) + 2)

@@ -1,0 +1,61 @@
+"""The tables of store format 1, declared once. Each engine's `schema.py` turns them into its own SQL.
+
+This is stored data: change it with a new migration on each engine, never by editing it here.
+"""
+
+from typing import NamedTuple
+
+from toolrein.core.errors import SetupError
+
+
+class TableSchema(NamedTuple):
+    columns: dict[str, type]
+    key: tuple[str, ...]
+    compact: bool = False  # small rows: every column but `outcome` is NOT NULL, and SQLite keeps no rowid
+
+    @property
+    def not_null(self) -> set[str]:
+        return set(self.columns) - {"outcome"} if self.compact else set()
+
+
+_APPROVAL_INDEXED: dict[str, type] = {"session": bytes, "request": bytes}
+_APPROVAL_INDEXED |= dict.fromkeys(("waiting_since", "due", "ended", "expires"), float)
+_AUDIT_TEXTS = ("kind", "session", "agent", "tool", "verdict", "ref", "previous_mac", "mac", "body")
+_COUNTERS = {"counter": bytes, "expires": float, "total_before": str, "total_after": str}
+_RESERVATIONS = {"counter": bytes, "id": str, "amount": int, "expires": float}
+_CALLS = {"id": bytes, "sealed": bytes, "outcome": str, "expires": float}
+_JOURNAL = {"owner": bytes, "entry": bytes, "expires": float, "sealed": bytes}
+_AUDIT = {"seq": int, "version": int, "time": float, **dict.fromkeys(_AUDIT_TEXTS, str)}
+
+TABLES = {
+    "meta": TableSchema({"name": str, "value": str}, ("name",), compact=True),
+    "counters": TableSchema(_COUNTERS, ("counter", "expires"), compact=True),
+    "reservations": TableSchema(_RESERVATIONS, ("counter", "id"), compact=True),
+    "calls": TableSchema(_CALLS, ("id",), compact=True),
+    "marks": TableSchema({"id": bytes, "sealed": bytes, "expires": float}, ("id",), compact=True),  # lookups
+    "journal": TableSchema(_JOURNAL, ("owner", "entry")),
+    "stops": TableSchema({"id": bytes, "sealed": bytes}, ("id",), compact=True),
+    "news": TableSchema({"seq": int, "expires": float, "sealed": bytes}, ("seq",)),  # the outbox
+    "approvals": TableSchema({"id": str, "created": float, **_APPROVAL_INDEXED, "sealed": bytes}, ("id",)),
+    "audit": TableSchema(_AUDIT, ("seq",)),
+}
+
+# Table, column, and the column that a row must have to be indexed: a row pays only for indexes that can find it.
+INDEXES = [
+    ("reservations", "id", None),
+    *((table, "expires", None) for table in ("counters", "calls", "marks", "journal")),
+    *(("approvals", column, column) for column in _APPROVAL_INDEXED),
+    ("audit", "time", None),
+    *(("audit", column, column) for column in ("session", "ref")),
+    *(("audit", column, "verdict") for column in ("agent", "tool", "verdict")),
+]
+
+
+def check_format(version: int, newest: int, location: str) -> int:
+    """Return a store's format, which is the number of migrations it has had, unless it is too new to read."""
+    if version > newest:
+        raise SetupError(
+            f"The store {location} has format {version}, and this toolrein reads formats up to {newest}."
+            " Upgrade toolrein."
+        )
+    return version
