@@ -1,6 +1,6 @@
 import pytest
 
-from toolrein.policy.guards.commands import MAX_COMMAND_CHARS, commands_problem
+from toolrein.rules.guards.commands import MAX_COMMAND_CHARS, commands_problem
 
 ALLOWED = ("ls", "cat", "echo", "git status")
 

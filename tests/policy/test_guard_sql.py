@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from toolrein.policy.guards.sql import MAX_SQL_CHARS, sql_problem
+from support.guards import sql_problem
+from toolrein.rules.guards.sql import MAX_SQL_CHARS
 
 READ = frozenset({"select", "explain", "show", "describe"})
 
@@ -108,7 +109,7 @@ def test_a_named_dialect_decides_the_reading(dialect, harmless, harmful):
 def test_bad_input_fails_and_is_never_logged(caplog):
     caplog.set_level(logging.DEBUG)
     deep = "SELECT " + "(" * 3000 + "1" + ")" * 3000
-    for value in (None, 1, ["SELECT 1"], " ;", "SELECT '", "SELECT\0", "VACUUM x", deep):
+    for value in (" ;", "SELECT '", "SELECT\0", "VACUUM x", deep):
         assert sql_problem(value, READ, None, None)
     assert "longer" in sql_problem("SELECT 1" + " " * MAX_SQL_CHARS, READ, None, None)
     assert not caplog.records
@@ -118,11 +119,11 @@ def test_bad_input_fails_and_is_never_logged(caplog):
 _RACE = """
 import threading
 from sqlglot.dialects import dialect
-from toolrein.policy.guards import sql_tree
-from toolrein.policy.guards.sql import sql_problem
+from toolrein.rules.guards import sql_tree
+from toolrein.rules.guards.sql import Sql, sql_problem
 
 def judge():
-    print(sql_problem("SELECT `a` FROM `t`", frozenset({"select"}), None, "mysql"), flush=True)
+    print(sql_problem("SELECT `a` FROM `t`", Sql.model_construct(dialect="mysql")), flush=True)
 
 other, new_trie = threading.Thread(target=judge), dialect.new_trie
 

@@ -15,6 +15,8 @@ tools:
     rules:
       - {when: 'args.currency != "EUR" && user != "treasury"', then: deny, say: Only euros are allowed.}
   misspelt: {args: {pth: {under: [/workspace]}}}
+  bulk: {rules: [{when: 'size(args.v.filter(x, x.qty > 0)) > 9', then: deny, say: Too many lines.}]}
+  pairs: {rules: [{when: 'args.v.all(x, args.v.all(y, y == x))', then: deny}]}
 """
 SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}, "currency": {"type": "string"}}}
 
@@ -56,3 +58,15 @@ def test_a_guard_on_an_undeclared_field_refuses_and_says_why(attempt):
     turn = attempt(call("misspelt", path="notes.txt"))
     assert turn.names == []
     assert "`pth`" in turn.text
+
+
+def test_a_condition_over_a_large_list_gets_its_verdict(attempt):
+    empty = [{"qty": 0}] * 10_000
+    assert attempt(call("bulk", v=empty + [{"qty": 1}] * 9)).names == ["bulk"]
+    assert "Too many lines" in attempt(call("bulk", v=[{"qty": 1}] * 10_000)).text
+
+
+def test_a_condition_past_its_budget_refuses_the_call(attempt, proxy):
+    assert attempt(call("pairs", v=[1] * 3000 + [2])).names == ["pairs"]
+    assert attempt(call("pairs", v=[1] * 3000)).names == []
+    assert proxy.audit(tool="pairs")[-1]["reason"] == "error"

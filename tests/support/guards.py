@@ -10,6 +10,7 @@ from toolrein.core.conversation import Caller
 from toolrein.core.risk import Risk
 from toolrein.policy.guards import guard_violations
 from toolrein.policy.tools import ToolKey, resolve
+from toolrein.rules.guards import sql
 from toolrein.rules.loader import load_rules
 
 LATE_ON_A_THURSDAY = datetime(2026, 1, 1, 23, tzinfo=ZoneInfo("Asia/Shanghai"))
@@ -27,3 +28,7 @@ def violations(text, arguments, *, user=None, declares=lambda path: True):
     entries = resolve(load(text), ToolKey("t", "support", None)).entries
     caller = Caller("support", "session", user, None, Risk.MEDIUM)
     return list(guard_violations(entries, "t", arguments, caller, LATE_ON_A_THURSDAY, declares))
+
+
+def sql_problem(query, allow, tables, dialect):
+    return sql.sql_problem(query, sql.Sql.model_construct(allow=tuple(allow), tables=tables, dialect=dialect))

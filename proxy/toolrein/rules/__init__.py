@@ -1,1 +1,1 @@
-"""YAML files to a checked, immutable rule set, with diagnostics and reloading."""
+"""Reads YAML rule files into a validated, immutable rule set. Start at `schema.py` and `loader.py`."""

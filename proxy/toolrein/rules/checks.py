@@ -1,12 +1,18 @@
-"""Errors that lie between keys, each of which is fine alone."""
+"""Checks across keys that are each valid alone, run at every load.
+
+An error stops the load. A warning is for rules that work, but probably do not do what was meant.
+"""
 
 from collections.abc import Iterable, Iterator
 
 from toolrein.core.risk import Risk
+from toolrein.rules.approvals import ADMIN
 from toolrein.rules.diagnostics import Finding, KeyPath, nearest
-from toolrein.rules.globs import is_glob, is_tag
-from toolrein.rules.quorum import approver_errors, entry_errors
-from toolrein.rules.schema import PROVIDERS, Limit, Rules, ToolEntry
+from toolrein.rules.globs import is_glob, is_tag, matches, selects, tag_in
+from toolrein.rules.ruleset import RuleSet
+from toolrein.rules.schema import PROVIDERS, Agent, Limit, Rules, Task, ToolEntry
+
+_ADD_APPROVER = "`toolrein key approver NAME` makes one"
 
 
 def find_errors(rules: Rules) -> Iterator[Finding]:
@@ -21,18 +27,18 @@ def find_errors(rules: Rules) -> Iterator[Finding]:
             )
         if upstream.recover_text_calls and provider != "openai":
             yield Finding(("upstreams", name, "recover_text_calls"), "works only with the openai dialect")
-    yield from _agents(rules)
-    yield from approver_errors(rules)
-    yield from _case_twins(("approvals", "approvers"), rules.approvals.approvers or ())
-    yield from _case_twins(("prices",), rules.prices)
+    yield from _agent_errors(rules)
+    yield from _approver_errors(rules)
+    yield from _case_duplicates(("approvals", "approvers"), rules.approvals.approvers or ())
+    yield from _case_duplicates(("prices",), rules.prices)
     for path, entries in tool_tables(rules):
-        yield from _case_twins(path, entries)
+        yield from _case_duplicates(path, entries)
         for name, entry in entries.items():
             if is_tag(name):
                 yield Finding((*path, name), "expected a tool name or a glob; `tag:` works only in lists")
             if entry.fallback and (is_glob(entry.fallback) or entry.fallback.casefold() == name.casefold()):
                 yield Finding((*path, name, "fallback"), "expected another tool's name", entry.fallback)
-            yield from entry_errors(rules, (*path, name), entry)
+            yield from _quorum_errors(rules, (*path, name), entry)
             if path != ("tools",):
                 yield from _restriction((*path, name), entry)
     seen: dict[str, Limit] = {}
@@ -50,14 +56,14 @@ def tool_tables(rules: Rules) -> Iterator[tuple[KeyPath, dict[str, ToolEntry]]]:
         yield ("agents", name, "restrict"), agent.restrict
 
 
-def _case_twins(path: KeyPath, names: Iterable[str]) -> Iterator[Finding]:
+def _case_duplicates(path: KeyPath, names: Iterable[str]) -> Iterator[Finding]:
     seen: dict[str, str] = {}
     for name in names:
         if seen.setdefault(name.casefold(), name) != name:
             yield Finding((*path, name), "already defined in another letter case, which names ignore")
 
 
-def _agents(rules: Rules) -> Iterator[Finding]:
+def _agent_errors(rules: Rules) -> Iterator[Finding]:
     owners: dict[str, str] = {}
     for name, agent in (rules.agents or {}).items():
         if not agent.key_sha256:
@@ -100,3 +106,152 @@ def _limit(path: KeyPath, limit: Limit) -> Iterator[Finding]:
         yield Finding((*path, "tokens"), "cannot take `tools`: tokens belong to the model's requests")
     if limit.tools == ():
         yield Finding((*path, "tools"), "is empty; list tools, or remove it to count all")
+
+
+def _approver_errors(rules: Rules) -> Iterator[Finding]:
+    agents = (rules.agents or {}).items()
+    owners = {digest: f"agent {name}" for name, agent in agents for digest in agent.key_sha256}
+    for name, approver in (rules.approvals.approvers or {}).items():
+        path, owner = ("approvals", "approvers", name), f"approver {name}"
+        if name.casefold() == ADMIN:
+            yield Finding(path, "the audit log keeps this name for the admin token; choose another")
+        if not approver.token_sha256:
+            yield Finding((*path, "token_sha256"), f"is empty; {_ADD_APPROVER}")
+        for n, digest in enumerate(approver.token_sha256):
+            if (first := owners.setdefault(digest, owner)) != owner:
+                yield Finding((*path, "token_sha256", n), f"{first} has the same token")
+        if approver.for_users == ():
+            yield Finding((*path, "for_users"), "is empty; list users, or remove it to decide for all")
+
+
+def _quorum_errors(rules: Rules, path: KeyPath, entry: ToolEntry) -> Iterator[Finding]:
+    known = list(rules.approvals.approvers or ())
+    unknown = [(n, name) for n, name in enumerate(entry.approvers or ()) if name not in known]
+    for n, name in unknown:
+        yield Finding((*path, "approvers", n), "not in approvals.approvers", name, nearest(name, known))
+    if entry.min_approvers and entry.requires_approval is False:
+        yield Finding((*path, "min_approvers"), "contradicts `requires_approval: false`; remove one of them")
+    if entry.approvers == ():
+        yield Finding((*path, "approvers"), "is empty; list approvers, or remove it to allow all")
+    elif not unknown and (entry.approvers or entry.min_approvers):
+        entries = _with_top_level(rules, path, entry)
+        people = _approver_count(rules, entries)
+        if not people:
+            key = "approvers" if entry.approvers else "min_approvers"
+            yield Finding((*path, key), "nobody is on every `approvers` list that applies to this tool")
+        elif (needed := max(each.min_approvers or 1 for each in entries)) > people:
+            key = "min_approvers" if entry.min_approvers else "approvers"
+            yield Finding(
+                (*path, key), f"{needed} approvers are needed, and only {people} may decide; {_ADD_APPROVER}"
+            )
+
+
+def _quorum_warnings(rules: Rules, path: KeyPath, entry: ToolEntry) -> Iterator[Finding]:
+    if entry.requires_approval is False:
+        return
+    entries = _with_top_level(rules, path, entry)
+    if _approver_count(rules, entries) == 1 and not any(each.min_approvers or each.deny for each in entries):
+        message = "critical risk needs two approvers, and only one may decide; add one, or `min_approvers: 1`"
+        yield Finding((*path, "risk"), message, severity="warning")
+
+
+def _with_top_level(rules: Rules, path: KeyPath, entry: ToolEntry) -> list[ToolEntry]:
+    """The entry, and the top-level ones that apply wherever it does."""
+    name = str(path[-1])
+    return [entry, *(other for pattern, other in rules.tools.items() if matches(pattern, name))]
+
+
+def _approver_count(rules: Rules, entries: Iterable[ToolEntry]) -> int:
+    everyone = set(rules.approvals.approvers or [ADMIN])
+    return len(everyone.intersection(*(entry.approvers for entry in entries if entry.approvers)))
+
+
+def find_warnings(ruleset: RuleSet) -> Iterator[Finding]:
+    rules = ruleset.rules
+    tags = sorted({f"tag:{tag.casefold()}" for entry in rules.tools.values() for tag in entry.tags})
+    for path, selectors in _selectors(rules):
+        for n, selector in enumerate(selectors):
+            if is_tag(selector) and f"tag:{tag_in(selector)}" not in tags:
+                yield Finding(
+                    (*path, n), "no tool has this tag", selector, nearest(selector, tags), "warning"
+                )
+    for path, entries in tool_tables(rules):
+        for name, entry in entries.items():
+            if entry.risk is Risk.CRITICAL and _may_be_shown_if_critical(ruleset, name):
+                yield from _quorum_warnings(rules, (*path, name), entry)
+            if not entry.model_fields_set - {"mode"}:
+                yield Finding((*path, name), "sets nothing, so it has no effect", severity="warning")
+            if entry.fallback and not is_glob(name) and not _has_retry(rules, name):
+                yield Finding((*path, name, "fallback"), "has no effect without `retry`", severity="warning")
+    for name in rules.tools:
+        if not is_glob(name) and (why := _why_unreachable(ruleset, name)):
+            yield Finding(("tools", name), f"no task can reach this tool: {why}", severity="warning")
+
+
+def _has_retry(rules: Rules, name: str) -> bool:
+    entries = (pair for _, table in tool_tables(rules) for pair in table.items())
+    return any(entry.retry and matches(pattern, name) for pattern, entry in entries)
+
+
+def _selectors(rules: Rules) -> Iterator[tuple[KeyPath, tuple[str, ...]]]:
+    for name, task in rules.tasks.items():
+        yield ("tasks", name, "tools"), task.tools or ()
+        yield ("tasks", name, "except"), task.except_
+        yield ("tasks", name, "always"), task.always
+    yield ("defaults", "always"), rules.defaults.always
+    for n, limit in enumerate(rules.limits):
+        yield ("limits", n, "tools"), limit.tools or ()
+
+
+def _why_unreachable(ruleset: RuleSet, name: str) -> str | None:
+    rules = ruleset.rules
+    entries = ruleset.entries_for(name)
+    if any(entry.deny for _, entry in entries):
+        return None  # out of reach on purpose
+    risks = [entry.risk for _, entry in entries if entry.risk and entry.mode == "enforce"]
+    own = rules.tools[name]
+    risk = (own.risk if own.mode == "enforce" else None) or max(risks, default=rules.defaults.unlisted)
+    if not isinstance(risk, Risk):
+        return "no entry sets its `risk`, and defaults.unlisted is deny"
+    tags = ruleset.tags_of(name)
+    offering = [(agent, task) for agent, task in _callers(rules) if _lists(task, name, tags)]
+    if not offering:
+        return "no task in use lists it"
+    if not any(_admits(rules, agent, task, name, risk) for agent, task in offering):
+        return f"a `max_risk` or `restrict` keeps it out everywhere (its risk is {risk})"
+    return None
+
+
+def _may_be_shown_if_critical(ruleset: RuleSet, pattern: str) -> bool:
+    rules, tags = ruleset.rules, ruleset.tags_of(pattern)
+    with_no_task = [(agent, Task()) for agent in _agents(rules) if agent.tasks is None]
+    return any(
+        (is_glob(pattern) or _lists(task, pattern, tags))
+        and _admits(rules, agent, task, pattern, Risk.CRITICAL)
+        for agent, task in [*_callers(rules), *with_no_task]
+    )
+
+
+def _agents(rules: Rules) -> list[Agent]:
+    return list(rules.agents.values()) if rules.agents else [Agent(key_sha256=())]
+
+
+def _callers(rules: Rules) -> Iterator[tuple[Agent, Task]]:
+    """Each agent with each task that it may use. Where there are none, one that limits nothing."""
+    for agent in _agents(rules):
+        tasks = [task for name, task in rules.tasks.items() if agent.tasks is None or name in agent.tasks]
+        for task in tasks or [Task()]:
+            yield agent, task
+
+
+def _lists(task: Task, name: str, tags: frozenset[str]) -> bool:
+    return (task.tools is None or selects(task.tools, name, tags)) and not selects(task.except_, name, tags)
+
+
+def _admits(rules: Rules, agent: Agent, task: Task, name: str, risk: Risk) -> bool:
+    ceiling = task.max_risk or agent.max_risk or rules.defaults.max_risk
+    ceiling = min(ceiling, agent.max_risk or ceiling)
+    return risk <= ceiling and not any(
+        entry.mode == "enforce" and matches(pattern, name) and (entry.deny or (entry.risk or risk) > ceiling)
+        for pattern, entry in [*agent.restrict.items(), *task.restrict.items()]
+    )

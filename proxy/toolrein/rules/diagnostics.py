@@ -30,7 +30,7 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Diagnostic:
-    """Safe to log: `key` and `value` leave out whatever may be a secret."""
+    """An error or a warning with its file and line. It is safe to log: possible secrets are left out."""
 
     file: str
     line: int | None
@@ -90,7 +90,7 @@ def nearest(word: object, choices: Sequence[str]) -> str | None:
     typed = str(word).casefold()
     spelled = {choice.casefold(): choice for choice in choices}
     for close in get_close_matches(typed, spelled, cutoff=0.6):
-        # Short words share letters by chance: `args` is no slip for `tags`.
+        # Short words share letters by chance: `args` is no typo of `tags`.
         if close[:1] == typed[:1] or SequenceMatcher(None, typed, close).ratio() >= 0.8:
             return spelled[close]
     return None

@@ -59,7 +59,7 @@ class Document:
     errors: list[Diagnostic] = field(default_factory=list)
 
     def locate(self, finding: Finding) -> Diagnostic:
-        """Put a finding at its key, else at the nearest key that encloses it."""
+        """Give a finding the file and line of its key, else of the nearest key that encloses it."""
         path: KeyPath = ()
         for part in finding.path:
             if (*path, part) in self.places:
@@ -70,13 +70,13 @@ class Document:
 
 
 def parse(file: RuleFile, expected: str = "sections such as `tools:`") -> list[Document]:
-    """The documents of a file that hold anything."""
+    """The YAML documents of a file, without the empty ones."""
     yaml = YAML(typ="safe", pure=True)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # YAML lets an anchor's name be used again
             roots = list(yaml.compose_all(file.text))
-        return [_Reader(file.name).document(root, expected) for root in roots if not _is_null(root)]
+        return [_YamlReader(file.name).document(root, expected) for root in roots if not _is_null(root)]
     except RulesError as error:
         return [Document(errors=list(error.diagnostics))]
     except MarkedYAMLError as error:
@@ -92,7 +92,7 @@ def parse(file: RuleFile, expected: str = "sections such as `tools:`") -> list[D
 
 
 def _syntax_error(file: RuleFile, error: MarkedYAMLError) -> Diagnostic:
-    """The library's own text quotes the line, which may hold a secret."""
+    """Describe a syntax error in our own words: the library's quote the line, which may hold a secret."""
     mark = error.problem_mark or error.context_mark
     line = mark.line + 1 if mark else None
     problem = error.problem or ""
@@ -114,7 +114,7 @@ def _syntax_error(file: RuleFile, error: MarkedYAMLError) -> Diagnostic:
 
 
 def _odd_space(text: str, line: int) -> int | None:
-    """Pasting from a web page leaves one after a key, and the parser trips there or on the next line."""
+    """The line of a no-break or wide space, as left by pasting, on the line of the error or the one before."""
     nearby = list(enumerate(text.split("\n"), 1))[max(line - 2, 0) : line]
     return next((number for number, each in nearby if re.search("(^ *|:)[\u00a0\u3000]", each)), None)
 
@@ -123,7 +123,7 @@ def _is_null(node: Node) -> bool:
     return isinstance(node, ScalarNode) and node.tag == _STANDARD_TAG + "null"
 
 
-class _Reader:
+class _YamlReader:
     def __init__(self, file: str) -> None:
         self._file = file
         self._document = Document()

@@ -23,7 +23,7 @@ def canonical_host(host: str) -> str:
     return str(getattr(address, "ipv4_mapped", None) or address)
 
 
-class _Entry(NamedTuple):
+class _AllowedHost(NamedTuple):
     host: str
     port: int | None
 
@@ -32,11 +32,11 @@ class _Entry(NamedTuple):
         return named and self.port in (None, port)
 
 
-def _parse(text: str) -> _Entry:
+def _parse(text: str) -> _AllowedHost:
     found = _ENTRY.fullmatch(text)
     if not found or not 0 < int(found["port"] or 1) < 2**16:
         raise ValueError("expected a host, such as github.com, *.github.com or db.internal:5432, not a URL")
-    return _Entry(canonical_host(found["name"] or found["v6"]), int(found["port"] or 0) or None)
+    return _AllowedHost(canonical_host(found["name"] or found["v6"]), int(found["port"] or 0) or None)
 
 
 def _checked(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Which files hold rules, and their text."""
+"""Finds and reads rule files."""
 
 import codecs
 from pathlib import Path
@@ -16,7 +16,7 @@ class RuleFile(NamedTuple):
 
 
 def is_rule_file(path: Path) -> bool:
-    """A dangling link counts: skipping it would drop its rules in silence."""
+    """Whether a path names a rule file. A dangling link does: skipping it would silently drop its rules."""
     is_yaml = path.suffix.lower() in (".yaml", ".yml")
     return is_yaml and not path.name.startswith(_EDITOR_PREFIXES) and not path.is_dir()
 

@@ -1,16 +1,34 @@
-"""Text with a fixed form: URLs, digests, time zones, patterns. No message here repeats its input."""
+"""Text with a fixed form: URLs, digests, time zones and RE2 patterns. No error message repeats its input."""
 
 import hashlib
 import re
-from typing import Annotated
+from functools import lru_cache
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 from zoneinfo import available_timezones
 
+import re2
 from pydantic import AfterValidator, BeforeValidator
 
 from toolrein.rules.diagnostics import may_be_secret
-from toolrein.rules.guard_formats import compiled_pattern, valid_pattern
 from toolrein.rules.values import Name, NotOneOf, OneOrMany
+
+
+@lru_cache(maxsize=1024)
+def compiled_pattern(text: str) -> Any:
+    options = re2.Options()
+    options.log_errors = False
+    return re2.compile(text, options)
+
+
+def valid_pattern(text: str) -> str:
+    try:
+        compiled_pattern(text)
+    except re2.error as error:
+        detail = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
+        cause = detail.partition(":")[0]
+        raise ValueError(f"not an RE2 pattern: {cause} (RE2 has no look-around or back-references)") from None
+    return text
 
 
 def key_digest(key: str) -> str:
@@ -18,7 +36,7 @@ def key_digest(key: str) -> str:
 
 
 def upstream_url(text: str) -> str:
-    """The URL without its last slash, or a ValueError."""
+    """Check the URL of a provider and drop its last slash. Raises ValueError if it cannot be used."""
     expected = "expected an http:// or https:// URL, such as https://api.openai.com/v1"
     try:
         url = urlsplit(text)

@@ -1,4 +1,4 @@
-"""The forms that each key takes, read off the models: for the reference, and as JSON Schema for editors."""
+"""Describes the value that each key takes: in words for the reference, and as JSON Schema for editors."""
 
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
@@ -46,7 +46,10 @@ def _form(kind: Any, marks: Iterable[object] = ()) -> Written:
         return written
     origin, inner = get_origin(kind), get_args(kind)
     if origin is Annotated:
-        return _form(inner[0], [*marks, *inner[1:]])
+        inner_marks = (
+            mark for each in inner[1:] for mark in getattr(each, "metadata", [each])
+        )  # opens a Field
+        return _form(inner[0], [*marks, *inner_marks])
     if origin in (Union, UnionType):
         [only] = (each for each in inner if each is not NoneType)
         return _form(only, marks)

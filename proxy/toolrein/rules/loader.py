@@ -1,4 +1,4 @@
-"""From a path to a RuleSet, or to everything that is wrong with it."""
+"""Loads rule files into a RuleSet, or raises a RulesError that lists every fault with its line."""
 
 import hashlib
 import json
@@ -9,18 +9,15 @@ from pathlib import Path
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from toolrein.rules.advice import find_warnings
-from toolrein.rules.attach import attach_schemas
-from toolrein.rules.checks import find_errors
-from toolrein.rules.definitions import is_definition
+from toolrein.rules.checks import find_errors, find_warnings
 from toolrein.rules.diagnostics import Diagnostic, Finding, RulesError, nearest
 from toolrein.rules.document import Document, parse
-from toolrein.rules.merge import merge
-from toolrein.rules.raw_entries import with_tools_line
+from toolrein.rules.merge import merge, with_tools_line
 from toolrein.rules.ruleset import RuleSet
 from toolrein.rules.schema import Rules
 from toolrein.rules.sections import is_section, stamp, type_at
 from toolrein.rules.sources import Sources, read_sources
+from toolrein.rules.tool_schemas import attach_schemas, is_definition
 from toolrein.rules.values import NotOneOf
 
 _EXPECTED = {
@@ -84,7 +81,7 @@ def build_rules(sources: Sources) -> RuleSet:
 
 
 def _merge_rules(documents: list[Document]) -> Document:
-    """Set stray schemas aside, or their `parameters` might be taken for a tool."""
+    """Merge the documents. A schema file among them is an error: its `parameters` might pass for a tool."""
     merged = merge(with_tools_line(each) for each in documents if not _is_schema(each))
     if not merged.errors:  # else the key that names one may be in a part that was not read
         stray = Finding((), "looks like a schema, but no `schema` key names it; name it, or move it away")

@@ -1,14 +1,18 @@
-"""Many documents to one. Sections join; a named entry or a setting comes from one place only."""
+"""Merges the rule files into one document, before validation. An entry or a setting may be defined only once."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
 from typing import Any, get_origin
 
-from toolrein.rules.diagnostics import Finding, KeyPath
+from toolrein.rules.diagnostics import Finding, KeyPath, nearest
 from toolrein.rules.document import Document
-from toolrein.rules.schema import Rules
+from toolrein.rules.schema import Defaults, Rules, ToolEntry
 from toolrein.rules.sections import is_section, type_at
 
 _ANCHOR_HOLDER = "x-"
+_SECTIONS = list(Rules.spellings())
+_ENTRY_KEYS = list(ToolEntry.spellings())
+_ONLY_ENTRY_KEYS = set(_ENTRY_KEYS) - {*_SECTIONS, *Defaults.spellings()}
 
 
 def merge(documents: Iterable[Document]) -> Document:
@@ -68,3 +72,46 @@ def copy_places(merged: Document, path: KeyPath, source: Document, value: object
     )
     for key, child in children:
         copy_places(merged, (*path, key), source, child, (*origin, key))
+
+
+def with_tools_line(document: Document) -> Document:
+    """Move top-level tool entries under `tools`. If the file has that line, they stay, as errors."""
+    names = [name for name, value in document.data.items() if _is_entry(name, value)]
+    if not names or "tools" in document.data:
+        return document
+    data = {key: value for key, value in document.data.items() if key not in names}
+    data["tools"] = {name: document.data[name] for name in names}
+    places = {
+        ("tools", *path) if path and path[0] in names else path: place
+        for path, place in document.places.items()
+    }
+    return Document(data, places | {("tools",): document.places[(names[0],)]}, document.errors)
+
+
+def _is_entry(name: str, value: object) -> bool:
+    """Whether a top-level key looks like a tool entry. If in doubt, it is reported as an unknown section."""
+    if name.startswith("x-") or not isinstance(value, dict):
+        return False
+    if get_close_matches(name.casefold(), _SECTIONS, cutoff=0.8):
+        return False
+    if nearest(name, _SECTIONS):  # `lookup` is a little like `loops`
+        return not _ONLY_ENTRY_KEYS.isdisjoint(value)
+    return any(
+        key in _ENTRY_KEYS or (not isinstance(item, dict) and nearest(key, _ENTRY_KEYS))
+        for key, item in value.items()
+    )
+
+
+def entries_with_schema(data: dict[str, Any]) -> Iterator[tuple[KeyPath, dict[str, Any]]]:
+    """The tool entries that have a `schema`. `data` is not yet validated, so it may have any shape."""
+    tables: list[tuple[KeyPath, object]] = [(("tools",), data.get("tools"))]
+    for section in ("tasks", "agents"):
+        owners = _mappings(data.get(section))
+        tables += [((section, name, "restrict"), owner.get("restrict")) for name, owner in owners]
+    for path, table in tables:
+        yield from (((*path, name), entry) for name, entry in _mappings(table) if "schema" in entry)
+
+
+def _mappings(table: object) -> list[tuple[str, dict[str, Any]]]:
+    items = table.items() if isinstance(table, dict) else ()
+    return [(name, value) for name, value in items if isinstance(value, dict)]

@@ -1,4 +1,4 @@
-"""A tool's parameters as people write them, to JSON Schema. A valid JSON Schema comes through unchanged."""
+"""Converts the shorthand for parameters, such as `{city: str}`, to JSON Schema, which it leaves unchanged."""
 
 import re
 from typing import Any
@@ -41,7 +41,7 @@ KEYWORDS = (*_HOLD_NAMED, *_HOLD_SCHEMAS, *_HOLD_ANYTHING, *_HOLD_NO_MAPPING)
 
 
 def is_json_schema(node: dict[str, Any]) -> bool:
-    """Fields may have keywords' names, so the values decide."""
+    """Whether `node` is a JSON Schema, not shorthand. A field may be named `type`, so the values decide."""
     if "type" in node:
         kinds = node["type"] if isinstance(node["type"], list) else [node["type"]]
         is_misspelt = isinstance(node["type"], str) and not _type_word(node["type"])
@@ -74,8 +74,8 @@ def _is_nested_map(node: dict[str, Any]) -> bool:
     return only_fields and not all(key in (*_HOLD_SCHEMAS, *_HOLD_ANYTHING) for key in node)
 
 
-class Conversion:
-    """`schema` is the result. `findings` have paths into the source, which stands at `at`."""
+class SchemaConverter:
+    """Converts `source`, found at the key path `at`. The result is in `schema`, and its faults in `findings`."""
 
     def __init__(self, source: dict[str, Any], at: KeyPath) -> None:
         self.findings: list[Finding] = []

@@ -15,12 +15,12 @@ _Numbered = tuple[int, str, ToolEntry]
 
 @dataclass(frozen=True, eq=False)
 class RuleSet:
-    """Hashed by identity, so that a cache can be tied to one load of the rules."""
+    """One load of the rules. It is hashed by identity, so that a cache can be tied to that load."""
 
     rules: Rules
     version: str
     warnings: tuple[Diagnostic, ...] = ()
-    files: tuple[str, ...] = ()  # those that hold anything
+    files: tuple[str, ...] = ()  # the rule files that are not empty
     source: Document = field(default_factory=Document, repr=False)  # knows the line of every key
 
     @cached_property
@@ -35,11 +35,11 @@ class RuleSet:
         return [(pattern, entry) for _, pattern, entry in sorted(found)]
 
     def tags_of(self, tool_name: str) -> frozenset[str]:
-        """Casefolded."""
+        """The tool's tags from all matching entries, casefolded."""
         return frozenset(tag.casefold() for _, entry in self.entries_for(tool_name) for tag in entry.tags)
 
     def agent_for_key(self, key: str) -> str | None:
-        # The look-up's timing can tell only of digests, which do not lead back to keys.
+        # No constant-time comparison is needed: timing could reveal a digest, but not a key.
         return self._agents.get(key_digest(key))
 
     @cached_property

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from pydantic import AliasChoices, Field, InstanceOf, model_validator
+from pydantic import AfterValidator, AliasChoices, Field, InstanceOf, model_validator
 
 from toolrein.core.risk import Risk
 from toolrein.rules.approvals import Approvals
+from toolrein.rules.conditions import checked_condition
 from toolrein.rules.egress import Egress
 from toolrein.rules.formats import Digests, Pattern, Patterns, Routes, Timezone, Url, Variable
-from toolrein.rules.guards import ArgGuards, CelRules
+from toolrein.rules.guards import ArgGuards, Outcome
 from toolrein.rules.sections import Section
 from toolrein.rules.values import (
     Amount,
@@ -97,6 +98,14 @@ class Retry(Section):
         return {"max": data} if isinstance(data, str | int) else data
 
 
+class Rule(Section):
+    when: Annotated[str, AfterValidator(checked_condition)] = Field(
+        description="A CEL condition over `args`, `tool`, `agent`, `user`, `task` and `now`."
+    )
+    then: Outcome = Field(description="`deny` or `ask`, if the condition holds.")
+    say: str | None = Field(default=None, description="The reason to give.")
+
+
 class ToolEntry(Section):
     mode: Mode = Field(default="enforce", description="`shadow` records this entry's verdicts only.")
     risk: RiskValue | None = Field(
@@ -127,7 +136,9 @@ class ToolEntry(Section):
         default=None, alias="schema", description="A schema file, or a mapping, that the arguments must fit."
     )
     args: ArgGuards = Field(default={}, description="Guards, by the path of an argument.")
-    rules: CelRules = Field(default=(), description="CEL conditions that refuse a call or ask a person.")
+    rules: Annotated[tuple[Rule, ...], OneOrMany] = Field(
+        default=(), description="CEL conditions that refuse a call or ask a person."
+    )
     secrets: Annotated[Literal["deny", "redact"], word("deny", "redact")] | None = Field(
         default=None, description="What to do with a credential in the arguments."
     )

@@ -28,7 +28,7 @@ class Section(BaseModel):
     _places: dict[str, str] = PrivateAttr(default_factory=dict)
 
     def at(self, field: str = "") -> str | None:
-        """`file:line` of a field, else of the section. None if no file says it."""
+        """The `file:line` of a field, else of the section. None if the section comes from no file."""
         # Ten times as quick as `self._places`.
         places: dict[str, str] = (self.__pydantic_private__ or {})["_places"]
         return places.get(field) or places.get("")
@@ -51,7 +51,7 @@ class Section(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _read_empty_value(cls, value: object, info: ValidationInfo) -> object:
-        """An empty list is harmless. But a task's bare `tools:` must not come to mean all tools."""
+        """A key with no value is empty if its default is. Else it is an error: `tools:` must not mean all."""
         if value is not None:
             return value
         default = cls.model_fields[info.field_name or ""].default
@@ -86,7 +86,7 @@ def _bare(kind: Any) -> Any:
 
 
 def stamp(value: object, places: Mapping[KeyPath, Place], path: KeyPath = ()) -> None:
-    """Tell every Section within `value` where it and its keys stood."""
+    """Record in every Section within `value` the file and line of its keys, so that verdicts can cite them."""
     if isinstance(value, Section):
         found = {"": str(places[path])} if path in places else {}
         for key, name in value.spellings().items():

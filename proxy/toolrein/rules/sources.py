@@ -8,7 +8,7 @@ from typing import NamedTuple
 from toolrein.rules.diagnostics import Diagnostic
 from toolrein.rules.document import parse
 from toolrein.rules.files import RuleFile, read_file, read_rule_files
-from toolrein.rules.raw_entries import entries_with_schema, with_tools_line
+from toolrein.rules.merge import entries_with_schema, with_tools_line
 
 
 class Sources(NamedTuple):

@@ -1,4 +1,4 @@
-"""The small values of rule files, read as people mean them."""
+"""Types for the simple values in rule files: names, flags, amounts, quotas and risks."""
 
 import re
 from collections.abc import Callable
@@ -48,7 +48,7 @@ class Written:
 
     @classmethod
     def choice(cls, *choices: str) -> "Written":
-        """The enum gives editors their completions, and the pattern lets other letter case by."""
+        """One of some words. The enum gives editors their completions; the pattern accepts any letter case."""
         any_case = re.sub("[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", "|".join(choices))
         forms = [{"enum": list(choices)}, {"type": "string", "pattern": f"^({any_case})$"}]
         return cls(" / ".join(f"`{choice}`" for choice in choices), {"anyOf": forms})
@@ -105,7 +105,7 @@ def _risk_or_deny(value: object) -> Risk | Literal["deny"]:
 
 
 def word(*choices: str) -> BeforeValidator:
-    """One of `choices`, in any letter case."""
+    """A validator that accepts one of `choices`, in any letter case."""
 
     def read(value: object) -> str:
         if isinstance(value, str) and (found := value.strip().lower()) in choices:
@@ -140,7 +140,7 @@ def as_flag(value: object) -> bool | None:
 
 
 def _once(value: object) -> object:
-    """`true` compares whole calls, so it names no fields."""
+    """The fields that `once` compares. `true` gives (), which means the whole call; `false` gives None."""
     if (flag := as_flag(value)) is None:
         return None if value is None else _listed(value)
     return () if flag else None

@@ -1,4 +1,4 @@
-"""Reloading. We poll the files' text: events and timestamps miss link swaps and edits on bind mounts."""
+"""Reloads edited rules. It polls their text, as events and timestamps miss link swaps and bind mounts."""
 
 import asyncio
 from collections.abc import Callable

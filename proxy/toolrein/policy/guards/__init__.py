@@ -1,4 +1,4 @@
-"""Guards and CEL rules on a call's arguments. They read values as text and never act on them."""
+"""Applies guards and CEL conditions to a call's arguments. Values are only read, never run or fetched."""
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
@@ -6,12 +6,22 @@ from typing import Any
 
 from toolrein.core.conversation import Caller
 from toolrein.policy.guards.checks import first_failure
-from toolrein.policy.guards.conditions import Undecidable, holds
 from toolrein.policy.paths import values_at
 from toolrein.policy.tools import AppliedEntry
 from toolrein.policy.violations import Violation
+from toolrein.rules.conditions import ConditionError, condition_effort, holds
+from toolrein.rules.guards.check import LEAST_EFFORT
 
-__all__ = ["guard_violations"]
+
+def effort_of(entries: Sequence[AppliedEntry]) -> int:
+    """The CPU time that a byte of arguments may cost under these entries, in units of 20 ns.
+
+    When its product with the arguments' size reaches 256 KiB, judging may take 5 ms and belongs on a thread.
+    """
+    guards = (guard for applied in entries for guards in applied.entry.args.values() for guard in guards)
+    efforts = [check.effort for guard in guards for check, _ in guard.settings]
+    efforts += [condition_effort(rule.when) for applied in entries for rule in applied.entry.rules]
+    return max(LEAST_EFFORT, sum(efforts))
 
 
 def guard_violations(
@@ -22,7 +32,7 @@ def guard_violations(
     now: datetime,
     declares: Callable[[str], bool],
 ) -> Iterator[Violation]:
-    """`now` is in the rules' time zone; `declares` says whether the tool's schema has a path."""
+    """Every failed guard and condition. `now` is in the rules' zone; `declares` finds a path in the schema."""
     names = {"tool": tool_name, "agent": caller.agent, "user": caller.user, "task": caller.task}
     for applied in entries:
         yield from _from_guards(applied, arguments, declares)
@@ -35,17 +45,17 @@ def _from_guards(
     for path, guards in applied.entry.args.items():
         if applied.exact and not declares(path):
             # An absent value passes, so a misspelt field would otherwise guard nothing.
-            words = f"its rule is wrong: it guards `{path}`, which the tool's schema does not declare"
-            yield Violation("guard", words, guards[0].at(), shadow=applied.shadow, final=True)
+            message = f"its rule is wrong: it guards `{path}`, which the tool's schema does not declare"
+            yield Violation("guard", message, guards[0].at(), shadow=applied.shadow, final=True)
             continue
         values = values_at(arguments, path)
         for guard in guards:
-            if failure := first_failure(guard, values):
+            if failure := first_failure(guard, values, arguments):
                 say = guard.say or applied.entry.say
                 yield Violation(
                     "guard",
-                    say or f"`{path}` {failure.plainly}",
-                    guard.at(failure.check),
+                    say or f"`{path}` {failure.summary}",
+                    guard.at(failure.key),
                     asks=guard.else_ == "ask",
                     shadow=applied.shadow,
                     advice=f"`{path}` {failure.advice}" + (f" ({say})" if say else ""),
@@ -57,14 +67,14 @@ def _from_rules(applied: AppliedEntry, variables: dict[str, Any], now: datetime)
         try:
             if not holds(rule.when, variables, now):
                 continue
-        except Undecidable as error:
-            words = "a rule for this tool could not be checked"
+        except ConditionError as error:
+            message = "a rule for this tool could not be checked"
             yield Violation(
-                "error", words, rule.at("when"), shadow=applied.shadow, advice=f"{words}: {error}"
+                "error", message, rule.at("when"), shadow=applied.shadow, advice=f"{message}: {error}"
             )
             continue
         asks = rule.then == "ask"
         say = rule.say or applied.entry.say
-        words = say or ("it needs a person's approval" if asks else "a rule does not allow this call")
-        advice = say or f"{words}, because this holds: {rule.when}"
-        yield Violation("rule", words, rule.at("when"), asks=asks, shadow=applied.shadow, advice=advice)
+        message = say or ("it needs a person's approval" if asks else "a rule does not allow this call")
+        advice = say or f"{message}, because this holds: {rule.when}"
+        yield Violation("rule", message, rule.at("when"), asks=asks, shadow=applied.shadow, advice=advice)

@@ -1,1 +1,1 @@
-"""The closer look that `check` takes at rules that load. Where a rule might matter, it says nothing."""
+"""Extra warnings for `toolrein check`, on rules that load. They report only what surely has no effect."""

@@ -1,4 +1,4 @@
-"""Which entries surely apply together."""
+"""Finds the tool entries that always apply together, whichever tool is called."""
 
 from collections.abc import Iterator
 

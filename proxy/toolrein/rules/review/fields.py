@@ -26,7 +26,7 @@ def fields_in(condition: str) -> list[str]:
 def unknown_fields(
     ruleset: RuleSet, given: Mapping[str, list[Declares]], read: Callable[[bytes], Declares]
 ) -> Iterator[Finding]:
-    """`given` has the application's schemas by tool name, and `read` compiles one of the rules' own."""
+    """Warn of unknown fields. `given` has the application's schemas by tool; `read` compiles a rule's own."""
     entries = list(every_entry(ruleset.rules))
     own = [(pattern, read(entry.schema_.json)) for _, pattern, entry in entries if entry.schema_]
 

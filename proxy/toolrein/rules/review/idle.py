@@ -23,7 +23,7 @@ def idle_rules(ruleset: RuleSet) -> Iterator[Finding]:
 
 
 def idle_words(rules: Rules, chosen: Callable[[str, str], str | None]) -> Iterator[Finding]:
-    """`chosen` gives the task for an agent and a first message."""
+    """Tasks and `match` words that never win. `chosen` gives the task for an agent and a first message."""
     for name, task in rules.tasks.items():
         permitted = (
             [agent for agent, entry in rules.agents.items() if entry.tasks is None or name in entry.tasks]

@@ -6,14 +6,13 @@ from typing import Any
 from toolrein.core.risk import Risk
 from toolrein.rules.diagnostics import Finding, KeyPath
 from toolrein.rules.globs import is_glob
-from toolrein.rules.guards import Guard
+from toolrein.rules.guards import CHECKS, Guard
 from toolrein.rules.review.entries import beside, every_entry, warning
 from toolrein.rules.schema import Rules, ToolEntry
 from toolrein.rules.values import Quota
 
 _Passes = Callable[[Guard, Any], bool]
 _NEED_A_CALL = ("args", "rules", "schema", "rate", "once", "serial", "after_untrusted", "requires_approval")
-_NOT_OF_NUMBERS = ("matches", "max_length", "under", "hosts", "domains", "sql", "commands")
 
 
 def _is_lower(one: Quota, other: Quota) -> bool:
@@ -34,7 +33,7 @@ _BEATS: dict[str, Callable[[Any, Any], bool]] = {
 
 
 def shadowed_rules(rules: Rules, passes: _Passes) -> Iterator[Finding]:
-    """`passes` says whether a guard lets a value by."""
+    """Warn of each overridden setting. `passes` says whether a guard accepts a value."""
     for path, pattern, entry in every_entry(rules):
         others = beside(rules, path)
         if ban := next((each for each in others if each.deny), None):
@@ -45,7 +44,7 @@ def shadowed_rules(rules: Rules, passes: _Passes) -> Iterator[Finding]:
             rivals = (each for each in others if own is not None and getattr(each, key) is not None)
             if winner := next((each for each in rivals if beats(getattr(each, key), own)), None):
                 yield _overridden((*path, key), winner.at(key))
-        yield from _rating(rules, path, pattern, entry, others)
+        yield from _overridden_risk(rules, path, pattern, entry, others)
         for field, guards in entry.args.items():
             together = [
                 *guards,
@@ -70,10 +69,10 @@ def _banned(path: KeyPath, entry: ToolEntry, ban: ToolEntry) -> Iterator[Finding
             yield warning((*path, key), f"never applies: the tool is banned at {ban.at('deny')}")
 
 
-def _rating(
+def _overridden_risk(
     rules: Rules, path: KeyPath, pattern: str, entry: ToolEntry, others: list[ToolEntry]
 ) -> Iterator[Finding]:
-    """An exact name sets these two over a glob, so being covered is not enough."""
+    """Overridden `risk` and `requires_approval`. These differ from other keys: an exact name beats a glob."""
     if path[0] != "tools":
         exact = (each for name, each in rules.tools.items() if name.casefold() == pattern.casefold())
         # A high risk under `restrict` also brings back a waived approval.
@@ -98,7 +97,7 @@ def _guards(
         return
     for n, guard in enumerate(own):
         for other in refusing:
-            # Of two equal guards that refuse, neither is the idle one.
+            # Of two equal guards that refuse, neither is the needless one.
             if _implies(other, guard, passes) and (
                 guard.else_ == "ask" or not _implies(guard, other, passes)
             ):
@@ -113,9 +112,9 @@ def _contradiction(guards: list[Guard], passes: _Passes) -> str | None:
     highs = [guard.max for guard in guards if guard.max is not None]
     if lows and highs and max(lows) > min(highs):
         return "a `min` is above a `max`"
-    for key in _NOT_OF_NUMBERS if lows or highs else ():
-        if any(getattr(guard, key) is not None for guard in guards):
-            return f"`min` and `max` take only numbers, and `{key}` takes none"
+    for check in CHECKS if lows or highs else ():
+        if check.takes != "any" and any(getattr(guard, check.key) is not None for guard in guards):
+            return f"`min` and `max` take only numbers, and `{check.key}` takes none"
     choices = [choice for guard in guards for choice in guard.one_of or ()]
     if choices and not any(all(passes(guard, choice) for guard in guards) for choice in choices):
         return "every choice of `one_of` fails another check"
@@ -128,14 +127,14 @@ def _implies(strict: Guard, loose: Guard, passes: _Passes) -> bool:
         return False
     if strict.one_of:
         return all(passes(loose, choice) for choice in strict.one_of)
-    for key in loose.model_fields_set - {"required", "else_", "say"}:
-        tight, wide = getattr(strict, key), getattr(loose, key)
+    for check, wide in loose.settings:
+        key, tight = check.key, getattr(strict, check.key)
         if tight is None:
             return False
         if key in ("min", "max", "max_length"):
             holds = tight >= wide if key == "min" else tight <= wide
         else:
-            holds = set(tight) <= set(wide) if isinstance(tight, tuple) else repr(tight) == repr(wide)
+            holds = set(tight) <= set(wide) if check.is_allow_list else repr(tight) == repr(wide)
         if not holds:
             return False
     return True

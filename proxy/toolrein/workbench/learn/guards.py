@@ -157,7 +157,7 @@ def _roots(paths: list[str]) -> list[str]:
 
 
 def _commands(values: list[Any]) -> list[str]:
-    from toolrein.policy.guards.shell import ScriptRefused, commands_in  # loads tree-sitter
+    from toolrein.rules.guards.shell import ScriptRefused, commands_in  # loads tree-sitter
 
     prefixes = set()
     for value in values:

@@ -12,8 +12,8 @@ from itertools import accumulate
 from sqlglot import Dialect, exp
 from sqlglot.tokenizer_core import Token, TokenType
 
-from toolrein.policy.guards.sql_functions import HARMLESS_CALLS
-from toolrein.policy.guards.sql_quotes import COMMENT
+from toolrein.rules.guards.sql import COMMENT
+from toolrein.rules.guards.sql_functions import HARMLESS_CALLS
 
 # sqlglot's warnings quote the query. Other users of the library in this process keep theirs.
 _parsing = ContextVar("parsing", default=False)
@@ -45,6 +45,7 @@ _REFUSED: dict[type, str] = {
     exp.Directory: "writes to a directory; remove that clause",
     exp.Command: "holds a clause that cannot be checked; use standard SQL",
 }
+_PLAIN_NODES = {exp.Literal, exp.Column, exp.Alias, exp.Tuple, exp.EQ}  # common, and no check concerns them
 _OBJECTS = {"TABLE", "VIEW", "INDEX", "COLUMN", "CONSTRAINT"}
 _PROPERTIES = (
     exp.TemporaryProperty,
@@ -61,7 +62,7 @@ _TSQL_WORDS = {"commit", "rollback", "checkpoint", "kill", "use", "begin", "reve
 
 
 @dataclass(frozen=True)
-class Scope:
+class SqlAllowList:
     """The statement kinds and the tables that a rule allows."""
 
     allow: frozenset[str]
@@ -80,11 +81,11 @@ class Scope:
             globs = table.lower().split(".")
             if len(globs) == len(parts) and all(map(fnmatchcase, map(str.lower, parts), globs)):
                 return None
-        return f"may not use the table {_shown('.'.join(parts))}; use only {', '.join(self.tables)}"
+        return f"may not use the table {_printable('.'.join(parts))}; use only {', '.join(self.tables)}"
 
 
 def statement_problem(
-    query: str, scope: Scope, dialects: Sequence[str], *, comments_checked: bool
+    query: str, allowed: SqlAllowList, dialects: Sequence[str], *, comments_checked: bool
 ) -> str | None:
     """The query must parse in one of the dialects, and pass in each one that parses it."""
     parsed = False
@@ -108,19 +109,24 @@ def statement_problem(
         if not trees or (tree := trees[0]) is None or isinstance(tree, exp.Command):
             continue
         parsed = True
-        if problem := next(filter(None, _problems(tree, tokens, scope, name)), None):
+        if problem := next(filter(None, _problems(tree, tokens, allowed, name)), None):
             return problem
-    kinds = ", ".join(sorted(scope.allow)).upper()
+    kinds = ", ".join(sorted(allowed.allow)).upper()
     return None if parsed else f"cannot be parsed as one statement of {kinds}; check its syntax"
 
 
-def _problems(tree: exp.Expr, tokens: list[Token], scope: Scope, dialect: str) -> Iterator[str | None]:
+def _problems(
+    tree: exp.Expr, tokens: list[Token], allowed: SqlAllowList, dialect: str
+) -> Iterator[str | None]:
     is_query = isinstance(tree, exp.Query | exp.Values)
-    yield scope.kind_problem("select" if is_query else _WRITES.get(type(tree), ""))
+    yield allowed.kind_problem("select" if is_query else _WRITES.get(type(tree), ""))
     reserved = _STATEMENT_WORDS | _TSQL_WORDS if dialect in ("tsql", "fabric") else _STATEMENT_WORDS
-    for node in tree.walk():
+    nodes = list(tree.walk())
+    for node in nodes:
+        if type(node) in _PLAIN_NODES:
+            continue
         yield _REFUSED.get(type(node))
-        yield from map(scope.kind_problem, _kinds(node))
+        yield from map(allowed.kind_problem, _kinds(node))
         if isinstance(node, exp.Create | exp.Alter | exp.Drop):
             if str(node.args.get("kind")).upper() not in _OBJECTS:
                 yield "may define only tables, views and indexes"
@@ -128,7 +134,7 @@ def _problems(tree: exp.Expr, tokens: list[Token], scope: Scope, dialect: str) -
             if not all(map(_is_plain_property, node.expressions)):
                 yield "holds a storage option that cannot be checked; remove it"
         elif isinstance(node, exp.Table):
-            yield _table_problem(node, scope)
+            yield _table_problem(node, allowed)
         elif isinstance(node, exp.Lateral) and not isinstance(node.this, exp.Func | exp.Query | exp.Dot):
             yield "holds a LATERAL that cannot be checked; give it a subquery or a function"
         elif isinstance(node, exp.Values) and isinstance(node.parent, exp.From | exp.Join):
@@ -139,13 +145,13 @@ def _problems(tree: exp.Expr, tokens: list[Token], scope: Scope, dialect: str) -
                 yield "starts a VALUES row with a name; use a subquery"
         elif isinstance(node, exp.In) and (field := node.args.get("field")):  # SQLite's `x IN table`
             if isinstance(field, exp.Column | exp.Literal):
-                yield scope.table_problem([p.name for p in getattr(field, "parts", [field])])
+                yield allowed.table_problem([p.name for p in getattr(field, "parts", [field])])
         elif isinstance(node, exp.Identifier) and not node.quoted:
             if node.name.lower() in reserved:
-                yield f"uses the keyword {_shown(node.name)} as a name; quote it, and send one statement"
+                yield f"uses the keyword {_printable(node.name)} as a name; quote it, and send one statement"
             if node.name.lower() == "nextval":
                 yield "advances a sequence; remove NEXTVAL"
-    yield _call_problem(tree, tokens)
+    yield _call_problem(nodes, tokens)
 
 
 def _is_plain_property(node: exp.Expr) -> bool:
@@ -168,13 +174,13 @@ def _kinds(node: exp.Expr) -> Iterator[str]:
         yield "delete"
 
 
-def _table_problem(table: exp.Table, scope: Scope) -> str | None:
+def _table_problem(table: exp.Table, allowed: SqlAllowList) -> str | None:
     if isinstance(table.this, exp.Func):
         return None  # judged with the other calls
     parts = [part.name for part in table.parts]
     if any(re.search(r"[./\\:]", part) for part in parts):
         return "reads a file or an address as a table; name a table"
-    return None if scope.tables is None or _names_cte(table) else scope.table_problem(parts)
+    return None if allowed.tables is None or _names_cte(table) else allowed.table_problem(parts)
 
 
 def _names_cte(table: exp.Table) -> bool:
@@ -199,10 +205,12 @@ def _names_cte(table: exp.Table) -> bool:
     return False
 
 
-def _call_problem(tree: exp.Expr, tokens: list[Token]) -> str | None:
+def _call_problem(nodes: list[exp.Expr], tokens: list[Token]) -> str | None:
     """Read calls from the tokens: the tree renames the functions it knows, harmless or not."""
     column_lists = {
-        name.meta.get("start") for name in tree.find_all(exp.Identifier) if _takes_column_list(name)
+        name.meta.get("start")
+        for name in nodes
+        if isinstance(name, exp.Identifier) and _takes_column_list(name)
     }
     for index, token in enumerate(tokens[:-1]):
         if tokens[index + 1].token_type is not TokenType.L_PAREN or token.start in column_lists:
@@ -216,9 +224,7 @@ def _call_problem(tree: exp.Expr, tokens: list[Token]) -> str | None:
         if index > 1 and tokens[index - 1].token_type is TokenType.DOT:
             name = f"{tokens[index - 2].text.lower()}.{name}".removeprefix("pg_catalog.")
         if name not in HARMLESS_CALLS:
-            return (
-                f"calls {_shown(name)}, which is not known to be free of side effects; use common functions"
-            )
+            return f"calls {_printable(name)}, which is not known to be free of side effects; use common functions"
     return None
 
 
@@ -229,5 +235,5 @@ def _takes_column_list(name: exp.Identifier) -> bool:
     return isinstance(parent, exp.TableAlias | exp.Schema | exp.IndexColumnConstraint)
 
 
-def _shown(name: str) -> str:
+def _printable(name: str) -> str:
     return f"`{name}`" if re.fullmatch(r"[\w.$]{1,64}", name) else "(an unusual name)"

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from toolrein.rules.guards.check import Check, list_of
+
 MAX_COMMAND_CHARS = 20_000
 _SHELL_AND_FLAG = re.compile(r"(/usr/bin/|/bin/)?(ba|da|z)?sh -[elu]*c[elu]*")
 
@@ -24,7 +26,7 @@ def commands_problem(value: object, allowed: tuple[str, ...]) -> str | None:
 
 
 def _script_problem(script: str, allowed: tuple[str, ...]) -> str | None:
-    from toolrein.policy.guards.shell import ScriptRefused, commands_in  # loads tree-sitter
+    from toolrein.rules.guards.shell import ScriptRefused, commands_in  # loads tree-sitter
 
     try:
         commands = commands_in(script)
@@ -45,3 +47,17 @@ def _prefix_problem(words: Sequence[str | None], allowed: tuple[str, ...]) -> st
     program = f"`{name}`" if re.fullmatch(r"[\w./+-]{1,24}", name) else "a program"
     how = " with these arguments" if any(prefix[:1] == [name] for prefix in prefixes) else ""
     return f"may not run {program}{how}; start each command with one of: {', '.join(allowed) or '(none)'}"
+
+
+CHECKS = [
+    Check(
+        "commands",
+        list_of(),
+        "The words that each command may start with.",
+        commands_problem,
+        "is not an allowed command",
+        "text or list",
+        effort=256,
+        is_allow_list=True,
+    )
+]

@@ -1,12 +1,15 @@
-"""`hosts`: a URL names an allowed host. Names are never looked up.
+"""The `hosts` guard: a URL must name an allowed host. Names are never looked up.
 
-We cannot know the tool's URL parser, so we take only the forms that all of them read alike.
+We cannot know the tool's URL parser, so we accept only the forms that all parsers read alike.
+Hosts in rules and in calls are normalised by the same functions, so that they can be compared.
 """
 
 import re
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 
-from toolrein.rules.guard_formats import domain_name, host_and_port
+import idna
+
+from toolrein.rules.guards.check import Check, list_of
 
 _URL = re.compile(r"(?:(?P<scheme>[A-Za-z][A-Za-z0-9+.-]*)://)?(?P<authority>[^/?#]*)(?P<rest>.*)", re.DOTALL)
 _CONTROL = re.compile(r"[\x00-\x1f\x7f\x85\u2028\u2029]")
@@ -18,6 +21,10 @@ _LOCAL_ENDINGS = (
 # Cloud platforms serve their own machines here, though Python may call the addresses global.
 _PLATFORM_NETWORKS = (IPv4Network("192.0.0.0/24"), IPv4Network("168.63.129.16/32"))
 _GLOBAL_UNICAST = IPv6Network("2000::/3")
+_LONGEST_NAME = 253
+_NAME = re.compile(r"([a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}")
+_ENDS_IN_NUMBER = re.compile(r"(.*\.)?([0-9]+|0x[0-9a-f]*)")
+_HOST_AND_PORT = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[^:\[\]]+)(?::([0-9]{1,5}))?")
 
 
 def hosts_problem(url: str, allowed: tuple[str, ...]) -> str | None:
@@ -58,3 +65,55 @@ def _is_public(host: str) -> bool:
         return six in _GLOBAL_UNICAST and six.is_global and not (six.sixtofour or six.teredo)
     four = IPv4Address(host)
     return four.is_global and not four.is_multicast and not any(four in each for each in _PLATFORM_NETWORKS)
+
+
+def domain_name(text: str) -> str | None:
+    """A DNS name in lower-case ASCII. None if it is invalid, or if programs would read it differently."""
+    if len(text) > _LONGEST_NAME:
+        return None
+    if not text.isascii():
+        try:
+            # The two IDNA standards send some names, such as faß.de, to different hosts.
+            if (encoded := idna.encode(text, uts46=True)) != text.encode("idna").lower():
+                return None
+        except UnicodeError:
+            return None
+        text = encoded.decode()
+    name = text.lower().removesuffix(".")
+    # Resolvers read 2130706433, 0x7f.1 and 0177.0.0.1 as addresses, and not all as the same one.
+    return name if _NAME.fullmatch(name) and not _ENDS_IN_NUMBER.fullmatch(name) else None
+
+
+def host_and_port(text: str) -> tuple[str, int | None] | None:
+    """A name or an IP address in its one usual spelling, and the port if there is one."""
+    parts = _HOST_AND_PORT.fullmatch(text)
+    if not parts or (parts[2] and not 0 < int(parts[2]) < 2**16):
+        return None
+    host, port = parts[1], int(parts[2]) if parts[2] else None
+    try:
+        if host.startswith("["):
+            return f"[{IPv6Address(host[1:-1])}]", port
+        return str(IPv4Address(host)), port
+    except ValueError:
+        return (name, port) if (name := domain_name(host)) else None
+
+
+def host_pattern(text: str) -> str:
+    bare = text.removeprefix("*.")
+    found = host_and_port(bare)
+    if not found or (bare != text and not domain_name(found[0])):
+        raise ValueError("expected a host without a scheme or path, as in example.com, or *.example.com")
+    return text.removesuffix(bare) + found[0] + (f":{found[1]}" if found[1] else "")
+
+
+CHECKS = [
+    Check(
+        "hosts",
+        list_of(host_pattern),
+        "Hosts that a URL may name, or `public`.",
+        hosts_problem,
+        "is not an allowed web address",
+        effort=64,
+        is_allow_list=True,
+    )
+]

@@ -1,8 +1,11 @@
-"""`under`: a path stays in its folders. The file system is never read."""
+"""The `under` guard: a path must stay inside the allowed folders. The file system is never read."""
 
+import posixpath
 import re
 import unicodedata
 from urllib.parse import unquote
+
+from toolrein.rules.guards.check import Check, list_of
 
 # What a tool may expand to some other place: a home folder, a variable, a drive, a URL.
 _EXPANDS = re.compile(r"~|\$[\w{(]|%\w+%|[a-z]:|file:|[a-z][a-z0-9+.-]*:/", re.IGNORECASE | re.ASCII)
@@ -39,3 +42,22 @@ def _stays_inside(path: str, folders: list[list[str]]) -> bool:
         else:
             return False  # out here may be a system's own link, such as /var/run, where `..` leads elsewhere
     return any(here[: len(folder)] == folder for folder in folders)
+
+
+def _root(text: str) -> str:
+    if not text.startswith("/") or re.search(r"[\\*]", text) or not text.isprintable():
+        raise ValueError("expected a folder's absolute path with forward slashes, such as /workspace")
+    return posixpath.normpath("/" + text.lstrip("/"))
+
+
+CHECKS = [
+    Check(
+        "under",
+        list_of(_root),
+        "Folders that a path must stay in.",
+        under_problem,
+        "is not a path in an allowed folder",
+        effort=64,
+        is_allow_list=True,
+    )
+]

@@ -74,7 +74,7 @@ def commands_in(script: str) -> list[list[str | None]]:
     if root.has_error:
         raise ScriptRefused("cannot be parsed as a shell command; check its quotes and brackets")
     _require(not (source[: root.start_byte] + source[root.end_byte :]).strip())
-    reader = _Reader(source)
+    reader = _ScriptReader(source)
     reader.visit(root, ())
     return reader.commands
 
@@ -84,7 +84,7 @@ def _require(condition: object, problem: str = _UNCLEAR) -> None:
         raise ScriptRefused(problem)
 
 
-class _Reader:
+class _ScriptReader:
     def __init__(self, source: bytes) -> None:
         self.source = source
         self.commands: list[list[str | None]] = []

@@ -1,16 +1,14 @@
-"""`domains`: every mail address in a recipient line has an allowed domain."""
+"""The `domains` guard: every mail address in a recipient line must have an allowed domain."""
 
 import re
-from email import errors, policy
-from email.headerregistry import Address
+from typing import Any
 
-from toolrein.policy.guards.hosts import name_matches
-from toolrein.rules.guard_formats import domain_name
+from toolrein.rules.guards.check import Check, list_of
+from toolrein.rules.guards.hosts import domain_name, name_matches
 
 _LONGEST_LINE = 4000  # the parser's time grows with the square of this
 # Line breaks start a new header, and an encoded word may decode to another address.
-_SMUGGLES = re.compile(r"[\x00-\x1f\x7f\x85\u2028\u2029]|=\?")
-_HARMLESS = (errors.ObsoleteHeaderDefect, errors.NonASCIILocalPartDefect)
+_HIDES_AN_ADDRESS = re.compile(r"[\x00-\x1f\x7f\x85\u2028\u2029]|=\?")
 _AFTER_AN_AT = re.compile(r"""@([^\s<>(),;"']+)""")
 
 
@@ -18,7 +16,7 @@ def domains_problem(line: str, allowed: tuple[str, ...]) -> str | None:
     expected = f"must hold only mail addresses at {' or '.join(allowed)}"
     if len(line) > _LONGEST_LINE:
         return f"{expected}, in at most {_LONGEST_LINE} characters"
-    if _SMUGGLES.search(line):
+    if _HIDES_AN_ADDRESS.search(line):
         return f"{expected}, on one line and not encoded"
     addresses = _addresses(line)
     # A relay may read user%host and host!user as a route to that host.
@@ -32,7 +30,9 @@ def domains_problem(line: str, allowed: tuple[str, ...]) -> str | None:
     return None
 
 
-def _addresses(line: str) -> tuple[Address, ...] | None:
+def _addresses(line: str) -> tuple[Any, ...] | None:
+    from email import errors, policy  # slow to import
+
     if not line.strip():
         return ()  # as in an unused `cc`
     try:
@@ -40,6 +40,27 @@ def _addresses(line: str) -> tuple[Address, ...] | None:
         header = policy.default.header_factory("to", line if ":" in line else line.replace(";", ","))
     except Exception:  # on broken input the parser raises errors of many kinds
         return None
-    if not all(isinstance(defect, _HARMLESS) for defect in header.defects):
+    harmless = (errors.ObsoleteHeaderDefect, errors.NonASCIILocalPartDefect)
+    if not all(isinstance(defect, harmless) for defect in header.defects):
         return None
     return getattr(header, "addresses", None) or None
+
+
+def domain_pattern(text: str) -> str:
+    bare = text.removeprefix("*.")
+    if not (name := domain_name(bare)):
+        raise ValueError("expected what follows the @, as in example.com or *.example.com")
+    return text.removesuffix(bare) + name
+
+
+CHECKS = [
+    Check(
+        "domains",
+        list_of(domain_pattern),
+        "Domains that mail addresses may have.",
+        domains_problem,
+        "is not an allowed mail address",
+        effort=512,
+        is_allow_list=True,
+    )
+]
