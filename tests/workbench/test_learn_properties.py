@@ -5,9 +5,12 @@ from random import Random
 
 import pytest
 
-from toolrein.core.conversation import Call, Caller, LoopState, Tool
+from toolrein.core.conversation import Call, Caller, Tool
+from toolrein.core.identity import Identity
+from toolrein.policy.judge import judge_all
 from toolrein.policy.policy import Policy
 from toolrein.policy.selection import select
+from toolrein.policy.session import Session
 from toolrein.policy.tasks import ceiling_for, named_task
 from toolrein.rules import globs
 from toolrein.rules.loader import load_rules
@@ -73,8 +76,8 @@ def judged(policy, tools, seen):
     task = seen.task and named_task(policy.rules, "default", seen.task)
     ceiling = ceiling_for(policy.rules, "default", task, matched=False, asked=None)
     caller = Caller("default", "session", None, task, ceiling.risk)
-    scene = Scene(policy, caller, select(policy, caller, tools), None, [], LoopState(), seen.time)
-    return judge(scene, Call("id", seen.tool, json.dumps(seen.arguments)))
+    session = Session(policy, Identity("default"), caller, select(policy, caller, tools))
+    return judge_all(session, [Call("id", seen.tool, json.dumps(seen.arguments))], seen.time)[0]
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -87,9 +90,9 @@ def test_a_draft_refuses_none_of_its_traffic_and_admits_nothing_else(tmp_path, s
 
     tools, charged = list(traffic.definitions.values()), []
     for seen in traffic.calls:
-        judgement = judged(policy, tools, seen)
-        assert not judgement.violations, seen
-        (charge,) = judgement.charges
+        decision = judged(policy, tools, seen)
+        assert not decision.violations, seen
+        (charge,) = decision.claims
         charged = [each for each in [*charged, charge] if each.meter.expires >= seen.time]
         used = sum(each.amount for each in charged if each.meter.key == charge.meter.key)
         assert used <= charge.meter.caps[0].maximum

@@ -6,7 +6,7 @@ from toolrein.cli.options import rules_option
 from toolrein.core.text import visible
 from toolrein.rules.diagnostics import RulesError
 from toolrein.rules.loader import load_rules, locate_rules
-from toolrein.workbench.cases import Ran, default_cases, junit_xml, load_cases, run_case
+from toolrein.workbench.cases import CaseResult, default_cases, junit_xml, load_cases, run_case
 
 
 @click.command("test", epilog="Example: toolrein test --rules rules/ --junit report.xml")
@@ -40,7 +40,7 @@ def command(files: tuple[Path, ...], rules_path: Path | None, junit: Path | None
         raise click.exceptions.Exit(1)
 
 
-def _run(rules_path: Path, files: tuple[Path, ...]) -> tuple[dict[str, list[Ran]], list[str]]:
+def _run(rules_path: Path, files: tuple[Path, ...]) -> tuple[dict[str, list[CaseResult]], list[str]]:
     try:
         ruleset = load_rules(rules_path)
     except RulesError as error:

@@ -87,10 +87,6 @@ class Commit:
         by_choice = [[replace(each, recorded=True) for each in choice] for choice in self.verdicts.by_choice]
         return replace(self.verdicts, by_choice=by_choice), made, write
 
-    def settle_reservation(self) -> None:
-        if self.spend and self.spend.reservation:
-            self.spend.reservation.settled = True
-
     def record_of(self, decision: Decision) -> VerdictRecord:
         return records.with_verdict(self.verdicts.session.policy, self.drafts[decision.original], decision)
 

@@ -229,7 +229,8 @@ class Enforcer:
             raise
         if done is None:
             return None
-        commit.settle_reservation()
+        if commit.spend and commit.spend.reservation:
+            commit.spend.reservation.settled = True
         self._observer.committed(done[1])
         return done[0]
 
@@ -251,7 +252,6 @@ class Enforcer:
         """The money is spent and the calls are refused whether or not the store can be told now."""
         verdicts, records, write = commit.without_store()
         self._backlog.add(write)
-        commit.settle_reservation()
         self._observer.committed(Committed(verdicts.session, records))
         return verdicts
 

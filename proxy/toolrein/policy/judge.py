@@ -11,12 +11,11 @@ from msgspec.structs import replace
 from toolrein.core.conversation import Call, Tool
 from toolrein.core.log import log_bug
 from toolrein.core.text import clip
-from toolrein.policy import limits, provenance, repairs, runaways
+from toolrein.policy import guards, limits, provenance, repairs, runaways
 from toolrein.policy.access import access_violations
 from toolrein.policy.arguments import Malformed, arguments_of
 from toolrein.policy.decision import Batch, Decision
 from toolrein.policy.fingerprints import fingerprint
-from toolrein.policy.guards import guard_violations
 from toolrein.policy.policy import Policy
 from toolrein.policy.session import Session
 from toolrein.policy.violations import Violation
@@ -61,7 +60,9 @@ def effort_of(policy: Policy, session: Session, calls: Sequence[Call]) -> int:
     """The size of the work in judging and redacting these calls, in the unit of `offload_if_large`."""
     effort = session.conversation.size if calls and policy.follows_sources else 0
     for call in calls:
-        effort += _CALL_EFFORT + len(call.arguments) * 8
+        tool = session.selection.offered.get(call.name)
+        entries = policy.tool_rules(session.caller, tool).entries if tool else ()
+        effort += _CALL_EFFORT + len(call.arguments) * guards.effort_of(entries)
     return effort
 
 
@@ -105,7 +106,9 @@ def _guards(decision: Decision, batch: Batch) -> Decision:
     now = datetime.fromtimestamp(batch.now, session.policy.ruleset.zone)
     declares = repairs.declared_by(decision)
     return decision.with_violations(
-        guard_violations(entries, decision.tool.name, decision.arguments or {}, session.caller, now, declares)
+        guards.guard_violations(
+            entries, decision.tool.name, decision.arguments or {}, session.caller, now, declares
+        )
     )
 
 

@@ -39,7 +39,7 @@ async def _serve(link: Link, start: Start) -> None:
     settings = start.settings
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(socket.socket(fileno=start.listener))
-        store = open_store(settings.store)
+        store = open_store(settings.store, create=False)
         stack.callback(store.close)
         telemetry = Telemetry(sys.stdout)  # with no feed: the supervisor exports the audit log
         stack.callback(telemetry.close)

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from toolrein.core.text import visible
-from toolrein.workbench.cases.running import Ran
+from toolrein.workbench.cases.running import CaseResult
 
 
-def junit_xml(by_file: Mapping[str, Sequence[Ran]], errors: Sequence[str]) -> bytes:
+def junit_xml(by_file: Mapping[str, Sequence[CaseResult]], errors: Sequence[str]) -> bytes:
     """`errors` are those of loading the files. Control characters are escaped, as XML cannot hold them."""
     root = Element("testsuites", _totals([ran for runs in by_file.values() for ran in runs], len(errors)))
     for file, runs in by_file.items():
@@ -27,7 +27,7 @@ def junit_xml(by_file: Mapping[str, Sequence[Ran]], errors: Sequence[str]) -> by
     return xml + b"\n"
 
 
-def _totals(runs: Sequence[Ran], errors: int) -> dict[str, str]:
+def _totals(runs: Sequence[CaseResult], errors: int) -> dict[str, str]:
     return {
         "tests": str(len(runs) + errors),
         "failures": str(sum(bool(ran.problems) for ran in runs)),

@@ -9,9 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from toolrein.core.identity import DEFAULT_AGENT
-from toolrein.core.risk import Risk
 from toolrein.core.errors import SetupError
+from toolrein.core.identity import DEFAULT_AGENT
 from toolrein.core.risk import Risk
 from toolrein.core.text import visible
 from toolrein.policy.redaction import Redactor
