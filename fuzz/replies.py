@@ -132,8 +132,8 @@ class Exchange:
         """A later request takes up what this reply left."""
         with suppress(BadRequest):
             later = self.ask()
-            for legacy in list(self.saved_states.values())[:1]:
-                later.resume(legacy)
+            for state in list(self.saved_states.values())[:1]:
+                later.resume(state)
             hidden, shown = jsonio.loads(jsonio.dumps([asked.appended, self.reply.shown]))
             for turn in [each for each in later.history if hidden and isinstance(each, ModelTurn)][-1:]:
                 later.restore(turn, hidden, shown)

@@ -49,11 +49,11 @@ def output(name, text="fine"):
     return {"type": "function_call_output", "call_id": f"call_{name}_123456", "output": text}
 
 
-def ask(legacy=None, **body):
+def ask(state=None, **body):
     body = {"model": "m", "input": [USER], "tools": TOOLS, **body}
     request = RESPONSES.read(json.dumps(body).encode(), Address("/v1/responses", ""))
-    if legacy:
-        request.resume(json.loads(json.dumps(legacy)))
+    if state:
+        request.resume(json.loads(json.dumps(state)))
     return request
 
 
@@ -412,9 +412,9 @@ def test_tools_declared_in_stored_items_are_inherited_without_credentials():
     declared = {"type": "additional_tools", "tools": [function("a", requires_approval=True), mcp]}
     request = ask(tools=None, input=[declared, USER])
     reply, _ = hear(request, upstream(request, [said("Hi")]))
-    legacy = reply.saved_states()["resp_1"]
-    assert "MARK" not in json.dumps(legacy)
-    following = ask(legacy, tools=None, previous_response_id="resp_1")
+    state = reply.saved_states()["resp_1"]
+    assert "MARK" not in json.dumps(state)
+    following = ask(state, tools=None, previous_response_id="resp_1")
     assert [(tool.name, tool.asks_approval) for tool in following.tools] == [("a", True), ("mcp.wiki", False)]
     with pytest.raises(BadRequest, match="no longer allow"):
         following.hide({"mcp.wiki"})

@@ -1,4 +1,22 @@
-"""What the pipeline needs from every dialect."""
+"""The interface between the gateway and a provider's wire format.
+
+To add a dialect, write a package with these, and list its `Dialect` in `registry.py`:
+
+1. A `Request`. Its `__init__` parses the body into `_body`, `_messages` and `_reader` (a `HistoryReader`), and sets
+   `model`, `stream`, `tools` and `history`. Only the abstract methods are required; the others serve providers
+   that store conversations or sign them.
+2. A `Reply` for streams, and one for whole bodies (see `BufferedReply`). A request for a stream may be answered
+   with a whole body, and the client must still get a stream.
+3. Seeds and a leak detector in `fuzz/`, which checks that no byte of a call goes out before `finish`.
+
+The gateway calls `resume`, edits the request (`hide`, `rewrite`, `restore`, `mask`) and sends `encode()`. It then
+calls the reply's `feed` and `close`, judges its `calls`, and sends what `finish` returns. If all calls are denied,
+it may instead `append` the reply's `transcript` and ask the model again: a *re-ask*. The client sees one reply
+made of all these *attempts*, and each attempt but the last is a *hidden turn*.
+
+A reply gets back copies of its calls, whose `id` and `arguments` may differ, so it must know each by its `native`.
+`saved_states`, `shown` and `appended` are stored, and later releases must still read them.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence, Set
@@ -15,7 +33,7 @@ from toolrein.dialects.fields import text_of
 from toolrein.dialects.messages import MaskMemory, Messages, Rewrite
 from toolrein.dialects.sse import BOM
 
-GAP = "\n\n"  # between texts that we join
+GAP = "\n\n"  # between the texts of two attempts, and before a note
 MAX_CALLS = 1024  # in one reply
 TOKENS_PER_ATTACHMENT = 1500
 
@@ -23,7 +41,7 @@ RouteKind = Literal["generate", "count"]  # ask the model, or only count tokens
 
 
 class Ending(Struct):
-    """How one choice of a reply is to end."""
+    """The verdicts on one choice of a reply: the calls to deliver, and what to tell the user of the others."""
 
     released: list[Call]
     notes: list[str]  # one for each call that was not released
@@ -36,10 +54,10 @@ class Reply(ABC):
     usage: Usage | None = None
     response_id: str | None = None
     response_model: str | None = None
-    error_event: bytes | None = None  # the upstream's own, which ends a stream
+    error_event: bytes | None = None  # the error with which the upstream ended its stream
 
-    can_continue = True  # a further reply of the model could be joined to what the client has
-    shown: Any = None  # what the client has of earlier replies to the same request, for `Request.restore`
+    can_continue = True  # False if a re-ask's reply could not be joined to what the client already has
+    shown: Any = None  # JSON for `Request.restore`: what the client was streamed of hidden turns
 
     def __init__(self, options: "ReplyOptions") -> None:
         self.finish_reasons: dict[int, str] = {}  # by choice, in the provider's own words
@@ -57,11 +75,11 @@ class Reply(ABC):
 
     @abstractmethod
     def close(self) -> bytes:
-        """The upstream has no more. Raises UpstreamFailed if what it sent is not a whole reply."""
+        """Return the last text once the upstream is done. Raises `UpstreamFailed` if the reply is incomplete."""
 
     @abstractmethod
     def calls(self) -> list[list[Call]]:
-        """The calls of each choice."""
+        """The calls for the client to run, by choice. Also asked after a failure, to record cut-off calls."""
 
     @abstractmethod
     def finish(self, endings: Sequence[Ending]) -> bytes:
@@ -69,7 +87,7 @@ class Reply(ABC):
 
     @abstractmethod
     def transcript(self, answers: Sequence[tuple[Call, str]]) -> list[Any]:
-        """This reply and our answer to each of its calls, as messages for `Request.append`."""
+        """This reply and a tool result for each of its calls, as messages to `append` for a re-ask."""
 
     @property
     @abstractmethod
@@ -81,19 +99,20 @@ class Reply(ABC):
         return []
 
     def saved_states(self) -> dict[str, Any]:
-        """After `finish` or a failure: for each value that `Request.continues` may have next, JSON for `resume`."""
+        """State to save for follow-up requests, keyed by the response id or signature that they will cite."""
         return {}
 
     @property
     def over(self) -> bool:
-        """Whether the stream has said its last word, even if the connection stays open."""
+        """True once the stream has ended or failed, even if the connection stays open."""
         return self._stopped or self.error_event is not None or self._failure is not None
 
     def keep_alive(self) -> bytes:
+        """Bytes that keep a streaming client waiting while calls are held."""
         return b""
 
     def error(self, error: ProxyError) -> bytes:
-        """An error for a client that already has a 200."""
+        """An error as a stream event, for a client that already has status 200."""
         return b""
 
     def _raise_stream_failure(self) -> None:
@@ -124,15 +143,15 @@ class BufferedReply:
 
 
 class TextFilter(Protocol):
-    """Rewrites one run of the reply's text, keeping back what it cannot yet decide."""
+    """Rewrites one run of the reply's text, such as to unmask it. It may hold text back until `flush`."""
 
     def feed(self, text: str) -> str: ...
     def flush(self) -> str: ...
 
 
 class ReplyOptions(Struct):
-    earlier: Reply | None = None  # the reply that this one continues
-    recover_text_calls: bool = False
+    earlier: Reply | None = None  # the previous attempt, in a re-ask
+    recover_text_calls: bool = False  # see text_calls.py
     text_filter: Callable[[], TextFilter] | None = None
 
 
@@ -152,33 +171,33 @@ class Request(ABC):
     model: str
     stream: bool
     stream_type = b"text/event-stream"
-    choices: int = 1
-    max_output: int | None = None
+    choices: int = 1  # how many alternative replies it asks for
+    max_output: int | None = None  # in tokens
     tools: Sequence[Tool]
     forced: Sequence[str] = ()  # the client demands a call to one of these
     callable: Set[str] | None = None  # if set, the client forbids calls to any other tool
     history: History
-    continues: str | None = None  # names the earlier reply that the provider has stored, or has signed
+    continues: str | None = None  # the key in `Reply.saved_states` of the reply that this request follows
     is_signed = False  # the history holds signatures that cover the tools and the earlier messages
     ids_are_optional = False  # clients may send a call back without its id
-    may_sign = False  # the reply may
+    may_sign = False  # True if the provider may return signed thinking blocks
     _body: Body
     _messages: Messages
     _reader: HistoryReader
 
     @abstractmethod
     def hide(self, names: Set[str], extra: Tool | None = None) -> None:
-        """Offer the client's tools less `names`, and then `extra`, in a request that providers accept.
+        """Offer the model the client's tools without `names`, plus our own tool `extra`.
 
-        Each call starts again from the request as it came.
+        Options such as `tool_choice` must stay valid. Each call starts again from the request as it came.
         """
 
     def resume(self, state: Any) -> None:
-        """Take up what the reply named by `continues` left. Called first, and may add to `tools`."""
+        """Apply the state that was saved under `continues`. Called before any edit; it may add to `tools`."""
         return
 
     def drop_signatures(self) -> None:
-        """The signed prefix has to change, so leave out what is signed, now and on every later turn."""
+        """Leave out signed thinking from now on, because an edit has made its signatures invalid."""
         return
 
     @abstractmethod
@@ -186,7 +205,7 @@ class Request(ABC):
         """Pass every text through `rewrite`, also in messages added later. Signed parts and media stay."""
 
     def use_mask_memory(self, memory: MaskMemory) -> None:
-        """It must go with the `rewrite` that `mask` is given."""
+        """Cache masked messages in `memory`, which must belong to the `rewrite` that `mask` is given."""
         self._messages.mask_memory = memory
 
     def ask_for_usage(self) -> None:
@@ -194,7 +213,7 @@ class Request(ABC):
         return
 
     def withdraw(self, complaint: bytes) -> bool:
-        """Take back what we added, if the upstream's error is about that. True if it is worth another try."""
+        """Undo an edit of ours if the upstream's error body blames it. True if the request should be resent."""
         return False
 
     @abstractmethod
@@ -203,11 +222,11 @@ class Request(ABC):
 
     @abstractmethod
     def notice(self, text: str) -> list[Any]:
-        """Words of ours to the model, as messages for `append`."""
+        """A message from toolrein to the model, in the form that `append` takes."""
 
     @abstractmethod
     def own_reply(self, calls: Sequence[Call]) -> bytes:
-        """What the provider would send if the model made these calls, streamed if the client asked for that."""
+        """A reply with these calls in the provider's format, to deliver approved calls without asking the model."""
 
     def append(self, messages: list[Any]) -> None:
         self._messages.append(messages)
@@ -218,7 +237,7 @@ class Request(ABC):
 
     @abstractmethod
     def restore(self, turn: ModelTurn, messages: list[Any], shown: Any) -> None:
-        """Put back what was appended when `turn` was made, and take out of `turn` what those messages repeat."""
+        """Insert the hidden turns `messages` before `turn`, and remove from `turn` what they repeat (`shown`)."""
 
     def encode(self) -> bytes:
         self._messages.write()
@@ -233,7 +252,7 @@ class Request(ABC):
 
 
 class Address(NamedTuple):
-    path: str  # without our task prefix
+    path: str  # without the prefix by which a client names its task
     query: str
 
 
@@ -241,7 +260,9 @@ class Address(NamedTuple):
 class Dialect:
     name: str
     provider: str  # the kind of upstream that speaks it
-    route: Callable[[str], RouteKind | None]  # what a POST to this path is
+    route: Callable[
+        [str], RouteKind | None
+    ]  # classifies the path of a POST; None if it is not this dialect's
     read: Callable[[bytes, Address], Request]
     error_body: Callable[[ProxyError], bytes]
 

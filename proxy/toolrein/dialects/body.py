@@ -39,33 +39,33 @@ def reading(what: str) -> Iterator[None]:
         raise BadRequest(f"{what} is not usable JSON: {error}.") from None
 
 
-def parse(raw: bytes | Raw, above: int) -> Any:
+def parse(raw: bytes | Raw, depth: int) -> Any:
     value = jsonio.loads(raw)
     if len(raw) > jsonio.MAX_DEPTH:
-        jsonio.check_depth(value, above)
+        jsonio.check_depth(value, depth)
     return value
 
 
 class Body:
-    def __init__(self, data: bytes, read_apart: tuple[str, ...]) -> None:
-        """`read_apart` names the members that the dialect reads through its own cache."""
+    def __init__(self, data: bytes, unparsed: tuple[str, ...]) -> None:
+        """`unparsed` names the members to leave unparsed, because the dialect reads them through a cache."""
         data = data.removeprefix(BOM)
         with reading("The request body"):
             self._members = jsonio.members(data)
-            self._values = {key: parse(raw, 1) for key, raw in self._members.items() if key not in read_apart}
+            self._values = {key: parse(raw, 1) for key, raw in self._members.items() if key not in unparsed}
         self._as_sent = data
         self._edits: dict[str, Raw | list[Raw] | None] = {}
         self._encoded: bytes | None = None
 
     def get(self, key: str) -> Any:
-        """As the client sent it, like every reader here."""
+        """The value that the client sent. Like every getter here, it ignores our edits."""
         return self._values.get(key)
 
     def raw(self, key: str) -> bytes:
         return bytes(self._members.get(key, b"null"))
 
     def elements(self, key: str) -> list[Raw]:
-        """Empty for a member that is no array."""
+        """The JSON of each element of an array. Empty if the member is not an array."""
         raw = self._members.get(key)
         return jsonio.elements(raw) if raw and memoryview(raw)[0] == ord("[") else []
 

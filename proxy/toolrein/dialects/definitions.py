@@ -17,14 +17,14 @@ CACHE_BYTES = 4 * 2**20
 _OUR_KEYS = ("requires_approval", "risk_level")
 
 
-class Definition(NamedTuple):
+class ToolDefinition(NamedTuple):
     tool: Tool
     raw: Raw  # what the provider gets
-    edited: bool  # it held keys meant for us
+    edited: bool  # toolrein's own keys were removed from `raw`
 
 
-class Definitions(tuple[Definition, ...]):
-    """One array of them, shared by all requests that send it."""
+class ToolDefinitions(tuple[ToolDefinition, ...]):
+    """One array of definitions, cached and shared by all requests that send it."""
 
     _last: tuple[Set[str], list[Raw]] | None = None
 
@@ -44,7 +44,7 @@ class Definitions(tuple[Definition, ...]):
 
 
 def make_tool(name: object, holders: list[dict[str, Any]], schema: object = None, **traits: bool) -> Tool:
-    """`holders` are the objects of a definition, outermost first. Our own keys are taken out of them."""
+    """Build a `Tool`, and remove toolrein's keys from `holders`, the definition's objects from the outside in."""
     name = expect(name, str, "tools[].name")
     if not 0 < len(name) <= MAX_NAME_LENGTH:
         raise BadRequest(f"A tool's name must have 1 to {MAX_NAME_LENGTH} characters.")
@@ -80,11 +80,11 @@ class DefinitionReader:
         self._one = SizedCache(self._read_one, CACHE_BYTES)
         self.read = SizedCache(self._read_array, CACHE_BYTES)
 
-    def _read_array(self, raw: bytes) -> Definitions:
-        return Definitions(read_array(raw, self._member, self._one))
+    def _read_array(self, raw: bytes) -> ToolDefinitions:
+        return ToolDefinitions(read_array(raw, self._member, self._one))
 
-    def _read_one(self, raw: bytes) -> Definition:
+    def _read_one(self, raw: bytes) -> ToolDefinition:
         value = expect(parse(raw, 2), dict, f"{self._member}[]")
         tool = self._read_tool(value)
         edited = any(key.encode() in raw for key in _OUR_KEYS) and value != jsonio.loads(raw)
-        return Definition(tool, Raw(jsonio.dumps(value) if edited else raw), edited)
+        return ToolDefinition(tool, Raw(jsonio.dumps(value) if edited else raw), edited)

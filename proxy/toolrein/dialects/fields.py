@@ -64,12 +64,12 @@ def new_call_id() -> str:
 
 
 def may_mention(data: bytes | bytearray, word: bytes) -> bool:
-    """Whether a key with `word` could be in this JSON, if only under a repeated key that we read past."""
+    """True if this JSON could have `word` in a key, even an escaped one, or a repeated one that parsing drops."""
     return word in data or b"\\u006" in data or b"\\u005" in data or b"\\u007" in data
 
 
 def summed(earlier: Any, later: Any) -> Any:
-    """Two usage objects as one."""
+    """Add two usage objects, field by field."""
     if isinstance(earlier, dict) and isinstance(later, dict):
         return {key: summed(earlier.get(key), later.get(key)) for key in later | earlier}
     if type(earlier) in (int, float) and type(later) in (int, float):
@@ -78,7 +78,7 @@ def summed(earlier: Any, later: Any) -> Any:
 
 
 def replayable_name(name: str) -> str:
-    """Providers check the calls in a history, so a refused one is made presentable."""
+    """A name that providers accept in a history. A denied call goes back to them, and may be malformed."""
     return re.sub(r"[^a-zA-Z0-9_.:-]", "_", name)[:64] or "unnamed"
 
 
@@ -92,7 +92,7 @@ def replayable_arguments(arguments: str) -> dict[str, Any] | None:
 
 
 def replayable_ids(ids: Iterable[str]) -> Iterator[str]:
-    """Counted ids such as `call_0` come again on later turns, so they are replaced."""
+    """The ids, with a random one for any that is repeated or short: `call_0` will come again on a later turn."""
     seen = set()
     for call_id in ids:
         yield new_call_id() if call_id in seen or len(call_id) < _SHORTEST_RANDOM_ID else call_id

@@ -1,4 +1,4 @@
-"""A request's list of messages, with our edits. Messages that we do not touch go on byte for byte."""
+"""A request's messages, with our edits and masking. Messages that we do not touch go on byte for byte."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -13,27 +13,27 @@ from msgspec import Raw
 from toolrein.core import jsonio
 from toolrein.dialects.body import Body
 
-_RUN = 16
+_BATCH = 16
 
 
 class Rewrite(Protocol):
     def __call__(self, text: str, field: str = "") -> str:
-        """`field` is the name under which a tool's own data holds the text."""
+        """`field` is the text's key, if it lies within a tool's arguments or result."""
 
 
 class MaskMemory(Protocol):
-    """Spares a turn the masking of the messages that earlier turns had too."""
+    """A cache of masked messages, since each request repeats those of the one before."""
 
     def rewind(self) -> None:
-        """The messages are about to be gone through, from the first."""
+        """Start a new pass over the messages, from the first."""
 
     def recall(self, messages: list[Raw], mask: Callable[[], Raw | None]) -> Raw | None:
-        """What `mask` gives for these messages, if it has not been asked before."""
+        """The cached result for these messages, or else that of `mask`. None means that nothing was masked."""
 
 
 @dataclass(frozen=True)
 class TextWalker:
-    """What is left alone comes back as the very same object, so that its bytes can go on unchanged."""
+    """Rewrites each text in a JSON value. An unchanged value comes back as the same object, to keep its bytes."""
 
     skip_keys: frozenset[str]  # ids, names and other structure
     skip_object: Callable[[dict[str, Any]], bool]  # media, and whatever is signed
@@ -72,12 +72,12 @@ class Messages:
         self._written = True
 
     def transform(self, change: Callable[[Any], Any]) -> None:
-        """For every message, ours too. `change` returns the very same object for one that it leaves alone."""
+        """Apply `change` to every message, ours too. It must return the same object if it changes nothing."""
         self._transform = change
         self._written = False
 
     def mask(self, walker: TextWalker, rewrite: Rewrite) -> None:
-        """For every message, after all other edits."""
+        """Mask every message, after all other edits."""
         self._mask = partial(walker.walk, rewrite=rewrite)
         self._written = False
 
@@ -123,19 +123,19 @@ class Messages:
         ]
 
     def _masked(self, values: list[Any], raws: list[Raw]) -> list[Raw]:
-        """In runs, since to look each message up would be most of what a long conversation's turn costs."""
+        """Mask in batches, since one cache lookup for each message would dominate the cost of a long history."""
         memory, masked = self.mask_memory, []
         if memory:
             memory.rewind()
-        in_runs = len(raws) - len(raws) % _RUN  # the rest are looked up one by one, until they fill a run
-        for start, end in pairwise([*range(0, in_runs, _RUN), *range(in_runs, len(raws) + 1)]):
-            run = raws[start:end]
-            mask = partial(self._mask_run, values[start:end], run)
-            changed = memory.recall(run, mask) if memory else mask()
-            masked += [changed] if changed else run
+        batched = len(raws) - len(raws) % _BATCH  # the rest are looked up one by one, until they fill a batch
+        for start, end in pairwise([*range(0, batched, _BATCH), *range(batched, len(raws) + 1)]):
+            batch = raws[start:end]
+            mask = partial(self._mask_batch, values[start:end], batch)
+            changed = memory.recall(batch, mask) if memory else mask()
+            masked += [changed] if changed else batch
         return masked
 
-    def _mask_run(self, values: list[Any], raws: list[Raw]) -> Raw | None:
+    def _mask_batch(self, values: list[Any], raws: list[Raw]) -> Raw | None:
         assert self._mask is not None
         changed = list(map(self._mask, values))
         if all(map(is_, changed, values)):

@@ -29,7 +29,7 @@ class TextCall(NamedTuple):
 
 
 class TextCallDetector:
-    """Keeps text back for as long as it may be a call."""
+    """Holds back the start of a reply's text for as long as it may turn out to be a call."""
 
     def __init__(self, names: Set[str]) -> None:
         self._names = names
@@ -75,7 +75,7 @@ def read_text_calls(text: str, names: Set[str]) -> list[TextCall]:
 
 
 def _unreadable(inner: str) -> TextCall:
-    """A call all the same, so that it is refused as malformed and the model can try again."""
+    """A call with invalid arguments, so that it is denied as malformed and the model can try again."""
     name = re.search(r'"name"\s*:\s*"([^"]{1,512})"', inner)
     return TextCall(name[1] if name else "", f"<tool_call>{inner}")
 

@@ -23,13 +23,13 @@ def text_block(text: str) -> dict[str, Any]:
 
 
 def blocks_of(message: dict[str, Any]) -> list[dict[str, Any]]:
-    """Of a message in a request, whose shape has been checked."""
+    """The content of a request's message, as blocks. Its shape must have been checked."""
     content = message.get("content")
     return [text_block(content)] if isinstance(content, str) else content or []
 
 
 def is_client_call(block: dict[str, Any]) -> bool:
-    """Unknown kinds count if they look like one."""
+    """True for a call that the client would run. A block of an unknown type counts if it looks like one."""
     kind = text_of(block.get("type"))
     if kind in HOSTED_CALLS or kind == "text" or kind in THINKING:
         return False
@@ -48,7 +48,7 @@ def call_name(block: dict[str, Any]) -> str:
 
 
 def call_block(call: Call, toolset_members: Set[str]) -> dict[str, Any]:
-    """Written from what was judged. Other members, such as `caller`, stay as they came."""
+    """The `tool_use` block for a judged call. Other members, such as `caller`, stay as they came."""
     block = {"type": "tool_use", "id": call.id, "name": call.name}
     if call.name in toolset_members:
         block["toolset_name"], _, block["name"] = call.name.partition(".")
@@ -59,11 +59,11 @@ def call_block(call: Call, toolset_members: Set[str]) -> dict[str, Any]:
 
 @dataclass(slots=True, eq=False)
 class Block:
-    opening: dict[str, Any]
+    opening: dict[str, Any]  # as in `content_block_start`, or the complete block of a whole reply
     raw_input: str = ""  # as written in the opening; deltas replace it
     parts: list[str] = field(default_factory=list)
     index: int | None = None  # in the client's message, once it is there
-    incomplete: bool = False  # the provider took it back
+    incomplete: bool = False  # the provider withdrew it with `incomplete: true`
     filter: TextFilter | None = None
     passed: list[str] = field(default_factory=list)  # its text as the client has it
     is_call: bool = field(init=False)
@@ -89,7 +89,7 @@ class Block:
         return self.filter.feed(text) if self.filter else text
 
     def add(self, delta: dict[str, Any]) -> int:
-        """Returns how many characters the model wrote."""
+        """Apply a delta, and return how many characters the model wrote in it."""
         kind = text_of(delta.get("type"))
         if kind in _GROWING:
             part = text_of(delta.get(_GROWING[kind]))
@@ -104,7 +104,7 @@ class Block:
         return 0
 
     def value(self) -> dict[str, Any]:
-        """As the provider wrote it."""
+        """The complete block, as the provider wrote it."""
         if self.kind in ("text", "thinking"):
             return self.opening | {self.kind: text_of(self.opening.get(self.kind)) + "".join(self.parts)}
         if self.is_call or self.kind in HOSTED_CALLS:
@@ -117,7 +117,7 @@ class Block:
         return value | {"type": "tool_use", "id": re.sub("[^a-zA-Z0-9_-]", "_", call_id), "name": name}
 
     def is_written_as(self, call: dict[str, Any]) -> bool:
-        """Whether `call` is this block still, as far as a signature after it can tell."""
+        """True if `call` equals this block in all that the signature of a later thinking block covers."""
         original, given = self.opening, call["input"]
         arguments = replayable_arguments(self.arguments or "{}")
         given = object_of(jsonio.loads(given)) if isinstance(given, Raw) else given

@@ -1,4 +1,4 @@
-"""The events and errors that we write ourselves."""
+"""Writes the client's stream, and the events and errors that we make ourselves."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -42,7 +42,7 @@ def stop_event(index: int) -> bytes:
 
 
 def block_events(index: int, block: dict[str, Any]) -> Iterator[bytes]:
-    """A whole block. Many clients read text and input from deltas alone, so that is where they go."""
+    """The events of a complete block. Many clients read text and input from deltas alone, so they go there."""
     opening, deltas = dict(block), []
     if block.get("type") == "text":
         opening["text"] = ""
@@ -71,6 +71,8 @@ def message_events(message: dict[str, Any]) -> bytes:
 
 
 class AnthropicWriter:
+    """The client's stream, which all attempts at a reply write to."""
+
     def __init__(self, needs_events: bool) -> None:
         self.blocks: list[Block] = []  # the client's message
         self.started = False
@@ -93,7 +95,7 @@ class AnthropicWriter:
         return ready
 
     def open(self, block: Block) -> int:
-        """Give a block its place. The SDKs need indices without gaps."""
+        """Add a block to the client's message, and return its index. The SDKs need indices without gaps."""
         self.send_late_stop()
         block.index = len(self.blocks)
         self.blocks.append(block)
@@ -104,7 +106,7 @@ class AnthropicWriter:
         return block in self._open and not (self._late_stop and self._late_stop[0] is block)
 
     def stop(self, block: Block, event: bytes) -> None:
-        """The event waits for the next one: if calls follow, keep-alives need a block that is open."""
+        """End a block, but delay the event until the next one: while calls are held, keep-alives need an open block."""
         self.send_late_stop()
         self._late_stop = block, event
         if block.incomplete:
@@ -130,7 +132,7 @@ class AnthropicWriter:
             block.passed.append(value["text"])
 
     def keep_alive(self) -> bytes:
-        """Claude Code has a timer that pings do not reset, and a delta does."""
+        """A ping and an empty delta: Claude Code has a timeout that only a delta resets."""
         self._idle_pings += 1
         if self._needs_events and self.holds_calls and self._idle_pings >= _PINGS_BEFORE_TEXT:
             self._open_waiting_block()
@@ -143,7 +145,7 @@ class AnthropicWriter:
         return next((block for block in reversed(self._open) if block.kind in ("text", "thinking")), None)
 
     def _open_waiting_block(self) -> None:
-        """A block for the deltas. It has words, because an empty one in a history is a 400."""
+        """Open a block to carry keep-alive deltas. It needs text, since an empty block in a history gets a 400."""
         if self._open_text_block():
             return
         block = Block(text_block((GAP if self.has_text else "") + _WAITING))

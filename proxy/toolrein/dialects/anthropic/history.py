@@ -1,10 +1,12 @@
-"""`system` and `messages`, read into the neutral history."""
+"""`system` and `messages`: read into the neutral history, and edited without breaking signed thinking."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from toolrein.core import jsonio
 from toolrein.core.conversation import Call, Message, ModelTurn, Result
 from toolrein.core.errors import BadRequest
+from toolrein.core.text import digest
 from toolrein.dialects.anthropic.blocks import THINKING, blocks_of, call_name, text_block
 from toolrein.dialects.base import HistoryReader
 from toolrein.dialects.body import expect
@@ -76,11 +78,15 @@ def _without_thinking(blocks: list[dict[str, Any]]) -> list[dict[str, Any]]:
 def split_hidden_turns(
     message: dict[str, Any], hidden: list[dict[str, Any]], shown: dict[str, Any]
 ) -> tuple[list[dict[str, Any]], dict[str, Any] | None]:
-    """The hidden messages and the client's own, as the provider is to get them."""
+    """Return the hidden turns and the client's `message`, without the overlap between them.
+
+    After a re-ask, the client has one message where the model had several turns. Clients merge, reorder and
+    drop blocks, so the last turn is rebuilt from `shown`, our own record of it.
+    """
     has = blocks_of(message)
     last_turn = shown.get("last_turn")
     if shown.get("thinking") and len(_without_thinking(has)) == len(has):
-        # The client has let this reply's thinking go. Keeping only a part would leave a gap in the chain.
+        # The client dropped this reply's thinking. The rest must go too, as each signature covers what precedes it.
         hidden = [
             each | {"content": _without_thinking(blocks_of(each))} if each["role"] == "assistant" else each
             for each in hidden
@@ -88,7 +94,7 @@ def split_hidden_turns(
         last_turn = last_turn and _without_thinking(last_turn)
     if last_turn is None:
         return hidden, message
-    # The calls are the client's, because its results answer those.
+    # Use the client's copy of each call, because its results refer to those.
     calls = {text_of(block.get("id")): block for block in has if block.get("type") == "tool_use"}
     blocks = [
         kept
@@ -100,3 +106,54 @@ def split_hidden_turns(
     if breakpoints and blocks and blocks[-1].get("type") not in THINKING:
         blocks[-1] = blocks[-1] | {"cache_control": breakpoints[-1]}
     return hidden, message | {"content": blocks} if blocks else None
+
+
+def _signature_key(block: dict[str, Any]) -> str | None:
+    if block.get("type") not in THINKING:
+        return None
+    signature = text_of(block.get("signature")) or text_of(block.get("data"))
+    return "thinking:" + digest(signature) if signature else None
+
+
+def _signature_keys(messages: Iterable[dict[str, Any]]) -> list[str]:
+    return [key for message in messages for block in blocks_of(message) if (key := _signature_key(block))]
+
+
+class Signatures:
+    """Tracks which thinking blocks are left out of a conversation, so that later requests leave them out too.
+
+    A signature covers the system prompt, the tools and all that came before its block, so edits can void it.
+    """
+
+    def __init__(self, messages: list[dict[str, Any]]) -> None:
+        keys = _signature_keys(messages)
+        self.last = keys[-1] if keys else None
+        self.has_restored = False
+        self.drops_all = False
+        self._known = set(keys)
+        self._inherited: set[str] = set()
+
+    def resume(self, state: Any) -> None:
+        self._inherited = set(state["dropped"])
+
+    def note_restored(self, messages: list[dict[str, Any]]) -> None:
+        self.has_restored = True
+        self._known.update(_signature_keys(messages))
+
+    @property
+    def any_known(self) -> bool:
+        return bool(self._known)
+
+    def is_dropped(self, block: dict[str, Any]) -> bool:
+        if not (self.drops_all or self._inherited):
+            return False
+        key = _signature_key(block)
+        return key in self._inherited or (self.drops_all and key in self._known)
+
+    def saved_states(self, delivered: Iterable[dict[str, Any]]) -> dict[str, Any]:
+        """The dropped blocks, under every signature that the client got, since it may keep any as its last."""
+        keys = [key for block in delivered if (key := _signature_key(block))] or (
+            [self.last] if self.last else []
+        )
+        dropped = sorted(self._inherited | self._known if self.drops_all else self._inherited)
+        return {key: {"dropped": dropped} for key in keys}

@@ -1,4 +1,4 @@
-"""What streamed and whole replies have in common."""
+"""What all Anthropic replies share, and the reply that comes as one JSON body."""
 
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from toolrein.dialects.anthropic.blocks import (
     holds_call,
     text_block,
 )
-from toolrein.dialects.anthropic.signatures import Signatures
+from toolrein.dialects.anthropic.history import Signatures
 from toolrein.dialects.anthropic.tools import server_name
 from toolrein.dialects.base import (
     BufferedReply,
@@ -49,7 +49,7 @@ class AnthropicContext:
 
     tools: Sequence[Tool]
     toolset_members: Set[str]
-    structured: bool
+    structured: bool  # the client parses the text as JSON
     extends_turn: bool  # the request ends in an assistant message, which the client may join to the reply
     needs_events: bool  # pings alone do not keep this client waiting
     signatures: Signatures
@@ -62,7 +62,7 @@ class AnthropicReply(Reply):
         self._context = context
         self._blocks: list[Block] = []  # in the upstream's order
         self._call_blocks: list[Block] = []
-        self._delivered: list[Block] = []  # in the client's
+        self._delivered: list[Block] = []  # in the client's order
         self._reported: dict[str, Any] = {}
 
     def _add(self, block: Block) -> None:
@@ -75,7 +75,7 @@ class AnthropicReply(Reply):
 
     def _end(self) -> None:
         self._ended = True
-        # Two JSON answers run together are no answer.
+        # A re-ask would append a second JSON answer to the one that the client has.
         has_answered = self._context.structured and self.streamed and self.delivered_text
         self.can_continue = not (has_answered or self._context.extends_turn)
 
@@ -84,7 +84,7 @@ class AnthropicReply(Reply):
         calls = []
         for block in self._call_blocks:
             arguments = block.arguments
-            # Some servers close cut-off JSON themselves, so the last block is not believed even if it parses.
+            # Some servers close cut-off JSON themselves, so the last block counts as cut even if it parses.
             in_doubt = was_cut and (block is self._blocks[-1] or replayable_arguments(arguments) is None)
             cut_off = in_doubt or block.incomplete or not self._ended
             calls.append(
@@ -139,7 +139,7 @@ class AnthropicReply(Reply):
     def _with_released_calls(
         self, blocks: Sequence[Block], ending: Ending, intact: bool = True
     ) -> list[Block]:
-        """`blocks` with the released calls, less the thinking that follows a dropped or changed call."""
+        """`blocks` with only the released calls, and without thinking that follows a dropped or changed call."""
         released = {call.native: call for call in ending.released}
         kept = []
         for block in blocks:
@@ -154,7 +154,7 @@ class AnthropicReply(Reply):
         return kept
 
     def _stop(self, ending: Ending) -> dict[str, Any]:
-        """The members that must change to say why the reply stopped."""
+        """The changes to `stop_reason` and its companions that make them agree with the verdicts."""
         original = self.finish_reasons.get(0)
         if original == "refusal":
             return {}
@@ -169,7 +169,7 @@ class AnthropicReply(Reply):
         )
 
     def _record_shown(self, earlier: int = 0) -> None:
-        """`earlier` blocks of the client's message are of refused attempts."""
+        """Set `shown`. The first `earlier` blocks of the client's message came from hidden turns."""
         self.shown = {"thinking": any(block.kind in THINKING for block in self._delivered)}
         if earlier:
             self.shown["last_turn"] = [
@@ -216,7 +216,7 @@ def _is_replayable(block: Block) -> bool:
 
 
 def read_message(data: bytes) -> dict[str, Any]:
-    """A whole message, whose calls are all in `content`."""
+    """Parse a whole message, and make sure that it has no call outside `content`."""
     message = reply_object(data)
     if "content" not in message and "error" not in message:
         raise UpstreamFailed("The upstream's reply is not a message: it has no `content`.")
@@ -230,10 +230,6 @@ def read_message(data: bytes) -> dict[str, Any]:
 
 class AnthropicWhole(BufferedReply, AnthropicReply):
     streamed = False
-
-    def __init__(self, context: AnthropicContext) -> None:
-        super().__init__(context)
-        self._message: dict[str, Any] = {}
 
     def close(self) -> bytes:
         data = self._json

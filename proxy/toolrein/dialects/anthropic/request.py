@@ -7,9 +7,8 @@ from toolrein.core.conversation import Call, ModelTurn, Result, Tool
 from toolrein.core.errors import BadRequest
 from toolrein.dialects.anthropic.blocks import THINKING, blocks_of, call_block, text_block
 from toolrein.dialects.anthropic.events import message_events
-from toolrein.dialects.anthropic.history import AnthropicHistory, split_hidden_turns
+from toolrein.dialects.anthropic.history import AnthropicHistory, Signatures, split_hidden_turns
 from toolrein.dialects.anthropic.reply import AnthropicContext, AnthropicWhole
-from toolrein.dialects.anthropic.signatures import Signatures
 from toolrein.dialects.anthropic.stream import AnthropicStream, AnthropicStreamFromWhole
 from toolrein.dialects.anthropic.tools import AnthropicCatalog
 from toolrein.dialects.base import Reply, ReplyOptions, Request
@@ -47,7 +46,7 @@ class AnthropicRequest(Request):
     _reader: AnthropicHistory
 
     def __init__(self, data: bytes) -> None:
-        body = self._body = Body(data, read_apart=("tools",))
+        body = self._body = Body(data, unparsed=("tools",))
         _refuse_stateful_forms(body)
         self.model = body.optional("model", str) or ""
         self.stream = body.optional("stream", bool) or False
@@ -98,7 +97,7 @@ class AnthropicRequest(Request):
         self._messages.transform(self._edited)
 
     def withdraw(self, complaint: bytes) -> bool:
-        """A client can trim its history so that turns which we put back no longer verify."""
+        """Drop thinking after a signature error: hidden turns no longer verify if the client trimmed its history."""
         signatures = self._signatures
         may_be_ours = signatures.has_restored and signatures.any_known and not signatures.drops_all
         if not (may_be_ours and b"signature" in complaint.lower()):

@@ -25,7 +25,7 @@ Json = dict[str, Any]
 
 
 def _passed(event: Event, value: Json, **changes: Any) -> bytes:
-    """The event's own bytes, unless it changes, or a repeated key might hide a call from us."""
+    """The event's original bytes, or new ones if it has `changes` or a repeated key might hide a call in it."""
     is_plain = event.name == value["type"].encode() and not may_mention(event.data, b'"tool_use"')
     if is_plain and all(value.get(key) == new for key, new in changes.items()):
         return event.encode()
@@ -212,7 +212,7 @@ class AnthropicStream(AnthropicReply):
         writer.stop_all()
         if notes:
             writer.send_whole(Block(text_block(note_text(notes, after_text=writer.has_text))))
-        # Whatever has gone ahead of the calls has moved them, which breaks the thinking after them.
+        # A block sent ahead of the held calls has moved them, which voids the signatures after them.
         for block in self._with_released_calls(
             self._held, ending, intact=len(self._delivered) == self._held_at
         ):

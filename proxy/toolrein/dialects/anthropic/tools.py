@@ -1,4 +1,4 @@
-"""One entry of `tools`, which may stand for a single tool, a toolset or an MCP server."""
+"""A request's tools, whether in `tools`, in `mcp_servers` or added by a message, and how some are hidden."""
 
 import re
 from collections.abc import Iterator, Set
@@ -13,12 +13,12 @@ from toolrein.core.conversation import Tool
 from toolrein.core.errors import Refused
 from toolrein.dialects.anthropic.blocks import blocks_of, text_block
 from toolrein.dialects.body import Body, expect, optional
-from toolrein.dialects.definitions import CACHE_BYTES, Definition, DefinitionReader, make_tool
+from toolrein.dialects.definitions import CACHE_BYTES, DefinitionReader, ToolDefinition, make_tool
 from toolrein.dialects.fields import object_of, text_of
 from toolrein.dialects.messages import Messages
 
 _CLIENT_RUN = ("bash", "text_editor", "memory", "computer", "wait")
-# Their schemas accept any call. They only expose a guard on a field that the tool does not have.
+# The fields of built-in tools. They reject no call, but reveal a guard that names a field the tool lacks.
 _EDITING = "command path file_text insert_line insert_text new_str old_str view_range"
 _FIELDS = {"bash": "command restart", "text_editor": _EDITING, "memory": f"{_EDITING} old_path new_path"}
 _REST = "*"  # stands for the tools that an MCP toolset leaves on without naming them
@@ -61,7 +61,9 @@ def _read_tool(value: dict[str, Any]) -> Tool:
 
 
 class AnthropicEntry(NamedTuple):
-    definition: Definition
+    """One element of `tools`: a single tool, a toolset or an MCP server."""
+
+    definition: ToolDefinition
     family: str
     members: dict[str, Tool]  # by their keys in `configs`
     deferred: bool  # wholly or in part
@@ -69,7 +71,7 @@ class AnthropicEntry(NamedTuple):
 
     @property
     def is_toolset(self) -> bool:
-        """One that the client runs. It is nothing but its members."""
+        """True for a toolset that the client runs, which is not itself a tool: only its members are."""
         return self.family in _TOOLSETS
 
     @property
@@ -77,7 +79,7 @@ class AnthropicEntry(NamedTuple):
         return [*(() if self.is_toolset else (self.definition.tool,)), *self.members.values()]
 
     def without(self, hidden: Set[str]) -> Raw | dict[str, Any] | None:
-        """What is left of it for the provider."""
+        """The entry with the hidden tools switched off, or None if nothing is left."""
         off = [key for key, tool in self.members.items() if tool.name in hidden]
         if _REST in self.members:
             prefix = f"{self.definition.tool.name}."
@@ -104,7 +106,7 @@ def settings_of(value: dict[str, Any]) -> list[dict[str, Any]]:
     return [value, object_of(value.get("default_config")), *map(object_of, configs)]
 
 
-def _entry(definition: Definition) -> AnthropicEntry:
+def _entry(definition: ToolDefinition) -> AnthropicEntry:
     value = jsonio.loads(definition.raw)
     family, tool = family_of(value), definition.tool
     members = {}
@@ -152,7 +154,7 @@ def _editable(value: Raw | dict[str, Any]) -> dict[str, Any]:
 
 
 def _allowed_tools(server: dict[str, Any]) -> list[str]:
-    """The older way to list a server's tools, without a toolset."""
+    """The tools of an MCP server that lists them in the older way, without a toolset."""
     where = "mcp_servers[].tool_configuration.allowed_tools"
     listed = optional(object_of(server.get("tool_configuration")).get("allowed_tools"), list, where)
     return [expect(name, str, f"{where}[]") for name in listed or ()]
@@ -181,7 +183,7 @@ class AnthropicCatalog:
         entries = [*self._entries, *self._read_changes()]
         self.tools = [tool for entry in entries for tool in entry.tools]
         self.toolset_members = {tool.name for entry in entries if entry.is_toolset for tool in entry.tools}
-        # The provider demands it as soon as a result says `running`, and adding it then would break signatures.
+        # Never hidden: the provider demands it once a result says `running`, and adding it then voids signatures.
         self._wait_tools = {entry.definition.tool.name for entry in entries if entry.family == "wait"}
         declared = {tool.name for tool in self.tools if tool.hosted}
         for server in self._servers:
@@ -212,11 +214,11 @@ class AnthropicCatalog:
                         yield entry
 
     def message(self, position: int) -> dict[str, Any]:
-        """With the changes of hidden tools still in it, so that its blocks are where the history saw them."""
+        """The message before `hide` edited it, so that its blocks have the positions that the history recorded."""
         return self._changing.get(position) or self._messages.values[position]
 
     def replace_message(self, position: int, message: dict[str, Any] | None) -> None:
-        """In such a way that `hide` neither undoes the edit nor is undone by it."""
+        """Replace a message in such a way that `hide` neither undoes the edit nor is undone by it."""
         self._messages.replace(position, message)
         if self._changing.pop(position, None) and message:
             self._changing[position] = message
@@ -255,7 +257,7 @@ class AnthropicCatalog:
         left = [entry.without(self._hidden) for entry in self._entries]
         pairs = list(zip(self._entries, left, strict=True))
         gone = [entry for entry, value in pairs if value is None]
-        # With nothing left to find them by, deferred tools are out of reach, and alone they are a 400.
+        # Deferred tools cannot be found without a search tool, and a list of only those gets a 400.
         load_all = bool(gone) and (
             any(entry.family.startswith("tool_search") for entry in gone)
             or all(entry.deferred for entry, value in pairs if value is not None)
@@ -280,7 +282,7 @@ class AnthropicCatalog:
         return kept
 
     def _write_changes(self) -> bool:
-        """True if a message still changes the tools."""
+        """Take hidden tools out of the messages that add or remove tools. True if any such change is left."""
         any_left = False
         for position, message in self._changing.items():
             blocks = [kept for block in blocks_of(message) if (kept := self._kept_change(block)) is not None]

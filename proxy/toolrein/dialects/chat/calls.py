@@ -22,25 +22,25 @@ class ChatContext(Struct, frozen=True):
     """What a reply needs to know of its request."""
 
     tools: Sequence[Tool]
-    structured: bool
-    usage_is_ours: bool
+    structured: bool  # the client parses the text as JSON
+    usage_is_ours: bool  # we asked for the usage chunk, so the client does not expect it
     legacy_id: Callable[[str, str], str]
-    legacy: bool  # the client declared `functions`, not `tools`
+    legacy: bool  # the client uses OpenAI's deprecated `functions`, not `tools`
     options: ReplyOptions
 
 
 @dataclass(slots=True)
 class _Fragment:
-    """A fragment, or a call so far."""
+    """One streamed piece of a call. A call's later fragments are merged into its first, which is its `native`."""
 
     id: str
     name: str
     parts: list[str]
     free_text: bool
-    legacy: bool
+    legacy: bool  # it came as the deprecated `function_call`
     extras: dict[str, Any] = field(default_factory=dict)  # such as a thought signature
     inner_extras: dict[str, Any] = field(default_factory=dict)
-    doubtful: bool = False  # opened by what may be only the name, repeated once more
+    doubtful: bool = False  # it may be only the previous call's name again, so it counts only with arguments
 
     @property
     def arguments(self) -> str:
@@ -84,7 +84,7 @@ class Collector:
         return bool(self._fragments)
 
     def take(self, message: dict[str, Any], *, whole: bool) -> int:
-        """Move the calls out of a message or a delta. Returns the length of their arguments."""
+        """Move the calls out of a `whole` message, or their fragments out of a delta. Returns the arguments' length."""
         entries = objects_of(message.pop("tool_calls", None), "tool_calls")
         found: list[tuple[object, _Fragment]] = [
             (entry.get("index"), _read_fragment(entry)) for entry in entries
@@ -118,7 +118,7 @@ class Collector:
             self._by_index[index] = call
 
     def _call_continued_by(self, index: object, fragment: _Fragment) -> _Fragment | None:
-        """The call that a fragment belongs to, or None if it opens one."""
+        """The call that a fragment continues, or None if it starts one. Servers reuse or omit ids and indices."""
         call = self._by_index.get(index) if isinstance(index, int | str) else self._last
         if call is None:
             return None
@@ -145,7 +145,7 @@ class Collector:
         fragments = [fragment for fragment in self._fragments if fragment.arguments or not fragment.doubtful]
         calls = []
         for fragment in fragments:
-            # Some servers close cut-off JSON themselves, so the last call is not believed even if it parses.
+            # Some servers close cut-off JSON themselves, so the last call counts as cut even if it parses.
             was_cut = finish_reason in _CUT_OFF_REASONS and (
                 fragment is self._last or not fragment.is_whole()
             )

@@ -22,7 +22,7 @@ class ChatHistory(HistoryReader):
             self.history.append(self._read(message, role, position))
 
     def legacy_id(self, name: str, arguments: str) -> str:
-        """A legacy call has no id, so one is made from what the next request will show again."""
+        """An id for a deprecated `function_call`, which has none, derived from what the next request will repeat."""
         return "fn_" + digest(self._last_legacy_id, self._last_prompt, name, arguments)
 
     def _read(self, message: dict[str, Any], role: str, position: int) -> Message | ModelTurn | Result:

@@ -1,4 +1,4 @@
-"""What streamed and whole replies have in common."""
+"""What all Chat replies share, and the reply that comes as one JSON body."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -132,11 +132,7 @@ class ChatReply(Reply):
 
 class ChatWhole(BufferedReply, ChatReply):
     streamed = False
-
-    def __init__(self, context: ChatContext) -> None:
-        super().__init__(context)
-        self._body: dict[str, Any] = {}
-        self._edited = False
+    _edited = False
 
     def close(self) -> bytes:
         body = self._body = reply_object(self._json)

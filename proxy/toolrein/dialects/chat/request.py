@@ -64,7 +64,7 @@ class ChatRequest(Request):
     _reader: ChatHistory
 
     def __init__(self, data: bytes) -> None:
-        body = self._body = Body(data, read_apart=tuple(_READERS))
+        body = self._body = Body(data, unparsed=tuple(_READERS))
         self.model = body.optional("model", str) or ""
         self.stream = body.optional("stream", bool) or False
         self.choices = body.count("n", MAX_CHOICES) or 1

@@ -40,7 +40,7 @@ _decode_text_chunk = msgspec.json.Decoder(_TextChunk).decode
 
 
 def plain_text(data: bytes) -> str | None:
-    """The text, if that is all that the chunk holds for the first choice. A repeated key must fit too."""
+    """The text of a chunk that holds nothing else, or None. Nearly every chunk is one, so this is the fast path."""
     try:
         (choice,) = _decode_text_chunk(data).choices
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
@@ -90,7 +90,7 @@ class ChatStream(ChatReply):
         if not self._stopped and any(choice.collector for choice in unfinished):
             raise UpstreamFailed("The upstream's stream ended in the middle of a tool call.")
         self._ended = True
-        # Two JSON answers run together are no answer.
+        # A re-ask would append a second JSON answer to the one that the client has.
         self.can_continue = not (self._context.structured and self._text)
         return rest + self._drain()
 
@@ -225,7 +225,7 @@ class ChatStream(ChatReply):
             self._opened += 1
 
     def _hold_end(self, chunk: dict[str, Any], choices: list[dict[str, Any]]) -> None:
-        """Keep a chunk's finish reasons and usage for the end, and pass any text in it now."""
+        """Hold a chunk's finish reasons and usage until `finish`, and pass on any text in it now."""
         with_text = [choice for choice in choices if any(object_of(choice.get("delta")).values())]
         if with_text:
             early = {**chunk, "choices": [{**choice, "finish_reason": None} for choice in with_text]}

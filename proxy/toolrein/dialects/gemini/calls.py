@@ -13,7 +13,7 @@ from toolrein.core.errors import UpstreamFailed
 from toolrein.dialects.fields import arguments_of, new_call_id, objects_of, objects_within, text_of
 from toolrein.dialects.gemini.spelling import get, keys_in, spellings, without
 
-COMPUTER = "computer_use"
+COMPUTER = "computer_use"  # the one tool that rules see for all of `computerUse`'s functions
 # A closed list, so that a name which the model makes up does not pass for an action.
 ACTIONS = frozenset(
     {
@@ -26,16 +26,17 @@ ACTIONS = frozenset(
     }
 )
 _STEP = re.compile(r"""\.([^.\[\]]+)|\[([0-9]{1,9})\]|\['([^'\\]*)'\]|\["([^"\\]*)"\]""")
-
-Path = tuple[str | int, ...]
 # Google's documented stand-in, for a call that must be signed and that the model did not sign.
 UNSIGNED = "skip_thought_signature_validator"
 FUNCTION_CALL = spellings("functionCall")
-# Also under a repeated key that we read past, or with a letter escaped.
+# Searched in the bytes, to find a call under an escaped key too, or under a repeated one that parsing drops.
 _MAY_HOLD_CALL = re.compile(rb'calls?"|\\u00[4-7]', re.IGNORECASE)
+
+Path = tuple[str | int, ...]
 
 
 def as_judged(name: str, arguments: str, actions: Set[str]) -> tuple[str, str]:
+    """The name and arguments that rules see: `computerUse`'s undeclared functions are one tool, with an `action`."""
     if name not in actions:
         return name, arguments
     if not arguments.startswith("{"):
@@ -46,7 +47,7 @@ def as_judged(name: str, arguments: str, actions: Set[str]) -> tuple[str, str]:
 
 
 def as_sent(call: Call, actions: Set[str]) -> tuple[str, bytes]:
-    """The name and the arguments of a call that may be released."""
+    """The inverse of `as_judged`: the name and arguments that the client gets."""
     arguments = call.arguments.encode("utf-8", "backslashreplace")
     if call.name != COMPUTER or not actions:
         return call.name, arguments
@@ -67,6 +68,8 @@ def _path(text: str) -> Path | None:
 
 
 class PartialArguments:
+    """Arguments that arrive value by value, each with its JSON path."""
+
     def __init__(self) -> None:
         self.value: dict[str, Any] = {}
         self._open: set[Path] = set()  # strings with more to come
@@ -91,7 +94,7 @@ class PartialArguments:
             self._open.add(path)
 
     def _put(self, path: Path, value: object) -> bool:
-        """False if the value has no place, or would take another's."""
+        """Store a value. False if its path does not fit the values so far, or would overwrite one."""
         holder: Any = self.value
         for depth, step in enumerate(path, 1):
             if isinstance(step, int):
@@ -122,7 +125,7 @@ def may_hold_call(data: bytes) -> bool:
 
 
 def is_call_key(key: str) -> bool:
-    """Of a part. Only a `toolCall` is known to be the provider's own business."""
+    """True if a part's key may hold a call for the client. Only `toolCall` is known to be run by the provider."""
     return key.lower().endswith(("call", "calls")) and key not in spellings("toolCall")
 
 
@@ -134,7 +137,7 @@ def check_no_call_left(reply: dict[str, Any]) -> None:
 
 @dataclass(slots=True, eq=False)
 class PendingCall:
-    """A call so far."""
+    """A call that is being put together from one or more parts. It is a `Call`'s `native`."""
 
     key: str  # of its part
     name: str = ""
@@ -174,7 +177,7 @@ class PendingCall:
 
     @property
     def arguments(self) -> str:
-        """Arguments that came twice over are run together, which makes them malformed."""
+        """If arguments came twice, both are joined, so that the call is denied as malformed."""
         return "".join(self.texts) + (arguments_of(self.partial.value) if self.partial else "") or "{}"
 
     def call(self, cut_off: bool, actions: Set[str]) -> Call:

@@ -9,13 +9,74 @@ from msgspec import Raw
 from toolrein.core import jsonio
 from toolrein.core.conversation import Call
 from toolrein.dialects.base import GAP, ReplyOptions, TextFilter, check_call_count
-from toolrein.dialects.fields import replayable_arguments, replayable_name
+from toolrein.dialects.fields import arguments_of, new_call_id, replayable_arguments, replayable_name, text_of
 from toolrein.dialects.gemini.calls import PendingCall, call_member, is_call_key
 from toolrein.dialects.gemini.history import is_our_id, visible_text
-from toolrein.dialects.gemini.hosted import HostedUses
-from toolrein.dialects.gemini.spelling import get
+from toolrein.dialects.gemini.spelling import get, listed
 
+# A reply does not say which of these it used, so the request does.
+_SEARCHES = ("google_search", "enterprise_web_search", "parallel_ai_search", "exa_ai_search")
+_RETRIEVALS = ("file_search", "retrieval")
 Part = dict[str, Any]
+
+
+class HostedCalls:
+    """Calls that the provider ran itself. Some replies list them in parts, and others only in their metadata."""
+
+    def __init__(self, offered: Set[str]) -> None:
+        self._search, self._retrieval = (
+            next((name for name in names if name in offered), names[0]) for names in (_SEARCHES, _RETRIEVALS)
+        )
+        self._in_parts: list[Call] = []
+        self._in_metadata: dict[tuple[str, str], Call] = {}  # a stream may repeat it
+
+    def read_part(self, part: dict[str, Any]) -> None:
+        if (code := get(part, "executableCode")) is not None:
+            self._in_parts.append(_hosted_call("code_execution", code))
+        if (sent := get(part, "toolCall")) is not None:
+            kind = text_of(get(sent, "toolType")).lower()
+            name = self._search if kind.startswith("google_search") else kind
+            if name in ("", "tool_type_unspecified"):
+                name = text_of(get(sent, "toolName")) or "tool_call"
+            arguments = get(sent, "args")
+            # Each query is one use, as it is in the metadata.
+            queries = listed(get(arguments, "queries")) if name == self._search else []
+            self._in_parts += [_hosted_call(name, {"query": query}) for query in queries] or [
+                _hosted_call(name, arguments)
+            ]
+
+    def read_metadata(self, candidate: dict[str, Any]) -> None:
+        for page in listed(get(get(candidate, "urlContextMetadata"), "urlMetadata")):
+            self._add_use("url_context", {"url": get(page, "retrievedUrl")})
+        if not (grounding := get(candidate, "groundingMetadata")):
+            return
+        sources = listed(get(grounding, "groundingChunks"))
+        has_web, has_maps, has_files = (
+            any(get(source, kind) for source in sources) for kind in ("web", "maps", "retrievedContext")
+        )
+        searches = listed(get(grounding, "webSearchQueries")) + listed(get(grounding, "imageSearchQueries"))
+        for name, queries, was_used in (
+            (self._search, searches if has_web or not has_maps else [], has_web),
+            ("google_maps", [], has_maps),
+            (self._retrieval, listed(get(grounding, "retrievalQueries")), has_files),
+        ):
+            for query in filter(None, queries):
+                self._in_metadata.pop((name, "{}"), None)
+                self._add_use(name, {"query": query})
+            if was_used and all(name != known for known, _ in self._in_metadata):
+                self._add_use(name, {})
+
+    def _add_use(self, name: str, arguments: dict[str, Any]) -> None:
+        call = _hosted_call(name, arguments)
+        self._in_metadata.setdefault((name, call.arguments), call)
+
+    def calls(self) -> list[Call]:
+        named = {call.name for call in self._in_parts}
+        return self._in_parts + [call for call in self._in_metadata.values() if call.name not in named]
+
+
+def _hosted_call(name: str, arguments: object) -> Call:
+    return Call(new_call_id(), name, arguments_of(arguments) or "{}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,8 +84,8 @@ class GeminiContext:
     """What a reply needs to know of its request."""
 
     hosted: Set[str]
-    actions: Set[str]
-    structured: bool
+    actions: Set[str]  # the functions of `computerUse`
+    structured: bool  # the client parses the text as JSON
     only_cache: bool  # any tools are in `cachedContent`
     options: ReplyOptions
 
@@ -44,14 +105,14 @@ class Candidate:
     def __init__(self, context: GeminiContext, follows_text: bool) -> None:
         self.calls: list[PendingCall] = []
         self.passed: list[Part] = []  # what the client gets besides calls
-        self.hosted = HostedUses(context.hosted)
+        self.hosted = HostedCalls(context.hosted)
         self._context = context
         self._as_generated: list[Part | PendingCall] = []
         self._filter: TextFilter | None = None
         self._gap = GAP if follows_text else ""
 
     def take(self, parts: list[Part], raws: Sequence[Raw]) -> list[Part | PendingCall]:
-        """The parts for the client, with each new call in its place. `raws` is needed if any holds a call."""
+        """Read parts, and return those for the client with each new call in its place. `raws` is their JSON."""
         taken: list[Part | PendingCall] = []
         for at, part in enumerate(parts):
             self.hosted.read_part(part)
@@ -98,7 +159,7 @@ class Candidate:
         return [part]
 
     def flush(self) -> list[Part]:
-        """A run of text has ended."""
+        """End a run of text, and return what the text filter held back."""
         ended, self._filter = self._filter, None
         return self._pass_text({}, ended.flush()) if ended else []
 

@@ -24,7 +24,7 @@ def is_our_id(call_id: object) -> bool:
 
 
 def without_our_ids(content: dict[str, Any]) -> dict[str, Any]:
-    """The provider never issued them, and some of its endpoints reject any id."""
+    """Remove the call ids that we made up: the provider never issued them, and some endpoints reject any id."""
     parts = listed(content.get("parts"))
     cleaned = [
         part
@@ -92,7 +92,7 @@ class GeminiHistory(HistoryReader):
             self.history.append(message)
 
     def _read_turn(self, text: str, calls: list[dict[str, Any]], position: int) -> None:
-        """The SDK's chat keeps each chunk of a stream as a content of its own."""
+        """Add to the current model turn, since the SDK's chat keeps each chunk of a stream as its own content."""
         turn = self.history[-1] if self.history else None
         if not isinstance(turn, ModelTurn):
             self.history.append(turn := ModelTurn("", [], []))
@@ -148,6 +148,8 @@ class GeminiHistory(HistoryReader):
 
 
 class SentSummary(TypedDict):
+    """What a stream showed the client of hidden turns, and must not come twice once those are restored."""
+
     text: str
     thought: str
     signatures: list[str]
@@ -177,7 +179,7 @@ def summary(parts: list[dict[str, Any]]) -> SentSummary:
 
 
 def without_repeats(contents: list[dict[str, Any]], shown: SentSummary) -> list[dict[str, Any] | None]:
-    """One turn's contents less what was shown. None stands for a content with nothing left."""
+    """One turn's contents without what `shown` describes. None stands for a content with nothing left."""
     every = [part for content in contents for part in listed(content.get("parts"))]
     surplus = {}
     for thought, prefix in ((False, shown["text"]), (True, shown["thought"])):

@@ -1,4 +1,4 @@
-"""What streamed and whole replies have in common."""
+"""What all Gemini replies share, the reply that comes as one JSON body, and errors."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -28,7 +28,7 @@ _CACHE_NOTE = "Tools inside `cachedContent` cannot be checked. The application m
 
 
 def error_body(error: ProxyError) -> bytes:
-    """`code` is the HTTP status here, so ours goes where Google puts its reasons."""
+    """An error in Google's format. Its `code` is the HTTP status, so our own code goes in `reason`."""
     status = _STATUSES.get(error.status, "INTERNAL" if error.status >= 500 else "INVALID_ARGUMENT")
     info = {"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": error.code, "domain": "toolrein"}
     return jsonio.dumps(
@@ -103,7 +103,7 @@ class GeminiReply(Reply):
     def _read_candidate(
         self, index: object, sent: dict[str, Any], data: bytes, position: int
     ) -> tuple[dict[str, Any], list[Part | PendingCall]]:
-        """`sent`, at `position` in the reply `data`, as the client may have it; and apart, its parts."""
+        """Read `sent`, the candidate at `position` in `data`. Returns its metadata and parts for the client."""
         if type(index) is not int or not 0 <= index < MAX_CANDIDATES:
             raise UpstreamFailed("The upstream's reply has a candidate with an impossible index.")
         while len(self._candidates) <= index:
@@ -128,7 +128,7 @@ class GeminiReply(Reply):
         return self._filtered(sent), taken
 
     def _filtered(self, sent: dict[str, Any]) -> dict[str, Any]:
-        """A candidate's metadata repeats its text."""
+        """Apply the text filter to a candidate's metadata, which repeats its text."""
         make_filter = self._context.options.text_filter
         if make_filter is None:
             return sent
@@ -150,7 +150,7 @@ class GeminiReply(Reply):
         return [{"text": note_text(notes, after_text)}]
 
     def _with_normal_end(self, index: int, sent: dict[str, Any], parts: Sequence[object]) -> dict[str, Any]:
-        """A candidate that had calls ends normally, and never without a part."""
+        """A candidate that had calls, made to end with STOP and to have at least one part."""
         if self._was_cut(index):
             sent = without(sent, "finishReason", "continuationToken") | {"finishReason": "STOP"}
         return with_parts(sent, parts or [{"text": ""}])
@@ -159,17 +159,13 @@ class GeminiReply(Reply):
 class GeminiWhole(BufferedReply, GeminiReply):
     streamed = False
 
-    def __init__(self, context: GeminiContext) -> None:
-        super().__init__(context)
-        self._body: dict[str, Any] = {}
-        self._parts: list[list[Part | PendingCall]] = []
-
     def close(self) -> bytes:
         data = self._json
         body = self._body = reply_object(data)
         if not is_reply(body):
             raise UpstreamFailed("The upstream's reply is not generated content: it has no `candidates`.")
         self._read_envelope(body)
+        self._parts: list[list[Part | PendingCall]] = []
         candidates = objects_of(body.get("candidates"), "candidates")
         for index, sent in enumerate(candidates):
             sent, taken = self._read_candidate(index, sent, data, index)

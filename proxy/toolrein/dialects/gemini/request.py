@@ -41,6 +41,8 @@ _TEXTS = TextWalker(
 
 
 class GeminiMethod(NamedTuple):
+    """What the URL says: the model, the method and the format of a stream."""
+
     model: str
     counts: bool
     stream: bool
@@ -67,7 +69,7 @@ def read_address(address: Address) -> GeminiMethod:
 
 
 def _count(configs: list[dict[str, Any]], name: str, most: int) -> int | None:
-    """Where both spellings are given, the larger."""
+    """A number from `generationConfig`. If both spellings are given, the larger counts."""
     numbers = [0]
     for value in (config[key] for config in configs for key in keys_in(config, name)):
         is_quoted = isinstance(value, str) and value.isdecimal() and len(value) < 20
@@ -94,14 +96,14 @@ class GeminiRequest(Request):
         self.model, self.stream = method.model, method.stream
         if not method.sse:
             self.stream_type = b"application/json"
-        self._outer = body = Body(data, read_apart=("tools",))
+        self._outer = body = Body(data, unparsed=("tools",))
         # countTokens takes either contents, or a whole request inside its own.
         wrappers = [key for key in _WRAPPERS if method.counts and body.optional(key, dict) is not None]
         if len(wrappers) > 1:
             raise BadRequest("`generateContentRequest` is given twice, once in each spelling.")
         self._wrapper = wrappers[0] if wrappers else None
         if self._wrapper:
-            body = Body(body.raw(self._wrapper), read_apart=("tools",))
+            body = Body(body.raw(self._wrapper), unparsed=("tools",))
         self._body = body
 
         self._catalog = catalog = GeminiCatalog(body)

@@ -55,7 +55,7 @@ class GeminiStream(GeminiReply):
             if rest := candidate.flush():
                 self._send([with_parts({"index": index}, rest)])
         self._ended = True
-        # Two JSON answers run together are no answer.
+        # A re-ask would append a second JSON answer to the one that the client has.
         self.can_continue = not (self._context.structured and self.delivered_text)
         return self._drain()
 
@@ -122,7 +122,7 @@ class GeminiStream(GeminiReply):
 
     @staticmethod
     def _placed(sent: dict[str, Any], index: int, position: int) -> dict[str, Any]:
-        """Its position no longer tells its index, if a candidate before it is held back."""
+        """Give a candidate its `index`, since its position changes if one before it is held back."""
         return sent | {"index": index} if position else sent
 
     def finish(self, endings: Sequence[Ending]) -> bytes:

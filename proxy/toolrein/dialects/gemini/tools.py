@@ -10,7 +10,7 @@ from toolrein.core import jsonio
 from toolrein.core.conversation import Tool
 from toolrein.core.errors import BadRequest
 from toolrein.dialects.body import Body, expect, optional, parse, reading
-from toolrein.dialects.definitions import Definition, DefinitionReader, make_tool
+from toolrein.dialects.definitions import DefinitionReader, ToolDefinition, make_tool
 from toolrein.dialects.gemini.calls import ACTIONS, COMPUTER
 from toolrein.dialects.gemini.spelling import get, keys_in, listed, snake, spellings, without
 
@@ -28,6 +28,7 @@ _NUMBERED_MODES = {"2": "ANY", "3": "NONE"}
 
 
 def json_schema(schema: object) -> Any:
+    """Convert `parameters`, which is Google's subset of OpenAPI, to the JSON Schema that calls are checked against."""
     if not isinstance(schema, dict):
         return schema
     found = {_RENAMED.get(key) or str(key): value for key, value in schema.items() if value is not None}
@@ -93,7 +94,7 @@ _LISTS = dict.fromkeys(_DECLARATIONS, _FUNCTIONS) | dict.fromkeys(_SERVERS, _MCP
 class _GeminiEntry(NamedTuple):
     """One object of `tools`."""
 
-    members: dict[str, tuple[Definition, ...]]  # a built-in's key has a single definition
+    members: dict[str, tuple[ToolDefinition, ...]]  # a built-in's key has a single definition
     is_clean: bool  # it can go on as it came
 
 
@@ -101,12 +102,12 @@ def _as_array(raw: bytes) -> bytes:
     return b"[]" if raw == b"null" else raw if raw.startswith(b"[") else b"[%b]" % raw
 
 
-def _read_built_in(key: str, raw: Raw) -> Definition:
+def _read_built_in(key: str, raw: Raw) -> ToolDefinition:
     name, value = snake(key), parse(raw, 3)
     holders: list[dict[str, Any]] = [each for each in listed(value) if isinstance(each, dict)]
     tool = make_tool(_OLDER_NAMES.get(name, name), holders or [{}], hosted=name != COMPUTER)
     edited = value != jsonio.loads(raw)
-    return Definition(tool, Raw(jsonio.dumps(value)) if edited else raw, edited)
+    return ToolDefinition(tool, Raw(jsonio.dumps(value)) if edited else raw, edited)
 
 
 def _read_entry(raw: Raw) -> _GeminiEntry:
@@ -114,7 +115,7 @@ def _read_entry(raw: Raw) -> _GeminiEntry:
     if not data.startswith(b"{"):
         raise BadRequest("`tools[]` must be an object.")
     found = jsonio.members(data)
-    members: dict[str, tuple[Definition, ...]] = {
+    members: dict[str, tuple[ToolDefinition, ...]] = {
         key: _LISTS[key].read(_as_array(bytes(value))) if key in _LISTS else (_read_built_in(key, value),)
         for key, value in found.items()
         if bytes(value) != b"null"

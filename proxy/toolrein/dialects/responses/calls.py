@@ -27,10 +27,10 @@ from toolrein.dialects.responses.toolbox import DeclaredTool, ResponsesCatalog
 
 @dataclass(slots=True, eq=False)
 class Slot:
-    """One item of the upstream's reply."""
+    """One output item of the upstream's reply, as far as it has arrived. It is a call's `native`."""
 
     item: Item
-    is_call: bool  # for the client
+    is_call: bool  # one that the client would run
     done: bool = False
     arguments: str = ""
     deltas: list[str] = field(default_factory=list)
@@ -51,7 +51,7 @@ def call_name(item: Item, catalog: ResponsesCatalog) -> str:
 
 
 def is_for_client(item: Item, catalog: ResponsesCatalog) -> bool:
-    """What the request declared counts for more than what the item says of itself."""
+    """True if the client would run this item. The request's tools count for more than what the item claims."""
     if not looks_like_call(item):
         return False
     kind, runner = type_of(item), runner_of(item)
@@ -108,7 +108,7 @@ def call_item(call: Call, catalog: ResponsesCatalog) -> Item:
 
 
 def _computer_payload(payload: Raw, native: Item, member: DeclaredTool | None) -> Item:
-    """In the form that the model used. With no model behind the call, in the one that the tool has."""
+    """`action` or `actions`, as the model wrote it. For a call of our own making, as the tool's type demands."""
     batch = jsonio.members(payload).get("actions", Raw(b"[]"))
     actions = jsonio.elements(batch) if bytes(batch).startswith(b"[") else []
     forms = {key for key in ("action", "actions") if native.get(key) is not None}

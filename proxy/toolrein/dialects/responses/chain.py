@@ -1,4 +1,8 @@
-"""Keeps what the provider stores, under `previous_response_id` or `conversation`, in step with the client."""
+"""Conversations that the provider stores, under `previous_response_id` or `conversation`.
+
+The provider keeps calls that the client never got, and rejects the next request unless it answers them. So the
+missing outputs are saved, under "owed", and put at the start of that request's input.
+"""
 
 from typing import Any
 
@@ -37,7 +41,7 @@ class ResponseChain:
             item for item in state["owed"] if not (_is_output(item) and item["call_id"] in answered)
         ]
         if self._pending:
-            self._messages.append([])  # has `input` written as a list
+            self._messages.append([])  # makes `input` a list, even if it came as a string
         if not self.in_conversation and state["previous"] != self._previous:
             self._previous = state["previous"]
             if self._previous:
@@ -46,7 +50,7 @@ class ResponseChain:
                 self._body.remove(_PREVIOUS)
 
     def provider_has(self, reply_items: int) -> None:
-        """A conversation now holds the request, and the first items of the transcript that is appended next."""
+        """Note that a `conversation` now holds this request and its reply's items, so a re-ask must not resend them."""
         if self.in_conversation:
             self._appended_by_provider = len(self._messages.appended) + reply_items
 
@@ -64,7 +68,7 @@ class ResponseChain:
     def saved_state(
         self, reply_id: str, pending: list[Item], declared: list[Item], tokens: int
     ) -> dict[str, Any]:
-        """`owed` opens the next request's input."""
+        """The JSON for `resume`. `pending` are the items that must open the next request's input."""
         if reply_id != self.own_id:
             return {"previous": reply_id, "owed": pending, "declared": declared, "tokens": tokens}
         self._messages.append([])

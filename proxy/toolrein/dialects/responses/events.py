@@ -1,4 +1,4 @@
-"""Writing a stream: the events of finished items, and the client's side, which all attempts share."""
+"""Writes the client's stream, and the events of items that are already complete."""
 
 import secrets
 from collections.abc import Iterator
@@ -61,6 +61,8 @@ def as_stream(response: Item) -> bytes:
 
 
 class ResponsesWriter:
+    """The client's stream, which all attempts at a reply write to. It keeps sequence numbers free of gaps."""
+
     def __init__(self) -> None:
         self.response: Item | None = None  # as the client first had it
         self.items: list[Item] = []
@@ -68,7 +70,7 @@ class ResponsesWriter:
         self._ready: list[bytes] = []
 
     def relay(self, event: Item, as_sent: bytes | None) -> None:
-        """An event of the upstream's. `as_sent` is its frame, if that may go on as it is."""
+        """Pass on an event of the upstream. `as_sent` is its original bytes, or None if it must be encoded again."""
         if self.response is None:
             opens = event.get("type") == "response.created" and isinstance(event.get("response"), dict)
             self.open(event["response"] if opens else {}, announce=not opens)
@@ -80,7 +82,7 @@ class ResponsesWriter:
         self._number += 1
 
     def open(self, response: Item, announce: bool = True) -> None:
-        """The SDK's helper takes nothing before `response.created`."""
+        """Start the response if need be. The SDK's helper accepts no event before `response.created`."""
         if self.response is None:
             stand_in = {"id": "resp_" + secrets.token_hex(24), "object": "response"}
             self.response = stand_in | _in_progress(response)
@@ -100,14 +102,14 @@ class ResponsesWriter:
         return ready
 
     def keep_alive(self) -> bytes:
-        """Codex times the gap between events, and comments are none."""
+        """An event where possible, since Codex times the gap between events and ignores comments."""
         if self.response is None:
             return b": keep-alive\n\n"
         self.send({"type": "response.in_progress", "response": self.response})
         return self.drain()
 
     def fail(self, error: ProxyError) -> bytes:
-        """The openai SDK raises on the outer `error`. Codex reads the inner one, and retries an unknown code."""
+        """End with an error. The openai SDK reads the outer `error`; Codex the inner, and retries unknown codes."""
         self.open({})
         code = "server_error" if error.status >= 500 else "invalid_prompt"
         response = {

@@ -43,7 +43,7 @@ class ResponsesHistory(HistoryReader):
                 Message("user" if role == "user" else "system", self._text(item.get("content")))
             )
         elif kind == "mcp_approval_response":
-            self.history.append(Message("system", ""))  # parts two replies, and is not the user speaking
+            self.history.append(Message("system", ""))  # separates two model turns, and is not the user
         elif kind.endswith("_output") and not hosted:
             self._read_result(item, call_id, position)
         else:
@@ -93,7 +93,7 @@ class ResponsesHistory(HistoryReader):
 
 
 def with_text(item: Item, text: str) -> Item:
-    """An output with other words, if it has a place for any."""
+    """A tool's output item with its text replaced. Unchanged if its type has no text."""
     output = item.get("output")
     if item["type"] == "tool_search_output" or isinstance(output, dict):
         return item
@@ -106,13 +106,13 @@ def with_text(item: Item, text: str) -> Item:
 
 
 def summarize(item: Item) -> dict[str, Any]:
-    """Enough to know an item again, even if the client has dropped its id."""
+    """Enough of an item to recognize it in a later request, even if the client has dropped its id."""
     encrypted = text_of(item.get("encrypted_content"))[-32:]
     return {"id": item.get("id"), "type": type_of(item), "text": message_text(item), "seal": encrypted}
 
 
 def remove_repeats(messages: Messages, positions: list[int], shown: list[dict[str, Any]]) -> None:
-    """Remove from a turn what the client was shown of earlier attempts."""
+    """Remove from a turn the items that were streamed from hidden turns, which restoring those would repeat."""
     left = list(shown)
     for position in positions:
         if (item := messages.values[position]) is None:

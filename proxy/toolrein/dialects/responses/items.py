@@ -67,7 +67,7 @@ def type_of(item: Item) -> str:
 
 
 def looks_like_call(item: Item) -> bool:
-    """Whether a client might run it, were it not told that the provider has."""
+    """True if a client might run this item, unless it knew that the provider already had."""
     kind = type_of(item)
     if kind in HOSTED or kind in _NEVER_CALLS or kind.endswith("_output"):
         return False
@@ -102,7 +102,7 @@ def payload_of(item: Item, raw: Raw | None = None) -> str:
 
 
 def _actions(fields: Item) -> Any:
-    """A lone action is a batch of one, so that one guard covers both forms."""
+    """A computer call's actions. A lone `action` becomes a list of one, so that one guard covers both forms."""
     if "action" not in fields:
         return fields.get("actions", [])
     batch = jsonio.dumps(fields.get("actions", []))
@@ -126,7 +126,7 @@ def user_message(text: str) -> Item:
 
 
 def outputs_for(answers: list[tuple[str, str, str]]) -> list[Item]:
-    """Our answers to calls that did not run, each given as the call's type, its id and a text."""
+    """The output items for calls that did not run. Each answer is the call's type, its id and our text."""
     outputs, notes = [], []
     for kind, call_id, text in answers:
         output: Item = {"type": f"{kind}_output", "call_id": call_id, "output": text}
@@ -147,5 +147,5 @@ def outputs_for(answers: list[tuple[str, str, str]]) -> list[Item]:
             output = {"type": "tool_search_output", "call_id": call_id, "execution": "client", "tools": []}
             notes.append(text)
         outputs.append(output)
-    # Some outputs have no place for words.
+    # Some types of output cannot hold text, so theirs follows as a message.
     return [*outputs, user_message("\n".join(notes))] if notes else outputs

@@ -1,4 +1,4 @@
-"""What streamed and whole replies have in common."""
+"""What all Responses replies share, and the reply that comes as one JSON body."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -47,9 +47,9 @@ class ResponsesContext:
 
     catalog: ResponsesCatalog
     chain: ResponseChain
-    structured: bool
+    structured: bool  # the client parses the text as JSON
     options: ReplyOptions
-    our_tool: str | None = None
+    our_tool: str | None = None  # the `extra` of `Request.hide`
 
 
 def may_hide_call(data: bytes) -> bool:
@@ -101,7 +101,7 @@ class ResponsesReply(Reply):
         return [self._slot_for(item, each, done=True) for item, each in zip(items, raws, strict=True)]
 
     def _drop_our_tool(self, response: Item) -> bool:
-        """A response echoes the request's tools. True if ours was among them."""
+        """Remove our search tool from the `tools` that a response echoes. True if it was there."""
         name, tools = self._context.our_tool, response.get("tools")
         if name is None or not isinstance(tools, list):
             return False
@@ -141,7 +141,7 @@ class ResponsesReply(Reply):
 
     def _call_in(self, slot: Slot, taken: set[str]) -> Call:
         item = slot.item
-        # Some servers close cut-off JSON themselves, so the last call is not believed even if it parses.
+        # Some servers close cut-off JSON themselves, so the last call counts as cut even if it parses.
         stopped_here = self.finish_reasons.get(0) != "completed" and slot is self._slots[-1]
         cut_off = stopped_here or not (self._ended and slot.done) or item.get("status") == "incomplete"
         arguments, free_text = slot.arguments or "".join(slot.deltas), type_of(item) == CUSTOM
@@ -161,7 +161,7 @@ class ResponsesReply(Reply):
         return [call for call in found if call]
 
     def _closing_items(self, ending: Ending, before: list[Item], in_place: bool) -> list[Item]:
-        """The released calls and the note, to follow `before`. `in_place`: no other item came after a call."""
+        """The released calls and the note, to follow `before`. `in_place` is true if the calls have not moved."""
         self._ending = ending
         calls = [call_item(call, self._catalog) for call in ending.released]
         reasoned = any(type_of(slot.item) == "reasoning" for slot in self._slots)
@@ -181,7 +181,7 @@ class ResponsesReply(Reply):
         if self._earlier:
             response |= {"id": self._client_id, "usage": self._total_usage}
         if self._ending.notes and response.get("status") == "incomplete":
-            # The note has ended the turn, and helpers raise on an incomplete one.
+            # The note ends the turn, and the SDK's helpers raise on an incomplete response.
             response |= {"status": "completed", "incomplete_details": None}
         return response
 
@@ -240,7 +240,7 @@ def _replayable_call(call: Call) -> Item:
 
 
 def _is_bare_reasoning(item: Item) -> bool:
-    """Nothing but an id, which a provider that stored nothing cannot look up."""
+    """True for a reasoning item with only an id, which the provider cannot look up if `store` is off."""
     return type_of(item) == "reasoning" and not (item.get("encrypted_content") or item.get("content"))
 
 

@@ -59,7 +59,7 @@ class ResponsesRequest(Request):
     _our_tool: str | None = None
 
     def __init__(self, data: bytes) -> None:
-        body = self._body = Body(data, read_apart=("tools",))
+        body = self._body = Body(data, unparsed=("tools",))
         _refuse_ungovernable_forms(body)
         self.model = body.optional("model", str) or ""
         self.stream = body.optional("stream", bool) or False

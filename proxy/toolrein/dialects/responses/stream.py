@@ -1,3 +1,5 @@
+"""A streamed reply. Calls wait for the verdicts; other items pass at once, with new indices where needed."""
+
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
@@ -40,7 +42,7 @@ def _top(stack: list[Slot], is_spent: Callable[[Slot], bool]) -> Slot | None:
 
 
 class SlotFinder:
-    """Finds the item that an event is about."""
+    """Finds the item that an event is about. Servers differ in the ids and indices that they give."""
 
     def __init__(self) -> None:
         self._by_index: dict[int, Slot] = {}
@@ -87,7 +89,7 @@ def paired(listed: list[Slot], slots: list[Slot]) -> dict[Slot, Slot]:
 
 
 def _drop_call_keys(event: Item) -> bool:
-    """For an event that is about the whole response. True if it held what may be a piece of a call."""
+    """Remove from an event about the whole response the keys that could hold part of a call. True if it had any."""
     return bool([event.pop(key) for key in _CALL_KEYS if event.get(key)])
 
 
@@ -118,7 +120,7 @@ class ResponsesStream(ResponsesReply):
         self._raise_stream_failure()
         if self._end is None:
             raise UpstreamFailed("The upstream's stream ended before its response was complete.")
-        # Two JSON answers run together are no answer.
+        # A re-ask would append a second JSON answer to the one that the client has.
         self.can_continue = not (self._context.structured and any(map(message_text, self._writer.items)))
         return rest
 
@@ -152,7 +154,7 @@ class ResponsesStream(ResponsesReply):
         if self._context.our_tool and self._drop_our_tool(object_of(event.get("response"))):
             as_sent = None
         if type(output := event.get("output")) is list and any(map(looks_like_call, map(object_of, output))):
-            del event["output"]  # a whole reply's, in an event that is for something else
+            del event["output"]  # it holds calls, and no event should have this key
             as_sent = None
         has_failed = kind in _FAILURES or event.get("error")
         if not has_failed and kind in _OPENINGS_AND_ENDS and _drop_call_keys(event):
@@ -303,7 +305,7 @@ class ResponsesStream(ResponsesReply):
                 self._finish_item(slot, {"type": DONE, "item": slot.item, "sequence_number": None}, None)
 
     def _merge(self, listed: list[Slot]) -> None:
-        """Add what only the last event has."""
+        """Add the items that the last event lists but the stream left out or unfinished."""
         found = paired(listed, self._slots)
         for read in listed:
             slot = found.get(read)

@@ -1,6 +1,6 @@
-"""Items whose ids the provider never issued, and how they are made safe when a client replays them.
+"""Items that toolrein makes or moves, such as notes, whose ids the provider does not know.
 
-Clients may replay an item as a bare `item_reference`, so such an id spells out its whole item.
+A client may send an item back as a bare `item_reference`, so a synthetic id encodes its whole item.
 """
 
 import base64
@@ -65,7 +65,7 @@ def _is_reasoning(item: Item) -> bool:
 
 
 def replay_edits(items: list[Item]) -> Iterator[tuple[int, Item | None]]:
-    """Changes by position: our items lose their ids, and reasoning whose own sequel they replaced goes."""
+    """Edits to `input`, by position: our items lose their ids, and the reasoning just before them is removed."""
     for position, item in enumerate(items):
         if not _is_ours(item):
             continue

@@ -1,4 +1,4 @@
-"""Our changes to a reply's text. A stream repeats each text several times, and every copy must agree."""
+"""The text filter, applied to a reply's messages."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -18,40 +18,42 @@ class _TextState:
 
 
 class TextRewriter:
+    """Filters a reply's text. A stream repeats each text several times, and every copy must agree."""
+
     def __init__(self, make_filter: Callable[[], TextFilter] | None, after_text: bool) -> None:
         self.is_active = make_filter is not None or after_text
         self._make_filter = make_filter
         self._gap = GAP if after_text else ""
-        self._blocks: dict[tuple[Slot, int], _TextState] = {}
+        self._states: dict[tuple[Slot, int], _TextState] = {}
 
-    def _block(self, slot: Slot, index: int) -> _TextState:
-        if (slot, index) not in self._blocks:
-            self._blocks[slot, index] = _TextState(self._make_filter() if self._make_filter else None)
-        return self._blocks[slot, index]
+    def _state(self, slot: Slot, index: int) -> _TextState:
+        if (slot, index) not in self._states:
+            self._states[slot, index] = _TextState(self._make_filter() if self._make_filter else None)
+        return self._states[slot, index]
 
-    def _write(self, block: _TextState, text: str) -> str:
+    def _write(self, state: _TextState, text: str) -> str:
         if text:
             text, self._gap = self._gap + text, ""
-            block.written.append(text)
+            state.written.append(text)
         return text
 
     def feed(self, slot: Slot, index: int, text: str) -> str:
-        block = self._block(slot, index)
-        block.read += len(text)
-        return self._write(block, block.filter.feed(text) if block.filter else text)
+        state = self._state(slot, index)
+        state.read += len(text)
+        return self._write(state, state.filter.feed(text) if state.filter else text)
 
     def close(self, slot: Slot, index: int, whole: str) -> str:
-        """What is left to say of a block, given all its text as the upstream has it."""
-        block = self._block(slot, index)
-        if block.closed:
+        """End a text part, given the upstream's `whole` text, and return what the client has yet to get of it."""
+        state = self._state(slot, index)
+        if state.closed:
             return ""
-        block.closed = True
-        rest = self.feed(slot, index, whole[block.read :])
-        return rest + self._write(block, block.filter.flush() if block.filter else "")
+        state.closed = True
+        rest = self.feed(slot, index, whole[state.read :])
+        return rest + self._write(state, state.filter.flush() if state.filter else "")
 
     def rewritten(self, slot: Slot, index: int, holder: Item) -> Item:
-        """A part or an event, with the block's text so far."""
-        changed = {**holder, "text": "".join(self._block(slot, index).written)}
+        """A copy of a part or an event, with the text that the client has had so far."""
+        changed = {**holder, "text": "".join(self._state(slot, index).written)}
         return changed | {"logprobs": []} if holder.get("logprobs") else changed
 
     def finished(self, slot: Slot, item: Item) -> Item:

@@ -1,4 +1,4 @@
-"""A request's tools, from every place that declares them."""
+"""A request's tools, whether in `tools` or declared by input items, and how some are hidden."""
 
 import re
 from collections.abc import Callable, Iterable, Set
@@ -23,7 +23,7 @@ _OLDER_TYPES = {
     "computer_use_preview": "computer",
     "computer_use": "computer",
 }
-# Their schemas accept any call. They only expose a guard on a field that the tool does not have.
+# The fields of built-in tools. They reject no call, but reveal a guard that names a field the tool lacks.
 _FIELDS = {
     "shell": ("commands", "timeout_ms", "max_output_length"),
     "local_shell": ("type", "command", "env", "timeout_ms", "user", "working_directory"),
@@ -40,18 +40,20 @@ class DeclaredTool(NamedTuple):
     call_type: str  # empty if the provider runs it
     namespace: str
     deferred: bool
-    raw: Raw  # without the keys meant for us
+    raw: Raw  # without toolrein's own keys
 
 
 class ResponsesEntry(NamedTuple):
+    """One element of a list of tools: a single tool, a namespace of them, or an MCP server."""
+
     members: tuple[DeclaredTool, ...]
     namespace: Item | None
     raw: Raw
     edited: bool
-    mcp_tools: tuple[str, ...] = ()  # what a server lists; their members follow its own
+    mcp_tools: tuple[str, ...] = ()  # a server's `allowed_tools`; in `members` they follow the server
 
     def without(self, hidden: Set[str], load_deferred: bool) -> Raw | None:
-        """Its own `raw` if nothing changes, and None if nothing is left."""
+        """The entry without the hidden tools: `raw` itself if nothing changes, and None if nothing is left."""
         if self.mcp_tools:
             return self._server_without(hidden, load_deferred)
         kept = [
@@ -82,7 +84,7 @@ def _loaded(raw: Raw) -> Raw:
 
 
 def name_of(entry: Item) -> str:
-    """Of the tool that a definition, a reference or a `tool_choice` stands for."""
+    """The name of the tool that a definition, a reference or a `tool_choice` stands for."""
     kind = text_of(entry.get("type")) or "function"
     if kind in ("function", "custom"):
         return dotted(entry.get("namespace"), entry.get("name"))
@@ -170,7 +172,7 @@ def _changes(item: Item) -> dict[str, list[Item]]:
 
 class ResponsesCatalog:
     def __init__(self, listed: bytes, items: list[Item], inherited: list[Item]) -> None:
-        """`inherited` are the declaring items of earlier requests, which the provider has stored."""
+        """`inherited` are the items that declared tools in earlier requests, which the provider has stored."""
         self._listed = read_definitions(listed)
         self.declaring = {at: item for at, item in enumerate(items) if type_of(item) in DECLARING}
         self._inherited = inherited
@@ -213,6 +215,7 @@ class ResponsesCatalog:
         return [*latest.values(), *(m.tool for m in self.members if latest[m.tool.name] is not m.tool)]
 
     def find(self, name: str) -> list[DeclaredTool]:
+        """Every declaration of a name, the latest first."""
         return self._by_name.get(name, [])
 
     def named_by(self, reference: Item) -> list[str]:
@@ -250,14 +253,14 @@ class ResponsesCatalog:
         self._load_deferred = _SEARCH in names
 
     def listed(self) -> list[Any] | None:
-        """What goes in `tools`. None if that is what the client sent."""
+        """The new value of `tools`, or None if it is unchanged."""
         kept = [definition.without(self.hidden, self._load_deferred) for definition in self._listed]
         if all(raw is definition.raw for raw, definition in zip(kept, self._listed, strict=True)):
             return None
         return [raw for raw in kept if raw is not None]
 
     def pruned(self, item: Item) -> Item | None:
-        """A declaring item as the provider gets it: the very same object if nothing changes."""
+        """An item that declares tools, without the hidden ones. The same object if nothing changes."""
 
         def prune(value: Any) -> Any:
             definition = read_definition(value)
@@ -267,7 +270,7 @@ class ResponsesCatalog:
         return self._edited(item, prune)
 
     def stored_declarations(self) -> list[Item]:
-        """The declaring items that the provider has after this request, with our marks and no credentials."""
+        """The next request's `inherited`. It keeps toolrein's own keys, and leaves out credentials."""
 
         def keep(value: Item) -> Item | None:
             members = read_definition(value).members
