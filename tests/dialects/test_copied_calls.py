@@ -8,9 +8,9 @@ import pytest
 from fuzz import seeds
 from fuzz.requests import BY_NAME, read
 from msgspec.structs import replace
+
 from support import gemini
 from support.script import call, reply
-
 from toolrein.dialects.base import Ending, ReplyOptions
 
 TURN = reply(call("look", at="door"), call("wipe", at="disk"), reasoning="Hm.")
