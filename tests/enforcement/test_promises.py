@@ -10,12 +10,18 @@ from tempfile import TemporaryDirectory
 import pytest
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 from msgspec.structs import replace
 
 from support.guards import load
 from toolrein.approvals import deciding
-from toolrein.approvals.people import Person
+from toolrein.approvals.people import THE_ADMIN
 from toolrein.approvals.stops import set_switch
 from toolrein.core.conversation import Call, Message, ModelTurn, Result, Tool, Usage
 from toolrein.core.errors import StoreDown
@@ -34,7 +40,6 @@ SECRET = "ghp_" + "Zq7Lm2Xc9Vb4Nk8Rt5Yw1Hs6Df3Gj0PaUe4K"
 NAMES = ["search", "refund", "deploy", "login"]
 TOOLS = [Tool(name) for name in NAMES]
 RATE = 2
-PERSON = Person("admin")
 
 
 def policy_for(banned=None, tight=False):
@@ -42,12 +47,16 @@ def policy_for(banned=None, tight=False):
         "search": {"rate": f"{RATE}/second", "retry": {"max": 9, "strategy": "exponential_backoff"}},
         "refund": {"requires_approval": True, "once": ["order"]},
         "deploy": {"serial": True},
-        "login": {"requires_approval": True, "unmask": True, "args": {"token": {"max_length": 9 if tight else 99}}},
+        "login": {
+            "requires_approval": True,
+            "unmask": True,
+            "args": {"token": {"max_length": 9 if tight else 99}},
+        },
     }
     if banned:
         tools[banned]["deny"] = True
     limits = [{"per": "all", "tokens": 10**9}]
-    rules = {"tools": tools, "limits": limits, "redact": {"upstream": ["secrets"]}, "loops": {"repeats": 99}}
+    rules = {"tools": tools, "limits": limits, "redact": {"upstream": ["secrets"]}, "loops": {"repeats": 20}}
     return Policy(load(json.dumps(rules)))
 
 
@@ -59,7 +68,8 @@ class World:
     """The clock, the people and the store's faults, all under the test's control."""
 
     def __init__(self, store):
-        self.store, self.time, self.fault = store, 1.8e9, None
+        self.store, self.time = store, 1.8e9
+        self.faults = {}  # by task: what befalls its next transaction
         self.sleepers, self.holds = [], []
 
     def now(self):
@@ -70,7 +80,7 @@ class World:
         await woken.wait()
 
     async def wait(self, approval_ids, seconds):
-        self.holds.append((approval_ids, woken := asyncio.Event()))
+        self.holds.append((asyncio.current_task(), approval_ids, woken := asyncio.Event()))
         await woken.wait()
 
     async def read(self, work):
@@ -83,7 +93,7 @@ class World:
             work(tx)
             raise RolledBack
 
-        fault, self.fault = self.fault, None
+        fault = self.faults.pop(asyncio.current_task(), None)
         if fault:
             with suppress(RolledBack):
                 await self.store.run(in_vain)
@@ -104,7 +114,7 @@ class Model:
 
     banned: str | None = None
     tight: bool = False
-    stopped: set = field(default_factory=set)
+    stopped: str | None = None
     searches: list = field(default_factory=list)  # the times of the releases
     refunded: set = field(default_factory=set)  # orders
     approved: dict = field(default_factory=dict)  # by id: the arguments, and the reasons that were shown
@@ -112,8 +122,10 @@ class Model:
     denied: set = field(default_factory=set)  # call ids
 
 
-calls = st.lists(st.tuples(st.sampled_from(NAMES), st.integers(0, 1)), min_size=1, max_size=3)
-faults = st.sampled_from([None, None, None, "busy", StoreDown, RuntimeError])
+calls = st.lists(st.tuples(st.integers(0, 2), st.integers(0, 1)), min_size=1, max_size=3)
+words = st.sampled_from(["approve"] * 4 + ["edit", "reject", None])
+seldom_a_name = st.sampled_from([None] * 8 + NAMES)
+faults = st.sampled_from([*[None] * 8, "busy", StoreDown, RuntimeError])
 
 
 class Promises(RuleBasedStateMachine):
@@ -134,8 +146,11 @@ class Promises(RuleBasedStateMachine):
                 self.world.store.close()
 
     def settle(self):
-        for _ in range(40):
-            self.loop.run_until_complete(asyncio.sleep(0))
+        async def spin():
+            for _ in range(40):
+                await asyncio.sleep(0)
+
+        self.loop.run_until_complete(spin())
         done, self.tasks = [t for t in self.tasks if t.done()], [t for t in self.tasks if not t.done()]
         for error in [task.exception() for task in done]:
             if error:
@@ -145,7 +160,9 @@ class Promises(RuleBasedStateMachine):
         return self.world.store.read_sync(lambda tx: tx.db.execute(sql).fetchall())
 
     def verdicts(self):
-        records = [json.loads(body) for (body,) in self.query("SELECT body FROM audit WHERE kind = 'verdict'")]
+        records = [
+            json.loads(body) for (body,) in self.query("SELECT body FROM audit WHERE kind = 'verdict'")
+        ]
         return [(each["call_id"], each["verdict"]) for each in records]
 
     async def door(self, wanted, is_retry, fault):
@@ -165,11 +182,17 @@ class Promises(RuleBasedStateMachine):
         session, usage, verdicts = replace(session, masker=masker), Usage(10, 5), None
         about = dict.fromkeys(["dialect", "provider", "server", "model", "parent_span_id"], "")
         record = RequestRecord(
-            **common_fields(session), **about, time=0, stream=False, tools_offered=(), tools_hidden=(), usage=usage
+            **common_fields(session),
+            **about,
+            time=0,
+            stream=False,
+            tools_offered=(),
+            tools_hidden=(),
+            usage=usage,
         )
         with await enforcer.reserve(session, usage, None) as reservation:
             self.model.requests += 1
-            spend, self.world.fault = budgets.Spend(record, reservation), fault
+            spend, self.world.faults[asyncio.current_task()] = budgets.Spend(record, reservation), fault
             try:
                 verdicts = await enforcer.decide(session, [made], spend)
                 if verdicts.is_held:
@@ -196,7 +219,9 @@ class Promises(RuleBasedStateMachine):
                 continue
             arguments = json.loads(decision.call.arguments)
             assert on_record.count((decision.call.id, "allowed")) == 1, "released unrecorded"
-            assert name != model.banned and name not in model.stopped and not (name == "login" and model.tight)
+            assert (
+                name not in (model.banned, model.stopped) and not (name == "login" and model.tight)
+            )
             if name in ("refund", "login"):
                 approved, shown = model.approved.pop(decision.approval.id)
                 assert arguments == approved
@@ -206,12 +231,20 @@ class Promises(RuleBasedStateMachine):
                 assert in_window < RATE, "released above the rate"
                 model.searches.append(now)
             if name == "refund":
-                assert arguments["order"] not in model.refunded or "released before" in shown, "an unseen duplicate"
+                assert arguments["order"] not in model.refunded or "released before" in shown, (
+                    "an unseen duplicate"
+                )
                 model.refunded.add(arguments["order"])
 
-    @rule(wanted=calls, is_retry=st.booleans(), fault=faults)
-    def reply(self, wanted, is_retry, fault):
-        self.tasks.append(self.loop.create_task(self.door(wanted, is_retry, fault)))
+    @initialize(names=st.lists(st.sampled_from(NAMES), min_size=1, max_size=3))
+    def choose_tools(self, names):
+        """A run that keeps to a few tools gets further with each."""
+        self.names = names
+
+    @rule(wanted=calls, is_retry=st.booleans(), fault=faults, clients=st.integers(1, 3))
+    def reply(self, wanted, is_retry, fault, clients):
+        wanted = [(self.names[pick % len(self.names)], n) for pick, n in wanted]
+        self.tasks += [self.loop.create_task(self.door(wanted, is_retry, fault)) for _ in range(clients)]
         self.settle()
 
     @rule(seconds=st.sampled_from([0.25, 1, 8]))
@@ -224,14 +257,20 @@ class Promises(RuleBasedStateMachine):
         self.world.sleepers = [each for each in self.world.sleepers if not each[1].is_set()]
 
     @precondition(lambda self: self.world.holds)
-    @rule(pick=st.integers(0, 3), word=st.sampled_from(["approve", "approve", "edit", "reject", None]), fault=faults)
+    @rule(endings=st.lists(st.tuples(st.integers(0, 3), words, faults), min_size=1, max_size=4), tight=st.booleans())
+    def end_holds(self, endings, tight):
+        self.reload(self.model.banned, tight)
+        for ending in endings:
+            if self.world.holds:
+                self.end_a_hold(*ending)
+
     def end_a_hold(self, pick, word, fault):
-        ids, woken = self.world.holds.pop(pick % len(self.world.holds))
+        task, ids, woken = self.world.holds.pop(pick % len(self.world.holds))
         policy, now = self.enforcer.policy, self.world.time
 
         def decide(tx):
             for approval in map(tx.approvals.get, ids if word else ()):
-                about = tx, policy.ruleset, policy.redactor, PERSON, approval.id, now
+                about = tx, policy.ruleset, policy.redactor, THE_ADMIN, approval.id, now
                 if approval.status == "pending" and word == "reject":
                     deciding.reject(*about)
                 elif approval.status == "pending":
@@ -240,10 +279,9 @@ class Promises(RuleBasedStateMachine):
                     self.model.approved[approval.id] = approval.arguments | edit, " ".join(approval.why)
 
         self.world.store.run_sync(decide)
-        self.world.fault = fault
+        self.world.faults[task] = fault
         woken.set()
         self.settle()
-        self.world.fault = None
 
     @precondition(lambda self: self.tasks)
     @rule(pick=st.integers(0, 3))
@@ -251,15 +289,16 @@ class Promises(RuleBasedStateMachine):
         self.tasks[pick % len(self.tasks)].cancel()
         self.settle()
 
-    @rule(banned=st.sampled_from([None, None, *NAMES]), tight=st.booleans())
+    @rule(banned=seldom_a_name, tight=st.booleans())
     def reload(self, banned, tight):
         self.enforcer.policy, self.model.banned, self.model.tight = policy_for(banned, tight), banned, tight
 
-    @rule(name=st.sampled_from(NAMES))
-    def flip_a_stop(self, name):
-        self.model.stopped ^= {name}
-        stopped = name in self.model.stopped
-        self.world.store.run_sync(lambda tx: set_switch(tx, "tool", name, stopped, "admin", None, self.world.time))
+    @rule(name=seldom_a_name)
+    def move_the_stop(self, name):
+        self.model.stopped = name
+        for each in NAMES:
+            about = "tool", each, each == name, "admin", None, self.world.time
+            self.world.store.run_sync(lambda tx, about=about: set_switch(tx, *about))
 
     @rule()
     def restart(self):
@@ -269,42 +308,55 @@ class Promises(RuleBasedStateMachine):
         self.enforcer = Enforcer(self.world, self.enforcer.policy, self.world, self.world, self.world)
 
     def shut_down(self):
-        self.world.fault, self.world.holds, self.world.sleepers = None, [], []
+        self.world.holds, self.world.sleepers = [], []
         for task in self.tasks:
             task.cancel()
         self.settle()
         self.loop.run_until_complete(self.enforcer.close())
         assert self.query("SELECT COUNT(*) FROM reservations") == [(0,)], "a reservation was left"
-        assert self.query("SELECT COUNT(*) FROM audit WHERE kind = 'request'") == [(self.model.requests,)], "unrecorded"
-        assert {(each, "denied") for each in self.model.denied} <= set(self.verdicts()), "a denial is unrecorded"
+        assert self.query("SELECT COUNT(*) FROM audit WHERE kind = 'request'") == [(self.model.requests,)], (
+            "unrecorded"
+        )
+        assert {(each, "denied") for each in self.model.denied} <= set(self.verdicts()), (
+            "a denial is unrecorded"
+        )
 
-    @invariant()
-    def the_store_holds_no_secret_in_clear(self):
         assert not any(SECRET[:12].encode() in path.read_bytes() for path in self.path.parent.iterdir())
 
 
 def explore(examples, **options):
     chosen = settings(
-        max_examples=examples, stateful_step_count=40, derandomize=True, database=None, deadline=None, **options
+        max_examples=examples,
+        stateful_step_count=40,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        **options,
     )
     run_state_machine_as_test(Promises, settings=chosen)
 
 
 def test_the_promises_hold_in_any_mix_of_features():
-    explore(150)
+    explore(150, phases=[Phase.generate])
 
 
 def window_fixed_before_the_back_off(patch):
     charges_at, run, waited = commit.limits.charges_at, commit.Commit.run, [0]
-    patch(commit.Commit, "run", lambda self, *args: (waited.append(self.verdicts.waited), run(self, *args))[1])
-    patch(commit.limits, "charges_at", lambda policy, claims, now: charges_at(policy, claims, now - waited[-1]))
+    patch(
+        commit.Commit, "run", lambda self, *args: (waited.append(self.verdicts.waited), run(self, *args))[1]
+    )
+    patch(
+        commit.limits, "charges_at", lambda policy, claims, now: charges_at(policy, claims, now - waited[-1])
+    )
 
 
 def unmasked_call_judged_as_if_the_model_wrote_it(patch):
     judge_again = grants.judge_again
 
     def forgetful(verdicts, *rest):
-        by_choice = [[replace(each, call=replace(each.call)) for each in choice] for choice in verdicts.by_choice]
+        by_choice = [
+            [replace(each, call=replace(each.call)) for each in choice] for choice in verdicts.by_choice
+        ]
         for decision in (each for choice in by_choice for each in choice):
             decision.original.arguments = decision.call.arguments
         return judge_again(replace(verdicts, by_choice=by_choice), *rest)

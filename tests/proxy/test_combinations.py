@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 import pytest
 
+from support.agent import Agent
 from support.approvals import approve, hold, in_background, noted, pending
 from support.chat import tool
 from support.provider import Gate, call, reply
@@ -137,12 +138,16 @@ def test_a_call_is_judged_by_the_rules_of_the_moment_of_its_commit(
     assert proxy.reasons(unique) == [reason] and bool(turn.calls) == (reason is None)
 
 
-def test_a_key_that_is_revoked_during_a_reply_gets_no_call(proxy, provider, agent, unique):
+def test_a_key_that_is_revoked_during_a_reply_gets_no_call(start_proxy, provider, stream, unique):
     rules = "agents: {{shop: {{key_sha256: '{}'}}}}"
-    use(proxy, rules.format(sha256("old-key")), unique)
+    proxy = start_proxy(rules.format(sha256("old-key")))
     with pytest.raises(openai.APIError, match="no longer"):
         answer_after_edit(
-            proxy, provider, agent("send", key="old-key", session=unique), rules.format(sha256("new")), unique
+            proxy,
+            provider,
+            Agent(proxy, "send", stream=stream, key="old-key", session=unique),
+            rules.format(sha256("new")),
+            unique,
         )
     assert [row["verdict"] for row in proxy.audit(session=unique)] == ["denied"]
 
