@@ -1,10 +1,8 @@
 import io
 
-from opentelemetry.proto.trace.v1.trace_pb2 import Span
-
 from toolrein.core.records import SwitchRecord
 from toolrein.telemetry import Telemetry
-from toolrein.telemetry.spans import to_span
+from toolrein.telemetry.encoding import encode_spans
 
 
 def test_each_vote_is_counted_and_each_wait_once(make, total):
@@ -29,8 +27,7 @@ def test_lines_give_the_approval_id_and_who_acted(make):
 
 def test_a_span_covers_the_wait_and_holds_no_arguments(make):
     decision = make.decision(edited_arguments={"to": "somebody"})
-    encoded = to_span(decision)
-    span = Span.FromString(encoded)
+    (span,) = encode_spans({}, [decision]).resource_spans[0].scope_spans[0].spans
     assert span.end_time_unix_nano - span.start_time_unix_nano == 7 * 10**9
     assert {each.key: each.value.bool_value for each in span.attributes}["toolrein.approval.edited"]
-    assert b"somebody" not in encoded
+    assert b"somebody" not in span.SerializeToString()

@@ -95,8 +95,8 @@ def test_a_closed_pipe_is_counted(make, total):
 def test_a_process_whose_output_nobody_reads_still_ends_cleanly():
     program = """
 import sys
-from toolrein.telemetry import Telemetry, hub
-hub.CLOSE_SECONDS = 0.5
+from toolrein.telemetry import Telemetry, telemetry as module
+module.CLOSE_SECONDS = 0.5
 telemetry = Telemetry(sys.stdout)
 for _ in range(20_000):
     telemetry.request_failed("chat", 401, "bad_key")

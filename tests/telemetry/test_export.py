@@ -2,7 +2,6 @@ import json
 import random
 import sys
 import threading
-import time
 
 import pytest
 
@@ -10,13 +9,14 @@ from support.collector import Collector
 from toolrein.core.conversation import Usage
 from toolrein.core.errors import SetupError
 from toolrein.core.records import Record
-from toolrein.telemetry import Telemetry, backlog, hub, shipping
-from toolrein.telemetry.metrics import Metrics
+from toolrein.telemetry import Telemetry, batching
+
+CLOSE_SECONDS = "toolrein.telemetry.telemetry.CLOSE_SECONDS"
 
 
 @pytest.fixture
 def collector(monkeypatch):
-    monkeypatch.setattr(hub, "CLOSE_SECONDS", 60)  # a busy machine must not cut a flush short
+    monkeypatch.setattr(CLOSE_SECONDS, 60)  # a busy machine must not cut a flush short
     with Collector() as collector:
         monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.url)
         yield collector
@@ -102,7 +102,7 @@ def test_awkward_values_do_not_lose_the_batch(collector, make):
     assert "left out" in large["notes"][0]
 
 
-def test_large_logs_are_sent_in_portions(collector, make, monkeypatch):
+def test_large_logs_are_sent_in_several_requests(collector, make, monkeypatch):
     monkeypatch.setenv("OTEL_TRACES_EXPORTER", "none")
     export(*[make.verdict(arguments={"text": "x" * 100_000})] * 50)
     assert len(collector.logs) == 50
@@ -175,13 +175,13 @@ def test_rejected_batches_are_counted_and_reported_once(collector, make, total, 
 
 
 def test_a_stalled_collector_holds_up_neither_traffic_nor_shutdown(collector, make, total, monkeypatch):
-    monkeypatch.setattr(backlog, "CAPACITY", 10)
-    monkeypatch.setattr(hub, "CLOSE_SECONDS", 0.1)
+    monkeypatch.setattr(batching, "CAPACITY", 10)
+    monkeypatch.setattr(CLOSE_SECONDS, 0.1)
     collector.open.clear()
     telemetry = export(*[make.verdict()] * 50)
     assert not collector.raw
     collector.open.set()
-    monkeypatch.setattr(hub, "CLOSE_SECONDS", 60)
+    monkeypatch.setattr(CLOSE_SECONDS, 60)
     telemetry.close()
     dropped = total(telemetry, "telemetry_dropped_total", signal="traces", cause="queue_full")
     assert dropped >= 30
@@ -212,16 +212,12 @@ def test_grpc_without_its_package_says_what_to_install(collector, monkeypatch):
         Telemetry(None)
 
 
-def test_a_batch_that_is_never_taken_does_not_block_the_rest(make, monkeypatch):
-    monkeypatch.setattr(shipping, "BATCH", 1)
-    monkeypatch.setattr(shipping, "SUSPECT_AFTER_SECONDS", 0)
-    too_old, fresh, taken = make.verdict(time=1.0), make.verdict(), []
+def test_a_success_whose_body_is_not_protobuf_is_a_delivery(collector, make, total, monkeypatch):
+    monkeypatch.setattr(collector, "_answer", lambda *request: (200, b'{"partialSuccess":{}}'))
+    telemetry = export(make.request())
+    assert total(telemetry, "export_failures_total") == total(telemetry, "telemetry_dropped_total") == 0
 
-    def send(records):
-        taken.extend(records if records != [too_old] else [])
-        return records != [too_old]
 
-    shipper = shipping.Shipper(ListFeed([too_old, fresh]), send, Metrics())
-    shipper.close()
-    shipper.join(time.monotonic() + 60)
-    assert fresh in taken and too_old not in taken
+def test_no_more_are_counted_as_rejected_than_were_sent(collector, make, total):
+    collector.partial = 2**40, ""
+    assert total(export(make.request()), "telemetry_dropped_total", cause="failed") == 2

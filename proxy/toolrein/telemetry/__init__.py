@@ -4,6 +4,6 @@ A request pays only for counting and for appending to bounded queues. Formatting
 background threads, so a slow collector or terminal loses telemetry and never delays traffic.
 """
 
-from toolrein.telemetry.hub import Telemetry
+from toolrein.telemetry.telemetry import Telemetry
 
 __all__ = ["Telemetry"]

@@ -1,17 +1,40 @@
-"""Attribute names: OpenTelemetry's GenAI conventions where they have one, else `toolrein.*`."""
+"""The attributes of spans and logs, named by OpenTelemetry's GenAI conventions or else `toolrein.*`."""
 
 from typing import Any
 
 from toolrein.core.amounts import MILLION
-from toolrein.core.records import DecisionRecord, RequestRecord, ResultRecord, TrafficRecord, VerdictRecord
-from toolrein.telemetry.protobuf import MAX_ITEMS
+from toolrein.core.records import (
+    DecisionRecord,
+    Record,
+    RequestRecord,
+    ResultRecord,
+    TrafficRecord,
+    VerdictRecord,
+)
 
-# An upstream's name is the operator's to choose, so its host says more.
+# By host, since an operator may give an upstream any name.
 _PROVIDERS = {
     "api.openai.com": "openai",
     "api.anthropic.com": "anthropic",
     "generativelanguage.googleapis.com": "gcp.gemini",
 }
+# The fields of any record that its log can be filtered by.
+_LOG_FILTERS = {
+    "tool": "gen_ai.tool.name",
+    "model": "gen_ai.request.model",
+    "verdict": "toolrein.verdict",
+    "reason": "toolrein.reason",
+    "outcome": "toolrein.outcome",
+    "approval_id": "toolrein.approval.id",
+    "decision": "toolrein.approval.decision",
+    "shadow": "toolrein.shadow",
+}
+
+
+def of_log(record: Record) -> dict[str, Any]:
+    values = {name: getattr(record, field, None) for field, name in _LOG_FILTERS.items()}
+    values["toolrein.kind"] = str(record.__struct_config__.tag)
+    return values | of_caller(record) if isinstance(record, TrafficRecord) else values
 
 
 def of_caller(record: TrafficRecord) -> dict[str, Any]:
@@ -52,9 +75,7 @@ def of_request(record: RequestRecord) -> dict[str, Any]:
         "toolrein.upstream_retries": record.upstream_retries,
         "toolrein.rules_version": record.rules_version,
         "toolrein.tools.offered": len(record.tools_offered),
-        "toolrein.tools.hidden": tuple(
-            [each.tool for each in record.tools_hidden if not each.shadow][:MAX_ITEMS]
-        ),
+        "toolrein.tools.hidden": tuple(each.tool for each in record.tools_hidden if not each.shadow),
         "toolrein.cost_usd": None if record.cost_micro_usd is None else record.cost_micro_usd / MILLION,
     }
     if usage := record.usage:

@@ -1,4 +1,4 @@
-"""Turns records into increments."""
+"""Updates the metrics from audit records, and from how full each limit is."""
 
 from toolrein.core.amounts import MILLION
 from toolrein.core.charges import Level
@@ -28,7 +28,7 @@ def count(metrics: Metrics, record: Record) -> None:
 
 def gauge_level(metrics: Metrics, level: Level) -> None:
     meter = level.meter
-    if meter.scope not in ("agent", "all"):  # sessions and users are without number
+    if meter.scope not in ("agent", "all"):  # a series for each session or user would be unbounded
         return
     agent = meter.subject if meter.scope == "agent" else ""
     for cap in meter.caps:
@@ -77,7 +77,7 @@ def _count_request(metrics: Metrics, record: RequestRecord) -> None:
 
 
 def _disjoint(usage: Usage) -> dict[str, int]:
-    """Split so that a sum over the types is the total."""
+    """Tokens by types that do not overlap, so that their sum is the total."""
     return {
         "input": usage.input - usage.cache_read - usage.cache_write,
         "cache_read": usage.cache_read,

@@ -6,8 +6,8 @@ from urllib.parse import unquote, urlsplit
 from toolrein.core.errors import SetupError
 
 
-def destinations(environ: Mapping[str, str]) -> dict[str, str]:
-    """The protocol for each of `traces` and `logs` that has somewhere to go.
+def export_protocols(environ: Mapping[str, str]) -> dict[str, str]:
+    """The protocol for each of `traces` and `logs` that has an endpoint.
 
     Errors name a variable and never quote an endpoint or a header, which may hold a key.
     """
@@ -36,7 +36,7 @@ def destinations(environ: Mapping[str, str]) -> dict[str, str]:
 
 
 def _setting(environ: Mapping[str, str], signal: str, name: str) -> tuple[str, str]:
-    """The variable that decides, and its value."""
+    """The name and value of the signal's own variable if it is set, else of the general one."""
     variable = f"OTEL_EXPORTER_OTLP_{signal.upper()}_{name}"
     if not environ.get(variable):
         variable = f"OTEL_EXPORTER_OTLP_{name}"

@@ -1,6 +1,7 @@
 """Every metric that we export. Dashboards and alerts depend on these names and labels."""
 
 import time
+from collections.abc import Sequence
 
 from prometheus_client import (
     CollectorRegistry,
@@ -14,14 +15,56 @@ from prometheus_client import (
 from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 
-from toolrein.telemetry.births import Births
-from toolrein.telemetry.offers import Offers
-from toolrein.telemetry.series import LabelValues, Series
+from toolrein.core.records import HiddenTool
+from toolrein.telemetry.series import LabelValues, Series, ZeroInitializer
 
 MODEL_SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 120, 300, 600)
 TOOL_SECONDS = (0.01, 0.05, 0.25, 1, 2.5, 10, 30, 120, 600)
-PEOPLE_SECONDS = (5, 15, 45, 120, 300, 900, 3600, 14_400, 86_400)
-OWN_SECONDS = (0.0005, 0.001, 0.002, 0.004, 0.008, 0.016, 0.032, 0.064, 0.25, 1, 5)
+APPROVAL_SECONDS = (5, 15, 45, 120, 300, 900, 3600, 14_400, 86_400)
+OVERHEAD_SECONDS = (0.0005, 0.001, 0.002, 0.004, 0.008, 0.016, 0.032, 0.064, 0.25, 1, 5)
+_MAX_TALLIES = 64
+
+_Offer = tuple[tuple[str, str], tuple[str, ...], tuple[HiddenTool, ...], bool]
+
+
+class ToolOfferCounter:
+    """Counts the tools that were offered, shown and hidden.
+
+    Requests repeat the same lists, so each list is tallied, and counted tool by tool only when metrics are read.
+    """
+
+    def __init__(self, offered: Series[Counter], shown: Series[Counter], hidden: Series[Counter]) -> None:
+        self._offered = offered
+        self._shown = shown
+        self._hidden = hidden
+        self._tallies: dict[_Offer, int] = {}
+
+    def add(
+        self, who: tuple[str, str], offered: Sequence[str], hidden: Sequence[HiddenTool], was_sent: bool
+    ) -> None:
+        offer = who, tuple(offered), tuple(hidden), was_sent
+        tally = self._tallies.get(offer)
+        if tally is None:
+            if len(self._tallies) >= _MAX_TALLIES:
+                self.flush()
+            self._count(offer, 1)  # at once, so that labels are admitted in the order that they came
+        self._tallies[offer] = 0 if tally is None else tally + 1
+
+    def flush(self) -> None:
+        tallies, self._tallies = self._tallies, {}
+        for offer, times in tallies.items():
+            if times:
+                self._count(offer, times)
+
+    def _count(self, offer: _Offer, times: int) -> None:
+        who, offered, hidden, was_sent = offer
+        self._offered(*who).inc(len(offered) * times)
+        withheld = {each.tool for each in hidden if not each.shadow}
+        for tool in offered if was_sent else ():
+            if tool not in withheld:
+                self._shown(tool, *who).inc(times)
+        for each in hidden:
+            self._hidden(each.tool, each.reason, *who, str(each.shadow).lower()).inc(times)
 
 
 class _Collected(Collector):
@@ -36,7 +79,7 @@ class Metrics:
     def __init__(self) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]  # they would double the series
         self.registry = CollectorRegistry()
-        self._births = Births(self.registry, time.monotonic())
+        self._zero_initializer = ZeroInitializer(self.registry, time.monotonic())
         self._values = LabelValues()
         ProcessCollector(namespace="toolrein", registry=self.registry)
         counter, gauge, histogram = self._counter, self._gauge, self._histogram
@@ -57,7 +100,7 @@ class Metrics:
         self.overhead = Histogram(
             "toolrein_overhead_seconds",
             "Time that the proxy adds to a request.",
-            buckets=OWN_SECONDS,
+            buckets=OVERHEAD_SECONDS,
             registry=self.registry,
         )
 
@@ -75,7 +118,7 @@ class Metrics:
             "estimated_saved_usd", "Dollars that pruning saved: an estimate.", "model agent task"
         )
         self.masked = counter("masked_values", "Different values masked, summed over requests.", "agent task")
-        self.offers = Offers(
+        self.offers = ToolOfferCounter(
             counter("tools_offered", "Tool definitions that clients sent.", "agent task"),
             counter("tools_shown", "Tool definitions that the model was sent.", "tool agent task"),
             counter("tools_hidden", "Tool definitions kept from the model.", "tool reason agent task shadow"),
@@ -105,7 +148,7 @@ class Metrics:
             "approval_wait_seconds",
             "Time from holding a call to its decision.",
             "tool status",
-            PEOPLE_SECONDS,
+            APPROVAL_SECONDS,
         )
         self.pending = Gauge(
             "toolrein_approvals_pending", "Calls that wait for people.", registry=self.registry
@@ -130,7 +173,7 @@ class Metrics:
             registry=self.registry,
         )
         self.export_failures("logs")
-        # A series that is born at 1 shows no increase.
+        # Create these at 0, since `rate()` sees no increase in a series that starts at 1.
         self.reloads("ok")
         self.reloads("error")
         self.dropped("metrics", "failed")
@@ -147,7 +190,9 @@ class Metrics:
             encode, content_type = choose_encoder("")
         if prometheus is None:
             return encode(self.registry), content_type
-        return encode(_Collected(list(self._births.collect_for(prometheus, time.monotonic())))), content_type
+        return encode(
+            _Collected(list(self._zero_initializer.collect_for(prometheus, time.monotonic())))
+        ), content_type
 
     def _counter(self, name: str, meaning: str, labels: str) -> Series[Counter]:
         names = labels.split()

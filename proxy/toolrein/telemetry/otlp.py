@@ -1,4 +1,8 @@
-"""Sends batches of records through OpenTelemetry's exporters, which read the `OTEL_*` variables themselves."""
+"""Sends OTLP requests through OpenTelemetry's exporters, which read the `OTEL_*` variables and retry.
+
+Their public `export` takes only the SDK's objects, discards the response and calls a redirect a success.
+So this module goes in below it, and pyproject.toml caps the exporters' version.
+"""
 
 import logging
 import math
@@ -6,10 +10,12 @@ import os
 import time
 from collections.abc import Callable
 from importlib import import_module
+from types import SimpleNamespace
 from typing import Any
 
-from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON, DEFAULT_ON, Decision
@@ -17,35 +23,90 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON, DEFAULT_ON, Decision
 from toolrein import __version__
 from toolrein.core.errors import SetupError
 from toolrein.core.records import Record, TrafficRecord
-from toolrein.telemetry.logs import in_portions, to_log
-from toolrein.telemetry.protobuf import Envelope
-from toolrein.telemetry.spans import to_span
+from toolrein.core.text import printable
+from toolrein.telemetry.encoding import encode_spans
+from toolrein.telemetry.metrics import Metrics
 
-Send = Callable[[list[Record]], bool]
-
-
-def senders(wanted: dict[str, str]) -> dict[str, Send]:
-    # This logger would quote a header that it cannot read, key and all.
-    logging.getLogger("opentelemetry.util.re").disabled = True
-    envelope = Envelope(_resource().attributes, "toolrein", __version__)
-    makers = {"traces": _span_sender, "logs": _log_sender}
-    return {signal: makers[signal](protocol, envelope) for signal, protocol in wanted.items()}
+_SIGNALS: dict[str, tuple[str, str, Any, str]] = {
+    "traces": ("trace_exporter", "OTLPSpanExporter", ExportTraceServiceResponse, "rejected_spans"),
+    "logs": ("log_exporter", "OTLPLogExporter", ExportLogsServiceResponse, "rejected_log_records"),
+}
+_RETRYABLE_STATUSES = (None, 429, 502, 503, 504)  # by the OTLP specification; None is no answer at all
 
 
-def _resource() -> Resource:
-    own = {"service.name": "toolrein", "service.version": __version__}
-    detected = Resource.create()
-    if os.environ.get("OTEL_SERVICE_NAME") or "service.name=" in os.environ.get(
-        "OTEL_RESOURCE_ATTRIBUTES", ""
-    ):
-        del own["service.name"]
-    if "service.version" in detected.attributes:
-        del own["service.version"]
-    return detected.merge(Resource(own))
+class OtlpClient:
+    """Exports one signal, `traces` or `logs`, over HTTP or gRPC. Use it from one thread."""
+
+    def __init__(self, signal: str, protocol: str, metrics: Metrics) -> None:
+        module, name, self._response_type, self._rejected_field = _SIGNALS[signal]
+        self.resource = _resource()
+        self.was_refused = False  # the last request failed with an error that OTLP says a retry will not cure
+        self._items = "spans" if signal == "traces" else signal
+        self._dropped = metrics.dropped(signal, "failed")
+        self._log = logging.getLogger(f"toolrein.otlp.{signal}")
+        self._log.filters = [_OnceAMinute()]
+        self._answer: Any = None  # to the exporter's last attempt: a response or an exception
+        self._exporter = exporter = _exporter(protocol, module, name)
+        if protocol == "grpc":
+            stub = exporter._stub
+            exporter._stub = lambda channel: SimpleNamespace(Export=self._keeping(stub(channel).Export))
+            exporter._client = exporter._stub(exporter._channel)
+            exporter._translate_data = lambda requests: requests[0]
+        else:
+            exporter._client._transport.request = self._keeping(exporter._client._transport.request)
+        self._post = self._post_grpc if protocol == "grpc" else self._post_http
+
+    def send(self, request: Any, count: int) -> bool:
+        """Send a request of `count` items. False if it failed, and so may be sent again.
+
+        A partial success is final, as OTLP requires: its rejected items are counted and logged as lost.
+        """
+        if (response := self._post(request)) is None:
+            return False
+        why = printable(response.partial_success.error_message, 500)
+        if (rejected := min(getattr(response.partial_success, self._rejected_field), count)) > 0:
+            self._dropped.inc(rejected)
+            message = "The OTLP receiver rejected %d of %d %s, which are lost: %s"
+            self._log.error(message, rejected, count, self._items, why or "it gave no reason.")
+        elif why:
+            self._log.warning("The OTLP receiver took the %s, with a warning: %s", self._items, why)
+        return True
+
+    def _post_grpc(self, request: Any) -> Any:
+        if self._exporter.export([request]).name == "SUCCESS":
+            return self._answer
+        self.was_refused = self._answer.code() not in self._exporter._retryable_error_codes
+        return None
+
+    def _post_http(self, request: Any) -> Any:
+        result = self._exporter._client.export(request.SerializeToString())
+        if result.success and result.status_code < 300:
+            try:
+                return self._response_type.FromString(self._answer.content())
+            except DecodeError:  # some receivers answer in text or JSON
+                return self._response_type()
+        if result.success:
+            message = (
+                "The OTLP receiver answered %s with a redirect (%d). Check the endpoint and its headers."
+            )
+            self._log.error(message, self._items, result.status_code)
+        self.was_refused = result.status_code not in _RETRYABLE_STATUSES
+        return None
+
+    def _keeping(self, attempt: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            try:
+                self._answer = attempt(*args, **kwargs)
+            except Exception as error:
+                self._answer = error
+                raise
+            return self._answer
+
+        return call
 
 
-def _span_sender(protocol: str, envelope: Envelope) -> Send:
-    post = _poster(protocol, "trace_exporter", "OTLPSpanExporter", ExportTraceServiceRequest)
+def span_sender(client: OtlpClient) -> Callable[[list[Record]], bool]:
+    """A function that exports the spans of those records which `OTEL_TRACES_SAMPLER` keeps."""
     try:
         sampler = TracerProvider(resource=Resource({}), shutdown_on_exit=False).sampler
     except ValueError as error:
@@ -57,46 +118,35 @@ def _span_sender(protocol: str, envelope: Envelope) -> Send:
         return sampler.should_sample(None, int(record.trace_id, 16), "").decision is not Decision.DROP
 
     def send(records: list[Record]) -> bool:
-        kept = (each for each in records if isinstance(each, TrafficRecord) and (keeps_all or sampled(each)))
-        spans = list(filter(None, map(to_span, kept)))
-        return not spans or post(envelope.around(spans))
+        kept = [each for each in records if isinstance(each, TrafficRecord) and (keeps_all or sampled(each))]
+        return not kept or client.send(encode_spans(client.resource, kept), len(kept))
 
     return send
 
 
-def _log_sender(protocol: str, envelope: Envelope) -> Send:
-    post = _poster(protocol, "log_exporter", "OTLPLogExporter", ExportLogsServiceRequest)
-
-    def send(records: list[Record]) -> bool:
-        now = time.time()
-        logs = [to_log(record, now) for record in records]
-        return all(post(envelope.around(portion)) for portion in in_portions(logs))
-
-    return send
-
-
-def _poster(protocol: str, module: str, name: str, message: Any) -> Callable[[bytes], bool]:
-    """The exporters take only the SDK's objects in public, so this goes in below their encoding step."""
-    exporter = _exporter(protocol, module, name)
-    if protocol == "grpc":
-        exporter._translate_data = lambda requests: message.FromString(requests[0])
-        return lambda request: bool(exporter.export([request]).name == "SUCCESS")
-    export = exporter._client.export
-    return lambda request: bool(export(request).success)
+def _resource() -> dict[str, Any]:
+    resource = {"service.version": __version__, **Resource.create().attributes}
+    is_named = "service.name=" in os.environ.get("OTEL_RESOURCE_ATTRIBUTES", "")
+    return (
+        resource
+        if is_named or os.environ.get("OTEL_SERVICE_NAME")
+        else resource | {"service.name": "toolrein"}
+    )
 
 
 def _exporter(protocol: str, module: str, name: str) -> Any:
     transport = "grpc" if protocol == "grpc" else "http"
+    package = f"opentelemetry.exporter.otlp.proto.{transport}"
     try:
-        exporter_class = getattr(
-            import_module(f"opentelemetry.exporter.otlp.proto.{transport}.{module}"), name
-        )
+        exporter_class = getattr(import_module(f"{package}.{module}"), name)
     except ImportError:
         raise SetupError(
             f"OTLP over {protocol} needs `pip install opentelemetry-exporter-otlp-proto-{transport}`. "
             "OTEL_EXPORTER_OTLP_PROTOCOL chooses between grpc and http/protobuf."
         ) from None
-    logger = logging.getLogger(exporter_class.__module__)
+    # This logger would quote a header that it cannot read, key and all.
+    logging.getLogger("opentelemetry.util.re").disabled = True
+    logger = logging.getLogger(f"{package}.exporter" if transport == "grpc" else exporter_class.__module__)
     logger.setLevel(logging.ERROR)  # each retry is a warning
     logger.filters = [_OnceAMinute()]
     try:
@@ -107,12 +157,12 @@ def _exporter(protocol: str, module: str, name: str) -> Any:
 
 
 class _OnceAMinute(logging.Filter):
-    """A dead collector must not bury the decisions in errors."""
+    """Passes one message a minute of each level, so that a dead receiver does not bury the decision lines."""
 
-    _last = -math.inf
+    def __init__(self) -> None:
+        self._last: dict[int, float] = {}
 
     def filter(self, record: logging.LogRecord) -> bool:
-        due = time.monotonic() - self._last >= 60
-        if due:
-            self._last = time.monotonic()
+        if due := time.monotonic() - self._last.get(record.levelno, -math.inf) >= 60:
+            self._last[record.levelno] = time.monotonic()
         return due

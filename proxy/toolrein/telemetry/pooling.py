@@ -1,4 +1,4 @@
-"""One page of metrics for several processes."""
+"""Adds up the metrics of the supervisor and its workers, so that /metrics is one page for all of them."""
 
 import time
 from collections.abc import Hashable, Iterable, Iterator
@@ -7,10 +7,10 @@ from prometheus_client import CollectorRegistry, Metric
 from prometheus_client.registry import Collector
 from prometheus_client.samples import Sample
 
-from toolrein.telemetry.births import Births
 from toolrein.telemetry.metrics import Metrics
+from toolrein.telemetry.series import ZeroInitializer
 
-# The other gauges tell of the store or the rules, which all processes share, so they are given once.
+# The other gauges describe the store or the rules, which all processes share, so they are not summed.
 _GAUGES_THAT_ADD = {
     "toolrein_process_resident_memory_bytes",
     "toolrein_process_virtual_memory_bytes",
@@ -22,7 +22,7 @@ _Key = tuple[str, ...]
 
 
 class Pool(Collector):
-    """Totals grow by each report's increase, so they never fall, not even when a process ends."""
+    """The sum over all processes. It adds each snapshot's increase, so no total falls when a worker ends."""
 
     def __init__(self, own: Collector) -> None:
         self._own = own
@@ -74,4 +74,4 @@ class PooledMetrics(Metrics):
         self.pool = Pool(self.registry)
         self.registry = CollectorRegistry()
         self.registry.register(self.pool)
-        self._births = Births(self.registry, time.monotonic())
+        self._zero_initializer = ZeroInitializer(self.registry, time.monotonic())

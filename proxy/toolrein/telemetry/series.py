@@ -1,7 +1,10 @@
-"""Keeps the number of time series, and the length of their labels, bounded."""
+"""The life of a time series: bounds on their number and their labels, and a start at zero."""
 
+import math
+from collections.abc import Iterator
 from typing import Generic, TypeVar
 
+from prometheus_client import CollectorRegistry, Metric
 from prometheus_client.metrics import MetricWrapperBase
 
 from toolrein.core.text import printable
@@ -10,8 +13,10 @@ M = TypeVar("M", bound=MetricWrapperBase)
 
 OTHER = "(other)"
 MAX_LENGTH = 128
+_MAX_SCRAPERS = 64
+_STARTUP_SECONDS = 120  # a scraper that first comes later than this is shown true values at once
 MAX_SERIES = 2000  # of one metric, since labels multiply
-# Labels that are not listed take only words of our own.
+# Labels that are not listed take only fixed values, so they need no bound.
 MAX_VALUES = {
     "tool": 500,
     "model": 100,
@@ -26,7 +31,7 @@ MAX_VALUES = {
 
 
 class LabelValues:
-    """Shared by all metrics, so that a name is either itself everywhere or `OTHER` everywhere."""
+    """The values that each label has had. All metrics share it, so a name is `OTHER` in all or in none."""
 
     def __init__(self) -> None:
         self._seen: dict[str, set[str]] = {label: set() for label in MAX_VALUES}
@@ -43,7 +48,7 @@ class LabelValues:
 
 
 class Series(Generic[M]):
-    """Call it with label values to get that series of a metric."""
+    """A metric with a bounded number of series. Call it with label values to get one of them."""
 
     def __init__(self, metric: M, labels: list[str], values: LabelValues) -> None:
         self.metric = metric
@@ -65,3 +70,30 @@ class Series(Generic[M]):
         if key not in self._known:
             self._known[key] = self.metric.labels(*key)
         return self._known[key]
+
+
+class ZeroInitializer:
+    """Shows each scraper a new series at 0 once, since `rate()` sees no increase in one that starts at 1."""
+
+    def __init__(self, registry: CollectorRegistry, now: float) -> None:
+        self._registry = registry
+        self._started = now
+        self._first_seen: dict[tuple[str, ...], float] = {}
+        self._last_scrape: dict[str, float] = {}
+
+    def collect_for(self, scraper: str, now: float) -> Iterator[Metric]:
+        unseen_after = self._last_scrape.pop(
+            scraper, -math.inf if now - self._started < _STARTUP_SECONDS else now
+        )
+        self._last_scrape[scraper] = now
+        if len(self._last_scrape) > _MAX_SCRAPERS:
+            del self._last_scrape[next(iter(self._last_scrape))]
+        for metric in self._registry.collect():
+            if metric.type in ("counter", "histogram"):
+                metric.samples = [
+                    sample._replace(value=0, exemplar=None)
+                    if self._first_seen.setdefault((sample.name, *sample.labels.values()), now) > unseen_after
+                    else sample
+                    for sample in metric.samples
+                ]
+            yield metric

@@ -1,53 +1,49 @@
-"""Sends the audit log as OTLP logs. The log itself is the queue, so an outage or a restart loses nothing."""
+"""Ships the audit log as OTLP logs. The log itself is the queue, so an outage or a restart loses nothing."""
 
-import threading
 import time
-from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
 
 from toolrein.core.errors import StoreDown
-from toolrein.core.log import log_bug
+from toolrein.core.log import log, log_bug
 from toolrein.core.records import Record
+from toolrein.telemetry.batching import OutputThread
+from toolrein.telemetry.encoding import encode_logs
 from toolrein.telemetry.metrics import Metrics
+from toolrein.telemetry.otlp import OtlpClient
 
 BATCH = 512
+MAX_REQUEST_BYTES = 2 * 1024 * 1024  # by default gRPC rejects a message over 4 MB
 POLL_SECONDS = 0.5
 LONGEST_PAUSE_SECONDS = 10.0
-SUSPECT_AFTER_SECONDS = 300.0
+SUSPECT_AFTER_SECONDS = 300.0  # of refusals, before the batch is suspected rather than the receiver
 
 
 class AuditFeed(Protocol):
     def unsent(self, limit: int) -> tuple[list[Record], int]:
-        """The oldest records that are not marked as sent, and the number of the last of them."""
+        """The oldest records that are not marked as sent, and the sequence number of the last of them."""
 
     def mark_sent(self, through: int) -> None: ...
     def backlog(self) -> int: ...
 
 
 class ExportProbe(Record, kw_only=True, tag="export_probe"):
-    """Tells a receiver that is down from one that will never take a batch, as Loki will not an old one."""
+    """A trial log. A receiver that takes it and still refuses a batch will never take that batch."""
 
 
-class Shipper:
-    def __init__(self, feed: AuditFeed, send: Callable[[list[Record]], bool], metrics: Metrics) -> None:
+class LogShipper(OutputThread):
+    """Sends one batch at a time, in order, and moves the feed's cursor past it once it is done with."""
+
+    def __init__(self, feed: AuditFeed, client: OtlpClient, metrics: Metrics) -> None:
+        super().__init__("logs")
         self._feed = feed
-        self._send = send
+        self._client = client
         self._failures = metrics.export_failures("logs")
-        self._rejected = metrics.dropped("logs", "failed")
+        self._dropped = metrics.dropped("logs", "failed")
         self._backlog = metrics.export_backlog
-        self._failing_since: float | None = None
-        self._closing = threading.Event()
-        # A daemon, since it may be stuck in a write when the process wants to end.
-        self._thread = threading.Thread(target=self._run, name="toolrein-logs", daemon=True)
-        self._thread.start()
+        self._batch_size = BATCH
+        self._refused_since: float | None = None
 
-    def close(self) -> None:
-        self._closing.set()
-
-    def join(self, deadline: float) -> None:
-        self._thread.join(max(0.0, deadline - time.monotonic()))
-
-    def _run(self) -> None:
+    def run(self) -> None:
         pause, closing = POLL_SECONDS, False
         while not closing:
             closing = self._closing.wait(pause)
@@ -63,27 +59,42 @@ class Shipper:
     def _catch_up(self) -> bool:
         while backlog := self._feed.backlog():
             self._backlog.set(backlog)
-            records, through = self._feed.unsent(BATCH)
-            if records and not self._deliver(records):
+            records, through = self._feed.unsent(self._batch_size)
+            request = encode_logs(self._client.resource, records)
+            # A batch is one request, so that a retry never repeats a part that the receiver has taken.
+            if request.ByteSize() > MAX_REQUEST_BYTES and len(records) > 1:
+                self._batch_size = len(records) // 2
+                continue
+            if records and not self._deliver(request, len(records)):
                 return False
             self._feed.mark_sent(through)
-            if backlog <= BATCH:  # let the next batch gather
+            is_last, self._batch_size = backlog <= self._batch_size, min(self._batch_size * 2, BATCH)
+            if is_last:  # let the next batch gather
                 break
         self._backlog.set(0)
         return True
 
-    def _deliver(self, records: list[Record]) -> bool:
-        """Whether the batch is done with."""
-        if self._send(records):
-            self._failing_since = None
+    def _deliver(self, request: Any, count: int) -> bool:
+        """True if the batch was taken, or is skipped because it never will be, as Loki refuses an old one."""
+        if self._client.send(request, count):
+            self._refused_since = None
             return True
         self._failures.inc()
-        self._failing_since = self._failing_since or time.monotonic()
-        is_suspect = time.monotonic() - self._failing_since >= SUSPECT_AFTER_SECONDS
-        if not (is_suspect and self._send([ExportProbe(time=time.time())])):
+        if not self._client.was_refused:  # an outage or throttling says nothing about the batch
             return False
-        if self._send(records):
-            self._failing_since = None
-        else:
-            self._rejected.inc(len(records))
-        return True
+        self._refused_since = self._refused_since or time.monotonic()
+        if time.monotonic() - self._refused_since < SUSPECT_AFTER_SECONDS or not self._probe():
+            return False
+        if self._client.send(request, count):  # the receiver recovered just before the probe
+            self._refused_since = None
+            return True
+        if self._client.was_refused:
+            self._dropped.inc(count)
+            log.error("The OTLP receiver keeps refusing a batch of %d logs, so it is skipped.", count)
+        return self._client.was_refused
+
+    def _probe(self) -> bool:
+        # Under another service name, and so in another stream: Loki refuses whatever is over an hour
+        # behind a stream's newest entry, so a log stamped now would shut out the backlog.
+        resource = self._client.resource | {"service.name": f"{self._client.resource['service.name']}-probe"}
+        return self._client.send(encode_logs(resource, [ExportProbe(time=time.time())]), 0)

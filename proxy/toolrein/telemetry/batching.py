@@ -1,38 +1,44 @@
-"""A bounded queue that a background thread empties in batches."""
+"""The background threads that write telemetry out, and the queue that feeds them."""
 
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Iterable
-from typing import Generic, TypeVar
 
+from toolrein.core.records import Record
 from toolrein.telemetry.metrics import Metrics
-
-T = TypeVar("T")
 
 CAPACITY = 8192
 BATCH = 512
 
 
-class Backlog(Generic[T]):
-    """`deliver` says whether a batch arrived. What does not is counted under `signal`, and forgotten."""
+class OutputThread(threading.Thread):
+    """A thread that writes to one output. It is a daemon, since it may be stuck in a write at exit."""
+
+    def __init__(self, signal: str) -> None:
+        super().__init__(name=f"toolrein-{signal}", daemon=True)
+        self._closing = threading.Event()
+
+    def close(self) -> None:
+        """Ask the thread to write what is left, and end."""
+        self._closing.set()
+
+
+class BatchQueue(OutputThread):
+    """A bounded queue that is emptied in batches. A batch that `deliver` fails is counted and dropped."""
 
     def __init__(
-        self, signal: str, deliver: Callable[[list[T]], bool], metrics: Metrics, linger: float
+        self, signal: str, deliver: Callable[[list[Record]], bool], metrics: Metrics, linger: float
     ) -> None:
+        super().__init__(signal)
         self._deliver = deliver
         self._linger = linger
         self._overflowed = metrics.dropped(signal, "queue_full")
         self._failed = metrics.dropped(signal, "failed")
         self._failures = metrics.export_failures(signal)
-        self._items: deque[T] = deque()
+        self._items: deque[Record] = deque()
         self._waiting = threading.Event()
-        self._closing = threading.Event()
-        # A daemon, since it may be stuck in a write when the process wants to end.
-        self._thread = threading.Thread(target=self._run, name=f"toolrein-{signal}", daemon=True)
-        self._thread.start()
 
-    def put(self, items: Iterable[T]) -> None:
+    def put(self, items: Iterable[Record]) -> None:
         for item in items:
             if len(self._items) < CAPACITY:
                 self._items.append(item)
@@ -42,13 +48,10 @@ class Backlog(Generic[T]):
             self._waiting.set()
 
     def close(self) -> None:
-        self._closing.set()
+        super().close()
         self._waiting.set()
 
-    def join(self, deadline: float) -> None:
-        self._thread.join(max(0.0, deadline - time.monotonic()))
-
-    def _run(self) -> None:
+    def run(self) -> None:
         while True:
             self._waiting.wait()
             self._closing.wait(self._linger)  # let a batch gather
@@ -59,7 +62,7 @@ class Backlog(Generic[T]):
             if closing:
                 return
 
-    def _send(self, batch: list[T]) -> None:
+    def _send(self, batch: list[Record]) -> None:
         try:
             delivered = self._deliver(batch)
         except Exception:

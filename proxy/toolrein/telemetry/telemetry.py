@@ -3,58 +3,57 @@
 import os
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from prometheus_client import Metric
 
 from toolrein.core.charges import Level
 from toolrein.core.records import Record
-from toolrein.telemetry.backlog import Backlog
+from toolrein.telemetry.batching import BatchQueue, OutputThread
 from toolrein.telemetry.counting import count, gauge_level
-from toolrein.telemetry.decisions import Narrator, TurnedAway
-from toolrein.telemetry.destinations import destinations
+from toolrein.telemetry.decision_lines import DecisionPrinter, EarlyRefusal
+from toolrein.telemetry.destinations import export_protocols
 from toolrein.telemetry.metrics import Metrics
-from toolrein.telemetry.shipping import AuditFeed, Shipper
-from toolrein.telemetry.terminal import Terminal
+
+if TYPE_CHECKING:
+    from toolrein.telemetry.shipping import AuditFeed
 
 CLOSE_SECONDS = 2.0
 
 
 class Telemetry:
-    """Only the constructor raises: a `SetupError`, for `OTEL_*` variables that cannot work."""
+    """Feeds every output. Only the constructor raises: `SetupError`, for unusable `OTEL_*` variables."""
 
     def __init__(
         self,
         decisions: TextIO | None,
-        open_feed: Callable[[], AuditFeed] | None = None,
+        open_feed: Callable[[], "AuditFeed"] | None = None,
         metrics: Metrics | None = None,
     ) -> None:
-        """Logs are exported from the feed, so without one there are none."""
-        self._metrics = metrics or Metrics()
-        self._backlogs: list[Backlog[Any]] = []
-        self._workers: list[Backlog[Any] | Shipper] = []
-        if wanted := destinations(os.environ):
-            from toolrein.telemetry.otlp import senders  # the SDK is slow to import
+        """`decisions` is where decision lines go. Logs are exported only if there is an audit feed."""
+        self._metrics = metrics = metrics or Metrics()
+        self._queues: list[BatchQueue] = []
+        self._threads: list[OutputThread] = []
+        if protocols := export_protocols(os.environ):
+            from toolrein.telemetry import otlp, shipping  # OpenTelemetry is slow to import
 
-            send = senders(wanted)
-            if "traces" in send:
-                self._backlogs.append(Backlog("traces", send["traces"], self._metrics, linger=0.5))
-            if "logs" in send and open_feed:
-                self._workers.append(Shipper(open_feed(), send["logs"], self._metrics))
-        self._lines: Backlog[Record] | None = None
+            clients = {signal: otlp.OtlpClient(signal, each, metrics) for signal, each in protocols.items()}
+            if "traces" in clients:
+                self._queues.append(
+                    BatchQueue("traces", otlp.span_sender(clients["traces"]), metrics, linger=0.5)
+                )
+            if "logs" in clients and open_feed:
+                self._threads.append(shipping.LogShipper(open_feed(), clients["logs"], metrics))
+        self._lines: BatchQueue | None = None
         if decisions is not None:
-            terminal, narrator = Terminal(decisions), Narrator()
-            self._lines = Backlog(
-                "decisions",
-                lambda batch: terminal.show([line for record in batch for line in narrator.tell(record)]),
-                self._metrics,
-                linger=0.05,
-            )
-            self._backlogs.append(self._lines)
-        self._workers += self._backlogs
+            self._lines = BatchQueue("decisions", DecisionPrinter(decisions).write, metrics, linger=0.05)
+            self._queues.append(self._lines)
+        self._threads += self._queues
+        for thread in self._threads:
+            thread.start()
 
     def emit(self, records: Sequence[Record]) -> None:
-        """The records are read later, on other threads: do not change them afterwards."""
+        """Count the records and queue them for output. Other threads read them later, so do not edit them."""
         if not records:
             return
         for record in records:
@@ -62,8 +61,8 @@ class Telemetry:
                 count(self._metrics, record)
             except Exception:
                 self._metrics.dropped("metrics", "failed").inc()
-        for backlog in self._backlogs:
-            backlog.put(records)
+        for queue in self._queues:
+            queue.put(records)
 
     def rules_loaded(self, version: str) -> None:
         self._metrics.rules_valid.set(1)
@@ -80,10 +79,10 @@ class Telemetry:
         self._metrics.store_failures.inc()
 
     def request_failed(self, dialect: str, status: int, code: str) -> None:
-        """Count a request that was turned away before it had a record."""
+        """Count a request that was refused before it had an audit record."""
         self._metrics.requests(dialect, "", "", "", "", str(status), code).inc()
         if self._lines:
-            self._lines.put([TurnedAway(time=time.time(), status=status, code=code)])
+            self._lines.put([EarlyRefusal(time=time.time(), status=status, code=code)])
 
     def observe_overhead(self, seconds: float) -> None:
         self._metrics.overhead.observe(max(seconds, 0))
@@ -97,17 +96,17 @@ class Telemetry:
             gauge_level(self._metrics, level)
 
     def render_metrics(self, accept: str, prometheus: str | None = None) -> tuple[bytes, str]:
-        """The body and its content type, for this Accept header. `prometheus` names the server, if one asks."""
+        """The /metrics page and its content type. `prometheus` identifies the scraper, if it is a Prometheus."""
         return self._metrics.render(accept, prometheus)
 
     def report(self) -> list[Metric]:
-        """This process's metrics, for the pool of another."""
+        """A snapshot of this worker's metrics, for the supervisor to add up."""
         return self._metrics.report()
 
     def close(self) -> None:
         """Deliver what is queued, giving up after `CLOSE_SECONDS`."""
         deadline = time.monotonic() + CLOSE_SECONDS
-        for worker in self._workers:
-            worker.close()
-        for worker in self._workers:
-            worker.join(deadline)
+        for thread in self._threads:
+            thread.close()
+        for thread in self._threads:
+            thread.join(max(0.0, deadline - time.monotonic()))

@@ -1,0 +1,177 @@
+"""The lines that `toolrein serve` prints: one for each verdict, approval, stop, refusal and failure."""
+
+import os
+import time
+from collections import OrderedDict, defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple, TextIO
+
+from toolrein.core.records import (
+    DecisionRecord,
+    HiddenTool,
+    Record,
+    RequestRecord,
+    SwitchRecord,
+    TrafficRecord,
+    VerdictRecord,
+)
+from toolrein.core.text import printable
+from toolrein.telemetry.attributes import error_type
+
+MAX_SESSIONS = 4096
+MAX_NAMES = 6  # on one line
+MAX_GROUPS = 3  # lines for one reason
+_WHY_HIDDEN = {
+    "banned": "banned",
+    "task": "not among the task's tools",
+    "risk": "above the risk ceiling",
+    "relevance": "not relevant yet; the model can search for them",
+}
+MAX_FIELD = 500
+_DIM = "2"
+_COLOURS = {
+    **dict.fromkeys(["allowed", "approved", "resumed"], "32"),
+    **dict.fromkeys(["denied", "refused", "failed", "rejected", "expired", "stopped"], "31"),
+    "pending": "33",
+    "hidden": "36",
+}
+
+
+class EarlyRefusal(Record, kw_only=True):
+    """A request that was refused before its caller was known. It is printed, and never stored."""
+
+    status: int
+    code: str
+
+
+class _Row(NamedTuple):
+    time: float
+    label: str
+    subject: str
+    who: str
+    why: str
+    rule: str | None = None
+    shadow: bool = False
+
+
+class DecisionPrinter:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self._hidden_printed: OrderedDict[int, None] = OrderedDict()
+        self._descriptor: int | None
+        try:
+            self._descriptor = stream.fileno()
+        except (OSError, ValueError):
+            self._descriptor = None
+        wanted = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+        self._colour = wanted and self._descriptor is not None and os.isatty(self._descriptor)
+
+    def write(self, records: list[Record]) -> bool:
+        text = "".join(self._lay_out(line) for record in records for line in self._lines(record))
+        if self._descriptor is None:
+            self._stream.write(text)
+            self._stream.flush()
+            return True
+        # Go around the stream's buffer: a thread stuck on a full pipe would hold its lock,
+        # which stops every other writer and aborts the interpreter at exit.
+        data = text.encode(self._stream.encoding or "utf-8", "backslashreplace")
+        while data:
+            data = data[os.write(self._descriptor, data) :]
+        return True
+
+    def _lay_out(self, line: _Row) -> str:
+        fields = [
+            self._paint(time.strftime("%H:%M:%S", time.localtime(line.time)), _DIM),
+            self._paint(f"{line.label:7}", _COLOURS.get(line.label)),
+            self._paint("[shadow]" if line.shadow else "", "35"),
+            self._paint(line.subject, "1"),
+            self._paint(line.who, _DIM),
+            self._paint(line.why, None),
+            self._paint(f"({line.rule})" if line.rule else "", _DIM),
+        ]
+        return "  ".join(filter(None, fields)) + "\n"
+
+    def _paint(self, text: str, style: str | None) -> str:
+        text = text and printable(text, MAX_FIELD)
+        return f"\x1b[{style}m{text}\x1b[0m" if text and style and self._colour else text
+
+    def _lines(self, record: Record) -> Iterator[_Row]:
+        if isinstance(record, VerdictRecord):
+            why = "; ".join(filter(None, [record.approval_id, record.detail or record.reason, *record.notes]))
+            yield _Row(
+                record.time, record.verdict, record.tool, _who(record), why, record.rule, record.shadow
+            )
+        elif isinstance(record, RequestRecord):
+            if record.tools_hidden and self._is_new_hidden_set(record):
+                yield from _hidden_tools(record)
+            yield from _request_failure(record)
+        elif isinstance(record, DecisionRecord):
+            yield _Row(record.time, record.decision, record.tool, _who(record), _describe_decision(record))
+        elif isinstance(record, SwitchRecord):
+            subject = "everything" if record.scope == "all" else f"{record.scope} {record.name}"
+            why = f"by {record.by}" + (f": {record.why}" if record.why else "")
+            yield _Row(record.time, "stopped" if record.stopped else "resumed", subject, "", why)
+        elif isinstance(record, EarlyRefusal):
+            yield _Row(record.time, "refused", "request", "", f"{record.status} {record.code}")
+
+    def _is_new_hidden_set(self, record: RequestRecord) -> bool:
+        """True once a session for each set of hidden tools, since agents resend their tools on every turn."""
+        key = hash((record.agent, record.session, record.task, frozenset(record.tools_hidden)))
+        if key in self._hidden_printed:
+            self._hidden_printed.move_to_end(key)
+            return False
+        self._hidden_printed[key] = None
+        if len(self._hidden_printed) > MAX_SESSIONS:
+            self._hidden_printed.popitem(last=False)
+        return True
+
+
+def _who(record: TrafficRecord) -> str:
+    return "/".join(printable(part, 48) for part in (record.agent, record.task or "-", record.session))
+
+
+def _describe_decision(record: DecisionRecord) -> str:
+    parts = [
+        record.approval_id,
+        f"by {record.by}" if record.by else "",
+        "with edits" if record.edited_arguments is not None else "",
+        f"after {record.waited_ms / 1000:.0f} s",
+    ]
+    return " ".join(filter(None, parts)) + (
+        "; it needs another approver" if record.status == "pending" else ""
+    )
+
+
+def _hidden_tools(record: RequestRecord) -> Iterator[_Row]:
+    by_reason: dict[tuple[str, bool], dict[str | None, list[HiddenTool]]] = defaultdict(dict)
+    for hidden in record.tools_hidden:
+        by_reason[hidden.reason, hidden.shadow].setdefault(hidden.rule, []).append(hidden)
+    for (reason, shadow), by_rule in by_reason.items():
+        groups = list(by_rule.items())
+        if len(groups) > MAX_GROUPS:
+            rest = groups[MAX_GROUPS - 1 :]
+            groups[MAX_GROUPS - 1 :] = [(f"{len(rest)} rules", [tool for _, tools in rest for tool in tools])]
+        for rule, tools in groups:
+            names = ", ".join(printable(hidden.tool, 64) for hidden in tools[:MAX_NAMES])
+            if len(tools) > MAX_NAMES:
+                names += f" and {len(tools) - MAX_NAMES} more"
+            yield _Row(
+                record.time, "hidden", names, _who(record), _WHY_HIDDEN.get(reason, reason), rule, shadow
+            )
+
+
+def _request_failure(record: RequestRecord) -> Iterator[_Row]:
+    subject = f"request for {record.model}"
+    if refusal := record.refusal:
+        yield _Row(
+            record.time, "refused", subject, _who(record), refusal.message, refusal.rule, refusal.shadow
+        )
+        if not refusal.shadow:
+            return
+    if not error_type(record):
+        return
+    if record.status == 499:
+        yield _Row(record.time, "left", subject, _who(record), "the client hung up")
+        return
+    why = " ".join(filter(None, [str(record.status), record.error, f"(upstream {record.provider})"]))
+    yield _Row(record.time, "failed", subject, _who(record), why)
