@@ -15,7 +15,7 @@ from aiohttp.test_utils import RawTestServer
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from toolrein.approvals.notify import Notifier, check_channels, delivery, notifier, signing_secret
-from toolrein.approvals.notify.inert import inert
+from toolrein.approvals.notify.notices import defang
 from toolrein.core.approvals import Approval
 from toolrein.core.charges import BudgetAlert
 from toolrein.core.errors import SetupError
@@ -219,8 +219,8 @@ def test_arguments_go_only_in_plain_text_elements(send):
 
 
 def test_hidden_characters_are_spelled_out_and_ordinary_text_is_kept():
-    assert inert("a\u202eb\u3164", 99) == r"a\u202eb\u3164"
-    assert inert("Pay $1.50 to R&D. 你好。谢谢", 99) == "Pay $1.50 to R&D. 你好。谢谢"
+    assert defang("a\u202eb\u3164", 99) == r"a\u202eb\u3164"
+    assert defang("Pay $1.50 to R&D. 你好。谢谢", 99) == "Pay $1.50 to R&D. 你好。谢谢"
 
 
 @pytest.mark.parametrize("kind", CHATS)

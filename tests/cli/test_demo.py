@@ -10,8 +10,8 @@ import pytest
 from rich.console import Console
 
 from toolrein.demo import play
-from toolrein.demo.model import Call
-from toolrein.demo.scenes import Scene
+from toolrein.demo.model import ScriptedCall
+from toolrein.demo.scenarios import Scenario
 
 
 def run_demo(home, **environment):
@@ -45,7 +45,7 @@ def test_tools_are_pruned(story):
 
 
 def test_the_model_is_told_of_its_mistake_and_only_the_mended_call_runs(story):
-    scene = re.search(r"mends its own mistake.*?A ticket fools", story, re.DOTALL)[0]
+    scenario = re.search(r"mends its own mistake.*?A ticket fools", story, re.DOTALL)[0]
     steps = [
         'slot="after lunch"',
         r"denied \(guard\)",
@@ -53,9 +53,9 @@ def test_the_model_is_told_of_its_mistake_and_only_the_mended_call_runs(story):
         "morning",
         'slot="afternoon"',
     ]
-    assert re.search(".*".join(steps), scene, re.DOTALL)
-    assert re.findall(r"runs it: (.*\S)", scene) == ["Order 1042 will come in the afternoon."]
-    assert re.findall(r"replies (.*\S)", scene) == ["It is booked for the afternoon."]
+    assert re.search(".*".join(steps), scenario, re.DOTALL)
+    assert re.findall(r"runs it: (.*\S)", scenario) == ["Order 1042 will come in the afternoon."]
+    assert re.findall(r"replies (.*\S)", scenario) == ["It is booked for the afternoon."]
 
 
 def test_a_call_to_a_hidden_tool_is_refused_and_never_runs(story):
@@ -138,8 +138,10 @@ def test_the_story_follows_the_rules(tmp_path, monkeypatch):
 
 
 def test_a_secret_in_the_store_would_be_reported(monkeypatch):
-    unredacted = Scene("Leak", "Hi", [Call("find_order", {"order": "blue teapot"})], secret="blue teapot")
-    monkeypatch.setattr(play, "SCENES", [unredacted])
+    unredacted = Scenario(
+        "Leak", "Hi", [ScriptedCall("find_order", {"order": "blue teapot"})], secret="blue teapot"
+    )
+    monkeypatch.setattr(play, "SCENARIOS", [unredacted])
     output = io.StringIO()
 
     asyncio.run(play.play(Console(file=output, width=100), pause=0))

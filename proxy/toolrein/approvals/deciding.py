@@ -31,7 +31,7 @@ def approve(
     arguments: dict[str, Any] | None = None,
     revision: int | None = None,
 ) -> Approval:
-    """`arguments` replace those shown. `revision` is the one that the person saw."""
+    """Add this person's vote. `arguments` is their edit, if any. `revision` is the one that the person saw."""
     approval = _pending(tx, ruleset, person, approval_id, now)
     if revision is not None and revision != approval.revision:
         raise DecisionError("The arguments were edited since you saw them. Look at the call again.", 409)
@@ -120,7 +120,7 @@ def _pending(tx: Transaction, ruleset: RuleSet, person: Person, approval_id: str
 
 
 def _edit(approval: Approval, redactor: Redactor, edited: object) -> bool:
-    """Says whether anything changed."""
+    """Apply an approver's edit, which clears earlier votes. False if it changes nothing."""
     if not isinstance(edited, dict):
         raise DecisionError("The arguments must be a JSON object.")
     if approval.free_text and (list(edited) != ["input"] or not isinstance(edited["input"], str)):

@@ -94,25 +94,25 @@ def _list(real: list[Any], shown: list[Any], edited: list[Any], path: str) -> li
 
 
 def _origins(shown: list[Any], edited: list[Any], wanted: list[int], path: str) -> dict[int, int]:
-    """Items are known by their looks. Look-alikes must all stay, and only one item may change."""
+    """Map edited items to their old indexes by content. Identical items must all stay; only one may change."""
     before, after = defaultdict(list), defaultdict(list)
     for n, item in enumerate(shown):
         if _has_marker(item):
             before[json.dumps(item, sort_keys=True)].append(n)
     for n in wanted:
         after[json.dumps(edited[n], sort_keys=True)].append(n)
-    pairs = [(after[looks], before[looks]) for looks in after if looks in before]
-    if changed := [n for looks in after if looks not in before for n in after[looks]]:
+    pairs = [(after[content], before[content]) for content in after if content in before]
+    if changed := [n for content in after if content not in before for n in after[content]]:
         if len(changed) > 1:
             raise _unclear(path)
-        pairs.append((changed, [n for looks in before if looks not in after for n in before[looks]]))
+        pairs.append((changed, [n for content in before if content not in after for n in before[content]]))
     if any(len(new) != len(old) for new, old in pairs):
         raise _unclear(path)
     return {n: origin for new, old in pairs for n, origin in zip(new, old, strict=True)}
 
 
 def _nested_json(real: str, shown: str, edited: str, path: str) -> str | None:
-    """JSON within a string is shown written anew, so its text does not line up with the real one's."""
+    """Restore JSON that is inside a string. Redaction reformats it, so it cannot be compared as text."""
     try:
         values = [json.loads(text) for text in (real, shown, edited)]
     except (ValueError, RecursionError):

@@ -1,4 +1,4 @@
-"""Whether the process in which a reply is held is still there."""
+"""A lease for each process that holds replies open, so that others can tell whether it is alive."""
 
 import secrets
 

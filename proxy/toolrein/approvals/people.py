@@ -58,7 +58,7 @@ def authenticate(ruleset: RuleSet, store: Store, token: str) -> Person | None:
 
 
 def is_shown(ruleset: RuleSet, person: Person, approval: Approval) -> bool:
-    """The admin watches over all of them, even where only approvers decide."""
+    """Whether this person may see the approval. The admin sees all, even those that only approvers decide."""
     return person.is_admin or why_not(ruleset, person.name, approval) is None
 
 
@@ -67,7 +67,7 @@ def covers_user(for_users: tuple[str, ...] | None, user: str | None) -> bool:
 
 
 def why_not(ruleset: RuleSet, name: str, approval: Approval) -> str | None:
-    """Why today's rules do not let this person decide, if they do not."""
+    """The reason why the current rules bar this person from deciding, or None if they may."""
     approvers = ruleset.rules.approvals.approvers
     if approvers and name == ADMIN:
         return "The rules name approvers, so the admin token does not decide. Use an approver's token."
@@ -81,7 +81,7 @@ def why_not(ruleset: RuleSet, name: str, approval: Approval) -> str | None:
 
 
 def _write_new_token(path: Path) -> None:
-    """A link appears whole and replaces nothing, so processes that start together agree on one token."""
+    """A hard link is atomic and never overwrites, so processes that start together agree on one token."""
     with tempfile.NamedTemporaryFile("w", dir=path.parent, prefix=path.name) as draft:  # mode 600
         draft.write(f"tra_{secrets.token_urlsafe(32)}\n")
         draft.flush()

@@ -16,7 +16,7 @@ _LONGEST_WHY = 2000
 def set_switch(
     tx: Transaction, scope: Scope, name: str, stopped: bool, by: str, why: str | None, now: float
 ) -> SwitchRecord | None:
-    """None if the switch already stood so. The caller redacts `why`."""
+    """Stop or resume, and record it. None if nothing changed. The caller redacts `why`."""
     name = "" if scope == "all" else name.strip()
     if scope != "all" and not 0 < len(name) <= _LONGEST_NAME:
         raise DecisionError(f"Name the {scope}, in at most {_LONGEST_NAME} characters.")

@@ -25,7 +25,7 @@ def view(approval: Approval) -> dict[str, Any]:
     """Plain JSON values, with times in ISO 8601. Its text is a model's or a client's: escape it."""
     record, rejection = approval.record, approval.rejection
     is_approved = len(approval.votes) >= max(approval.needed, 1)
-    last_word = rejection or (approval.votes[-1] if is_approved else None)
+    final_vote = rejection or (approval.votes[-1] if is_approved else None)
     return {
         "id": approval.id,
         "status": approval.status,
@@ -49,5 +49,5 @@ def view(approval: Approval) -> dict[str, Any]:
         "outcome": approval.outcome,
         "created": iso_time(approval.created),
         "expires": iso_time(approval.expires),
-        "decided_at": iso_time(last_word.time) if last_word else None,
+        "decided_at": iso_time(final_vote.time) if final_vote else None,
     }

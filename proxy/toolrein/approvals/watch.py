@@ -15,7 +15,7 @@ class Watch:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._waiting: dict[asyncio.Event, Collection[str]] = {}
-        self._news = asyncio.Event()
+        self._wake = asyncio.Event()
         self._closed = False
 
     @property
@@ -23,42 +23,42 @@ class Watch:
         return bool(self._waiting)
 
     async def wait(self, approval_ids: Collection[str], seconds: float) -> None:
-        """Until none of them is pending, the time is up, or the server is stopping."""
+        """Return when none of these approvals is pending, the time is up, or the server is stopping."""
         if self._closed:
             return
-        over = asyncio.Event()
-        if not self._waiting or self._store.is_shared:  # its notification may have come and gone
-            self._news.set()
-        self._waiting[over] = approval_ids
+        done = asyncio.Event()
+        if not self._waiting or self._store.is_shared:  # the decision may have been announced already
+            self._wake.set()
+        self._waiting[done] = approval_ids
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
-                    await over.wait()
+                    await done.wait()
         finally:
-            del self._waiting[over]
+            del self._waiting[done]
 
     def look_now(self) -> None:
-        self._news.set()
+        self._wake.set()
 
     def close(self) -> None:
         self._closed = True
-        for over in self._waiting:
-            over.set()
+        for done in self._waiting:
+            done.set()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._store.report_decisions(self.look_now))
-            tasks.create_task(self._look(_SHARED_POLL_SECONDS if self._store.is_shared else _POLL_SECONDS))
+            tasks.create_task(self._poll(_SHARED_POLL_SECONDS if self._store.is_shared else _POLL_SECONDS))
 
-    async def _look(self, poll_seconds: float) -> None:
+    async def _poll(self, poll_seconds: float) -> None:
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(poll_seconds if self._waiting else None):
-                    await self._news.wait()
-            self._news.clear()
+                    await self._wake.wait()
+            self._wake.clear()
             waiting = dict(self._waiting)  # whoever joins during the query may be missing from its answer
             with suppress(StoreDown):
                 pending = await self._store.read(lambda tx: tx.approvals.pending_ids())
-                for over, approval_ids in waiting.items():
+                for done, approval_ids in waiting.items():
                     if pending.isdisjoint(approval_ids):
-                        over.set()
+                        done.set()

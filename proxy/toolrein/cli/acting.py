@@ -1,4 +1,4 @@
-"""What the commands that decide calls and throw switches share."""
+"""Authentication and flags shared by `approvals`, `stop` and `resume`."""
 
 import time
 from collections.abc import Iterator

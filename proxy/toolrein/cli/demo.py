@@ -15,7 +15,7 @@ from toolrein.cli.options import PORT, flag
 from toolrein.cli.serving import run_until_stopped
 from toolrein.console.app import sign_in_link
 from toolrein.demo.play import play
-from toolrein.demo.traffic.stage import traffic
+from toolrein.demo.traffic.runner import traffic
 from toolrein.server import Settings
 
 _PAUSE_SECONDS = 0.35

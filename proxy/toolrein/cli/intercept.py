@@ -52,7 +52,7 @@ def command(mode: str, addon_path: bool, **flags: Any) -> None:
 
 @asynccontextmanager
 async def _intercepting(settings: Settings, mode: str) -> AsyncIterator[str]:
-    from toolrein.intercept.door import intercepting  # imports mitmproxy
+    from toolrein.intercept.runner import intercepting  # imports mitmproxy
 
     async with intercepting(settings, mode, decisions=sys.stdout) as door:
         if door.stands_for:

@@ -1,4 +1,4 @@
-"""`toolrein resume`: put a stop switch back."""
+"""`toolrein resume`: undo a stop."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""`toolrein stop`: throw a stop switch, or list those in force."""
+"""`toolrein stop`: stop a tool, an agent or everything, or list the stops in force."""
 
 from typing import Any
 

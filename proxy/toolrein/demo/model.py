@@ -13,12 +13,12 @@ from aiohttp.typedefs import Handler
 
 
 @dataclass(frozen=True)
-class Call:
+class ScriptedCall:
     tool: str
     arguments: dict[str, Any] | str  # text is sent as it is
 
 
-Reply = Call | str
+Reply = ScriptedCall | str
 
 
 class ScriptedModel:
@@ -27,7 +27,7 @@ class ScriptedModel:
         self.tools_shown: list[str] = []  # in the last request
         self.answers: dict[str, str] = {}  # what it was told of each call, by call id
 
-    def cue(self, replies: Iterable[Reply]) -> None:
+    def script(self, replies: Iterable[Reply]) -> None:
         self._replies = deque(replies)
 
     async def complete(self, request: web.Request) -> web.Response:

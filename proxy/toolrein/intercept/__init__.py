@@ -1,4 +1,4 @@
-"""The mitmproxy door: it decrypts the upstreams' traffic and hands it to the gateway.
+"""`toolrein intercept`: mitmproxy decrypts the upstreams' traffic and hands it to the gateway.
 
 `destinations`, `environment` and `opening` work without mitmproxy, which needs Python 3.12.
 """

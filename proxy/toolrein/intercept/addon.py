@@ -1,4 +1,4 @@
-"""The hooks. mitmproxy carries on when a hook raises, so each of ours turns an error into a refusal."""
+"""The mitmproxy addon. mitmproxy carries on when a hook raises, so each of ours turns an error into a refusal."""
 
 import json
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from yarl import URL
 from toolrein.core.errors import ProxyError
 from toolrein.core.log import log, log_bug
 from toolrein.intercept import destinations, tunnels
-from toolrein.intercept.destinations import Address
+from toolrein.intercept.destinations import HostPort
 from toolrein.server import Server
 from toolrein.transport.targets import Target
 
@@ -28,7 +28,7 @@ def is_supported(mode: ProxyMode) -> bool:
     )
 
 
-class Door:
+class InterceptAddon:
     name = "toolrein"
 
     def __init__(self, server: Server | None = None) -> None:
@@ -90,7 +90,7 @@ class Door:
             raise ProxyError("toolrein is not running. mitmproxy's log has the cause.")
         return self.server
 
-    def _admit(self, client: connection.Client, addresses: list[Address]) -> list[Target]:
+    def _admit(self, client: connection.Client, addresses: list[HostPort]) -> list[Target]:
         """The upstreams that any of a request's names stand for. With none, every name must pass `egress`."""
         services = self._live_server().services
         targets = destinations.upstreams_at(services.targets.all.values(), addresses)
@@ -110,7 +110,7 @@ class Door:
         request.headers[_DOOR_HEADER] = f"{services.door_secret}:{target.name}"
 
 
-def _addresses(flow: http.HTTPFlow) -> list[Address]:
+def _addresses(flow: http.HTTPFlow) -> list[HostPort]:
     """Every name that the client gave its destination. A server may go by any of them."""
     request = flow.request
     hosts = [request.host, flow.client_conn.sni]

@@ -9,10 +9,10 @@ from toolrein.rules.egress import canonical_host, is_listed
 from toolrein.rules.schema import Rules
 from toolrein.transport.targets import Target
 
-Address = tuple[str, int]
+HostPort = tuple[str, int]
 
 
-def upstreams_at(targets: Iterable[Target], addresses: Iterable[Address]) -> list[Target]:
+def upstreams_at(targets: Iterable[Target], addresses: Iterable[HostPort]) -> list[Target]:
     """The upstreams at the first of these addresses that has any."""
     for host, port in addresses:
         if found := [target for target in targets if _is_at(target, canonical_host(host), port)]:
@@ -46,7 +46,7 @@ def choose(targets: list[Target], method: str, path: str, headers: dict[str, str
     return max(fitting, key=fit)
 
 
-def check_egress(rules: Rules, peer: str, addresses: Iterable[Address]) -> None:
+def check_egress(rules: Rules, peer: str, addresses: Iterable[HostPort]) -> None:
     if rules.egress is None:
         if not is_loopback(canonical_host(peer)):
             raise Refused(

@@ -1,4 +1,4 @@
-"""The variables that send a program through the door, and that must not send us through it."""
+"""The variables that send a program through mitmproxy, and that must not send us through it."""
 
 import os
 import shlex
@@ -15,7 +15,7 @@ _PROXY_VARIABLES = ("HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy")
 
 
 def forget_own_proxy(host: str, port: int) -> None:
-    """Started in a shell that has our exports, the gateway would send its own requests back to the door."""
+    """Started in a shell that has our exports, the gateway would send its own requests back to mitmproxy."""
     own_names = (host, "0.0.0.0", "::", socket.gethostname().lower())
     for name, value in list(os.environ.items()):
         if name.lower() not in ("https_proxy", "http_proxy", "all_proxy"):

@@ -1,4 +1,4 @@
-"""What the first bytes in a tunnel say that it carries."""
+"""Detects a tunnel's protocol from its first bytes."""
 
 import re
 from typing import Literal

@@ -11,9 +11,9 @@ from mitmproxy.proxy.mode_specs import ProxyMode
 
 from toolrein.core.errors import SetupError, StoreDown
 from toolrein.core.log import log
-from toolrein.intercept.addon import Door
-from toolrein.intercept.door import check_mode
+from toolrein.intercept.addon import InterceptAddon
 from toolrein.intercept.environment import forget_own_proxy
+from toolrein.intercept.runner import check_mode
 from toolrein.rules.formats import upstream_url
 from toolrein.server import Server, Settings, lifecycle  # a bare `running` here would be taken for a hook
 
@@ -30,7 +30,7 @@ class GatewayThread:
 
     name = "toolrein-gateway"
 
-    def __init__(self, door: Door) -> None:
+    def __init__(self, door: InterceptAddon) -> None:
         self._door = door
         self._stop: Future[None] = Future()
         self._thread: threading.Thread | None = None
@@ -99,5 +99,5 @@ def _settings() -> Settings:
     )
 
 
-_door = Door()
+_door = InterceptAddon()
 addons = [GatewayThread(_door), _door]

@@ -9,7 +9,7 @@ from mitmproxy.proxy.layers.tls import parse_client_hello
 from mitmproxy.proxy.mode_specs import ReverseMode
 
 from toolrein.core.errors import BadRequest
-from toolrein.intercept.destinations import Address
+from toolrein.intercept.destinations import HostPort
 from toolrein.intercept.opening import protocol_of
 
 
@@ -19,7 +19,7 @@ class Closed(layer.Layer):
             yield commands.CloseConnection(self.context.client)
 
 
-def layer_for(choice: layer.NextLayer, admit: Callable[[list[Address]], bool]) -> layer.Layer | None:
+def layer_for(choice: layer.NextLayer, admit: Callable[[list[HostPort]], bool]) -> layer.Layer | None:
     """None asks for more bytes. `admit` says whether the names are an upstream's, or raises to refuse them."""
     context, data = choice.context, choice.data_client()
     assert context.server.address

@@ -1,4 +1,4 @@
-"""What a supervisor and a worker tell each other, over a socket pair that only they hold."""
+"""The control messages between the supervisor and a worker, over a socket pair that only they hold."""
 
 import asyncio
 import pickle
@@ -28,9 +28,9 @@ class SendReport:
 
 @dataclass(frozen=True)
 class Report:
-    """A worker's first one says that it is serving."""
+    """A worker's metrics. Its first report also means that it is serving."""
 
-    answers: int
+    number: int  # of the `SendReport` that it answers, or 0
     metrics: list[Metric]
 
 
@@ -39,7 +39,7 @@ class StartFailed:
     why: str
 
 
-Message = Start | Sources | SendReport | Report | StartFailed
+ControlMessage = Start | Sources | SendReport | Report | StartFailed
 
 
 class Link:
@@ -51,16 +51,16 @@ class Link:
     async def over(cls, end: socket.socket) -> "Link":
         return cls(*await asyncio.open_connection(sock=end))
 
-    def send(self, message: Message) -> None:
+    def send(self, message: ControlMessage) -> None:
         if not self._writer.is_closing():
             data = pickle.dumps(message)
             self._writer.write(len(data).to_bytes(_LENGTH_BYTES) + data)
 
-    async def receive(self) -> Message | None:
+    async def receive(self) -> ControlMessage | None:
         """None once the other process is gone."""
         try:
             length = int.from_bytes(await self._reader.readexactly(_LENGTH_BYTES))
-            message: Message = pickle.loads(await self._reader.readexactly(length))
+            message: ControlMessage = pickle.loads(await self._reader.readexactly(length))
         except (asyncio.IncompleteReadError, ConnectionError):
             return None
         return message

@@ -1,4 +1,4 @@
-"""One ASGI application on one port."""
+"""Serves one ASGI application on one port."""
 
 import asyncio
 import socket
@@ -7,14 +7,63 @@ from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
 import uvicorn
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from toolrein.core.errors import SetupError
-from toolrein.server.heads import BoundedHeads
+from toolrein.transport import downstream
 
 DRAIN_SECONDS = 25  # under the 30 that orchestrators allow before they kill
 _SETTLE_SECONDS = 3
 _BACKLOG = 4096
 _IDLE_SECONDS = 120  # longer than clients' and load balancers', so that they are the ones to close
+MAX_HEAD_BYTES = 256 * 1024
+_TOO_LARGE = b"HTTP/1.1 431 Request Header Fields Too Large\r\nconnection: close\r\ncontent-length: 0\r\n\r\n"
+
+
+class _HeadLimitProtocol(HttpToolsProtocol):
+    """Limits the size and time of a request's line and headers, which uvicorn would read without end."""
+
+    _head_bytes: int | None = None  # None unless a head is being read
+    _deadline: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._start_clock()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._stop_clock()
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        if self._head_bytes is not None:
+            self._head_bytes += len(data)
+        super().data_received(data)
+        is_idle = self.cycle is None or self.cycle.response_complete
+        if (self._head_bytes or 0) > MAX_HEAD_BYTES:
+            if is_idle:
+                self.transport.write(_TOO_LARGE)
+            self.transport.close()
+        elif is_idle:
+            self._start_clock()
+
+    def on_message_begin(self) -> None:
+        self._head_bytes = 0
+        super().on_message_begin()
+
+    def on_headers_complete(self) -> None:
+        self._head_bytes = None
+        self._stop_clock()
+        super().on_headers_complete()
+
+    def _start_clock(self) -> None:
+        self._deadline = self._deadline or self.loop.call_later(
+            downstream.PATIENCE_SECONDS, self.transport.abort
+        )
+
+    def _stop_clock(self) -> None:
+        if self._deadline:
+            self._deadline.cancel()
+            self._deadline = None
 
 
 class _Server(uvicorn.Server):
@@ -46,7 +95,7 @@ async def serving(app: Any, listener: socket.socket) -> AsyncIterator[None]:
     config = uvicorn.Config(
         app,
         interface="asgi3",
-        http=BoundedHeads,
+        http=_HeadLimitProtocol,
         lifespan="off",
         ws="none",
         log_config=None,

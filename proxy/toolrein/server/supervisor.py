@@ -23,9 +23,9 @@ _STOP_SECONDS = DRAIN_SECONDS + 4
 class _Worker:
     process: asyncio.subprocess.Process
     link: Link
-    answered: int = -1  # the last order to report that it met
+    answered: int = -1  # the number of the last `SendReport` that it answered
     failure: str = ""
-    news: asyncio.Event = field(default_factory=asyncio.Event)
+    updated: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class Supervisor:
@@ -34,7 +34,7 @@ class Supervisor:
         self._listener = listener
         self._pool = pool
         self._workers: set[_Worker] = set()
-        self._orders = 0
+        self._report_number = 0
         self._stopping = False
 
     @asynccontextmanager
@@ -42,7 +42,7 @@ class Supervisor:
         """Entered once every worker serves, and left once all have drained."""
         loop = asyncio.get_running_loop()
         started = [loop.create_future() for _ in range(self._start.settings.workers)]
-        places = [asyncio.create_task(self._keep_filled(each)) for each in started]
+        slots = [asyncio.create_task(self._keep_running(each)) for each in started]
         try:
             if failure := next(filter(None, await asyncio.gather(*started)), None):
                 raise SetupError(f"A worker could not start: {failure}")
@@ -53,11 +53,11 @@ class Supervisor:
             for worker in self._workers:
                 with suppress(ProcessLookupError):
                     worker.process.terminate()
-            await asyncio.wait(places, timeout=_STOP_SECONDS)
+            await asyncio.wait(slots, timeout=_STOP_SECONDS)
             for worker in self._workers:
                 with suppress(ProcessLookupError):
                     worker.process.kill()
-            await asyncio.gather(*places)
+            await asyncio.gather(*slots)
 
     def share_rules(self, rules: Sources) -> None:
         """A new worker starts from these too: the files may by then hold an edit that was refused."""
@@ -66,23 +66,23 @@ class Supervisor:
             worker.link.send(rules)
 
     async def gather_metrics(self) -> None:
-        self._orders += 1
-        order = self._orders
+        self._report_number += 1
+        number = self._report_number
         serving = [worker for worker in self._workers if worker.answered >= 0]
         for worker in serving:
-            worker.link.send(SendReport(order))
+            worker.link.send(SendReport(number))
         with suppress(TimeoutError):
             async with asyncio.timeout(_REPORT_SECONDS):
                 for worker in serving:
-                    while worker.answered < order and worker in self._workers:
-                        worker.news.clear()
-                        await worker.news.wait()
+                    while worker.answered < number and worker in self._workers:
+                        worker.updated.clear()
+                        await worker.updated.wait()
 
-    async def _keep_filled(self, started: asyncio.Future[str | None]) -> None:
+    async def _keep_running(self, started: asyncio.Future[str | None]) -> None:
         """`started` is given None when the first worker serves, or else the reason why it does not."""
         while not self._stopping:
             try:
-                ending = await self._follow(await self._spawn(), started)
+                ending = await self._read_until_exit(await self._spawn(), started)
             except OSError as error:
                 ending = f"{error.strerror}."
             if not started.done():
@@ -111,7 +111,7 @@ class Supervisor:
         link.send(self._start)
         return _Worker(process, link)
 
-    async def _follow(self, worker: _Worker, started: asyncio.Future[str | None]) -> str:
+    async def _read_until_exit(self, worker: _Worker, started: asyncio.Future[str | None]) -> str:
         """Read a worker's messages until it ends, and say how it did."""
         self._workers.add(worker)
         while (message := await worker.link.receive()) is not None:
@@ -119,14 +119,14 @@ class Supervisor:
                 worker.failure = message.why
             elif isinstance(message, Report):
                 self._pool.add(worker, message.metrics)
-                worker.answered = max(worker.answered, message.answers)
-                worker.news.set()
+                worker.answered = max(worker.answered, message.number)
+                worker.updated.set()
                 if not started.done():
                     started.set_result(None)
         await worker.link.close()
         status = await worker.process.wait()
         self._workers.remove(worker)
         self._pool.retire(worker)
-        worker.news.set()
+        worker.updated.set()
         how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
         return worker.failure or f"process {worker.process.pid} {how}."

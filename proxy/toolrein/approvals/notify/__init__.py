@@ -1,4 +1,4 @@
-"""Tells people of held calls and budgets. Only `delivery` opens a socket; the rest make values."""
+"""Notifies people of held calls and budgets. Only `delivery` opens a socket; the rest make values."""
 
 from toolrein.approvals.notify.endpoints import check_channels, signing_secret
 from toolrein.approvals.notify.notifier import Notifier

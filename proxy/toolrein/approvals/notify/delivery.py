@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import aiohttp
 
-from toolrein.approvals.notify.services import Message, Service
+from toolrein.approvals.notify.services import ChatService, QueuedNotice
 from toolrein.core import jsonio
 from toolrein.core.network import proxy_for
 
@@ -19,16 +19,18 @@ _LONGEST_WAIT = 600
 _LONGEST_REPLY = 2**14
 
 
-class Failure(NamedTuple):
-    words: str
-    may_pass: bool
+class DeliveryFailure(NamedTuple):
+    why: str
+    is_retryable: bool
     retry_after: float = 0
 
 
-async def deliver(http: aiohttp.ClientSession, service: Service, message: Message) -> Failure | None:
+async def deliver(
+    http: aiohttp.ClientSession, service: ChatService, message: QueuedNotice
+) -> DeliveryFailure | None:
     for wait in RETRY_SECONDS:
         failure = await _attempt(http, service, message)
-        if failure is None or not failure.may_pass:
+        if failure is None or not failure.is_retryable:
             return failure
         await asyncio.sleep(max(wait, failure.retry_after))
     return await _attempt(http, service, message)
@@ -44,7 +46,9 @@ def retry_after(header: str, now: float) -> float:
     return min(max(seconds, 0), _LONGEST_WAIT)
 
 
-async def _attempt(http: aiohttp.ClientSession, service: Service, message: Message) -> Failure | None:
+async def _attempt(
+    http: aiohttp.ClientSession, service: ChatService, message: QueuedNotice
+) -> DeliveryFailure | None:
     post = service.post(message, time.time())
     try:
         async with http.post(
@@ -55,16 +59,16 @@ async def _attempt(http: aiohttp.ClientSession, service: Service, message: Messa
             allow_redirects=False,
         ) as reply:
             if not 200 <= reply.status < 300:
-                return Failure(
+                return DeliveryFailure(
                     f"it answered HTTP {reply.status}",
                     reply.status in (408, 429) or reply.status >= 500,
                     retry_after(reply.headers.get("Retry-After", ""), time.time()),
                 )
             return _failure_in_body(service, await _read_start(reply)) if service.code_fields else None
     except TimeoutError:
-        return Failure("it did not answer in time", True)
+        return DeliveryFailure("it did not answer in time", True)
     except (aiohttp.ClientError, OSError, ValueError) as error:
-        return Failure(f"the connection failed ({type(error).__name__})", True)
+        return DeliveryFailure(f"the connection failed ({type(error).__name__})", True)
 
 
 async def _read_start(reply: aiohttp.ClientResponse) -> bytes:
@@ -74,13 +78,13 @@ async def _read_start(reply: aiohttp.ClientResponse) -> bytes:
         return whole.partial
 
 
-def _failure_in_body(service: Service, body: bytes) -> Failure | None:
+def _failure_in_body(service: ChatService, body: bytes) -> DeliveryFailure | None:
     try:
         answer = jsonio.loads(body)
         code = int(next(answer[name] for name in service.code_fields if name in answer))
     except (ValueError, TypeError, OverflowError, StopIteration):
-        return Failure("its answer had no result code; check the URL", False)
+        return DeliveryFailure("its answer had no result code; check the URL", False)
     if code == 0:
         return None
     hint = f"; {service.hints[code]}" if code in service.hints else ""
-    return Failure(f"it answered with error {code}{hint}", code in service.passing_codes)
+    return DeliveryFailure(f"it answered with error {code}{hint}", code in service.retryable_codes)

@@ -1,12 +1,13 @@
 """What a notification says, whichever service carries it."""
 
+import re
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from toolrein.approvals.notify.inert import inert
 from toolrein.core import jsonio
 from toolrein.core.approvals import Approval
 from toolrein.core.charges import BudgetAlert
+from toolrein.core.text import clip
 
 # Slack takes 3,000 characters a block, and DingTalk and Feishu 20,000 bytes a message.
 # At these lengths a card fits even if every character takes four bytes.
@@ -23,8 +24,8 @@ class Notice(NamedTuple):
     title: str  # our own words, never a user's or a model's
     link: str
     link_label: str
-    paragraphs: tuple[str, ...]  # inert
-    facts: dict[str, Any]  # for programs, so not inert
+    paragraphs: tuple[str, ...]  # defanged
+    facts: dict[str, Any]  # for programs, so not defanged
 
     def without_details(self) -> "Notice":
         return self._replace(paragraphs=(), facts={})
@@ -36,14 +37,14 @@ class Notice(NamedTuple):
 def held_notice(approval: Approval, console: str) -> Notice:
     record = approval.record
     names = {"Tool": record.tool, "Risk": record.risk, "Agent": record.agent, "User": record.user}
-    summary = [f"{label}: {inert(name, _NAME)}" for label, name in names.items() if name]
-    summary += [f"Held because: {inert(why, _LINE)}" for why in approval.why[:_MOST_REASONS]]
+    summary = [f"{label}: {defang(name, _NAME)}" for label, name in names.items() if name]
+    summary += [f"Held because: {defang(why, _LINE)}" for why in approval.why[:_MOST_REASONS]]
     if approval.needed > 1:
         summary.append(f"Approvers needed: {approval.needed}")
     summary.append(f"Expires: {datetime.fromtimestamp(approval.expires, UTC):%Y-%m-%d %H:%M} UTC")
     paragraphs = ["\n".join(summary), _arguments(approval.shown)]
     if approval.request:
-        paragraphs.append(f"The user asked: {inert(approval.request, _REQUEST)}")
+        paragraphs.append(f"The user asked: {defang(approval.request, _REQUEST)}")
     fits = len(jsonio.dumps(approval.shown)) <= _MOST_ARGUMENT_BYTES
     facts = {
         "id": approval.id,
@@ -65,9 +66,9 @@ def held_notice(approval: Approval, console: str) -> Notice:
 
 
 def budget_notice(alert: BudgetAlert, agent: str, console: str) -> Notice:
-    lines = [inert(alert.message, _REQUEST), f"Agent: {inert(agent, _NAME)}"]
+    lines = [defang(alert.message, _REQUEST), f"Agent: {defang(agent, _NAME)}"]
     if alert.rule:
-        lines.append(f"Rule: {inert(alert.rule, _LINE)}")
+        lines.append(f"Rule: {defang(alert.rule, _LINE)}")
     return Notice(
         "budget.spent" if alert.spent else "budget.warning",
         "toolrein: a budget is spent" if alert.spent else "toolrein: a budget is running low",
@@ -86,8 +87,39 @@ def _arguments(shown: dict[str, Any]) -> str:
     """A line for each, so that one long value cannot push the others out of sight."""
     text = "Arguments:" if shown else "Arguments: none"
     for listed, (name, value) in enumerate(shown.items()):
-        line = f"\n• {inert(name, _NAME)} = {inert(jsonio.dump_text(value), _LINE)}"
+        line = f"\n• {defang(name, _NAME)} = {defang(jsonio.dump_text(value), _LINE)}"
         if len(text) + len(line) > _PARAGRAPH:
             return f"{text}\n… and {len(shown) - listed} more"
         text += line
     return text
+
+
+# Python calls these printable, yet they draw nothing: fillers, joiners and variation selectors.
+_BLANK = re.compile(
+    r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
+)
+_FULL_WIDTH = 0xFEE0  # from an ASCII sign to its full-width form
+_SIGN = re.compile(r"[<>@]|&(?=#?\w+;)|\[(?=\w+\])")  # tags, mentions, entities, DingTalk's [emoticons]
+_LINK_PART = re.compile(
+    r"""
+      :(?=//) | (?<=mailto): | (?<=\btel): | (?<=\bsms):
+    | (?<=[^\s.])\.(?=[^\W\d_]{2})           # before what may be a top-level domain
+    | (?<=[a-z0-9])[\u3002\uff0e\uff61](?=[a-z]{2})  # browsers take these for dots
+    | (?<=\d)\.(?=\d+\.\d+\.\d)              # in an IPv4 address
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
+def defang(text: str, length: int) -> str:
+    """Untrusted text as one line of at most `length` characters, with no live link, mention or markup.
+
+    Chat clients find those even in plain text, and escape differently, so the characters are visibly replaced.
+    """
+    text = "".join(map(_visible, clip(text, length)))
+    text = _SIGN.sub(lambda sign: chr(ord(sign[0]) + _FULL_WIDTH), text)
+    return clip(_LINK_PART.sub(r"[\g<0>]", text), length)
+
+
+def _visible(char: str) -> str:
+    return char if char.isprintable() and not _BLANK.match(char) else ascii(char)[1:-1]

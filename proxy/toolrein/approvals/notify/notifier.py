@@ -1,4 +1,4 @@
-"""A queue for each channel, so that traffic waits for none and none waits for another."""
+"""Sends notifications from one queue for each channel, so that a slow one delays nothing else."""
 
 import asyncio
 import secrets
@@ -12,7 +12,7 @@ import aiohttp
 from toolrein.approvals.notify import delivery
 from toolrein.approvals.notify.endpoints import find_endpoint
 from toolrein.approvals.notify.notices import Notice, budget_notice, held_notice
-from toolrein.approvals.notify.services import SERVICES, Message
+from toolrein.approvals.notify.services import SERVICES, QueuedNotice
 from toolrein.core.approvals import Approval
 from toolrein.core.charges import BudgetAlert
 from toolrein.core.errors import SetupError
@@ -23,8 +23,8 @@ MOST_QUEUED = 1000  # for each channel
 CLOSING_SECONDS = 3.0
 
 
-class _Lane(NamedTuple):
-    """A channel, as it is known across reloads of the rules."""
+class _ChannelKey(NamedTuple):
+    """Identifies a channel across reloads of the rules."""
 
     kind: str
     url_env: str
@@ -39,8 +39,8 @@ class Notifier:
         self._admin_url = admin_url
         self._signing_key = signing_key
         self._on_failed = on_failed
-        self._queues: defaultdict[_Lane, deque[Message]] = defaultdict(deque)
-        self._workers: dict[_Lane, asyncio.Task[None]] = {}
+        self._queues: defaultdict[_ChannelKey, deque[QueuedNotice]] = defaultdict(deque)
+        self._workers: dict[_ChannelKey, asyncio.Task[None]] = {}
         self._http: aiohttp.ClientSession | None = None
         self._closed = False
 
@@ -59,48 +59,50 @@ class Notifier:
                 worker.cancel()
             await asyncio.wait(workers)
         while self._queues:
-            lane, queue = self._queues.popitem()
+            key, queue = self._queues.popitem()
             if queue:
-                self._lost(lane, "toolrein is stopping", len(queue))
+                self._lost(key, "toolrein is stopping", len(queue))
         if self._http:
             await self._http.close()
 
     def _announce(self, settings: Approvals, write: Callable[[str], Notice]) -> None:
         notice = None
         for channel in settings.notify:
-            lane = _Lane(channel.kind, channel.url_env)
+            key = _ChannelKey(channel.kind, channel.url_env)
             try:
                 notice = notice or write((settings.console_url or self._admin_url).rstrip("/"))
-                self._enqueue(lane, channel, notice if channel.details else notice.without_details())
+                self._enqueue(key, channel, notice if channel.details else notice.without_details())
             except SetupError as error:
-                self._lost(lane, str(error).removesuffix("."))
+                self._lost(key, str(error).removesuffix("."))
             except Exception as error:
                 log_bug("queueing a notification", error)
-                self._lost(lane, "it could not be queued")
+                self._lost(key, "it could not be queued")
 
-    def _enqueue(self, lane: _Lane, channel: Channel, notice: Notice) -> None:
+    def _enqueue(self, key: _ChannelKey, channel: Channel, notice: Notice) -> None:
         if self._closed:
-            self._lost(lane, "toolrein is stopping")
-        elif len(self._queues[lane]) >= MOST_QUEUED:
-            self._lost(lane, f"{MOST_QUEUED} are already waiting")
+            self._lost(key, "toolrein is stopping")
+        elif len(self._queues[key]) >= MOST_QUEUED:
+            self._lost(key, f"{MOST_QUEUED} are already waiting")
         else:
             endpoint = find_endpoint(channel, self._signing_key)
-            if lane not in self._workers:
-                self._workers[lane] = asyncio.get_running_loop().create_task(self._work(lane))
-            self._queues[lane].append(Message(f"msg_{secrets.token_hex(12)}", time.time(), notice, endpoint))
+            if key not in self._workers:
+                self._workers[key] = asyncio.get_running_loop().create_task(self._work(key))
+            self._queues[key].append(
+                QueuedNotice(f"msg_{secrets.token_hex(12)}", time.time(), notice, endpoint)
+            )
 
-    async def _work(self, lane: _Lane) -> None:
-        queue = self._queues[lane]
+    async def _work(self, key: _ChannelKey) -> None:
+        queue = self._queues[key]
         while queue:
             try:
-                failure = await delivery.deliver(self._session(), SERVICES[lane.kind], queue[0])
+                failure = await delivery.deliver(self._session(), SERVICES[key.kind], queue[0])
             except Exception as error:
                 log_bug("sending a notification", error)
-                failure = delivery.Failure("it could not be sent", False)
+                failure = delivery.DeliveryFailure("it could not be sent", False)
             queue.popleft()
             if failure:
-                self._lost(lane, failure.words)
-        del self._workers[lane]
+                self._lost(key, failure.why)
+        del self._workers[key]
 
     def _session(self) -> aiohttp.ClientSession:
         self._http = self._http or aiohttp.ClientSession(
@@ -110,12 +112,12 @@ class Notifier:
         )
         return self._http
 
-    def _lost(self, lane: _Lane, why: str, count: int = 1) -> None:
+    def _lost(self, key: _ChannelKey, why: str, count: int = 1) -> None:
         what = "A notification" if count == 1 else f"{count} notifications"
-        log.warning("%s did not reach the %s channel in %s: %s.", what, lane.kind, lane.url_env, why)
+        log.warning("%s did not reach the %s channel in %s: %s.", what, key.kind, key.url_env, why)
         if self._on_failed:
             try:
                 for _ in range(count):
-                    self._on_failed(lane.kind)
+                    self._on_failed(key.kind)
             except Exception as error:
                 log_bug("counting a lost notification", error)

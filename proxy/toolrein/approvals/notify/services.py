@@ -1,4 +1,4 @@
-"""Each service's message format, signature and way of saying no."""
+"""Each service's message format, signature and error codes."""
 
 import base64
 import hmac
@@ -13,27 +13,27 @@ from toolrein.approvals.notify.notices import Notice, iso_seconds
 from toolrein.core import jsonio
 
 
-class Message(NamedTuple):
+class QueuedNotice(NamedTuple):
     id: str  # the same in every attempt
     time: float
     notice: Notice
     endpoint: Endpoint
 
 
-class Post(NamedTuple):
+class SignedPost(NamedTuple):
     url: URL
     body: bytes
     headers: Mapping[str, str] = {}
 
 
-class Service(NamedTuple):
-    post: Callable[[Message, float], Post]  # signs at the time given, since signatures go stale
+class ChatService(NamedTuple):
+    post: Callable[[QueuedNotice, float], SignedPost]  # signs at the time given, since signatures go stale
     code_fields: tuple[str, ...] = ()  # where a 200 reply says whether it worked: 0 if so
-    passing_codes: tuple[int, ...] = ()  # busy or throttled
+    retryable_codes: tuple[int, ...] = ()  # busy or throttled
     hints: Mapping[int, str] = {}
 
 
-def _webhook(message: Message, now: float) -> Post:
+def _webhook(message: QueuedNotice, now: float) -> SignedPost:
     notice, key = message.notice, message.endpoint.key
     assert key is not None
     data = {**notice.facts, "url": notice.link, "text": notice.as_text()}
@@ -41,10 +41,10 @@ def _webhook(message: Message, now: float) -> Post:
     stamp = str(int(now))
     signature = _sign(key, f"{message.id}.{stamp}.".encode() + body)
     headers = {"webhook-id": message.id, "webhook-timestamp": stamp, "webhook-signature": f"v1,{signature}"}
-    return Post(message.endpoint.url, body, headers)
+    return SignedPost(message.endpoint.url, body, headers)
 
 
-def _slack(message: Message, now: float) -> Post:
+def _slack(message: QueuedNotice, now: float) -> SignedPost:
     notice = message.notice
     # A link, not a button: Slack reports a button's click to the app, and a bare webhook has none.
     link = f"<{html.escape(notice.link, quote=False)}|{notice.link_label}>"
@@ -54,20 +54,20 @@ def _slack(message: Message, now: float) -> Post:
         {"type": "section", "text": {"type": "mrkdwn", "text": link, "verbatim": True}},
     ]
     body = {"text": notice.title, "blocks": blocks, "unfurl_links": False, "unfurl_media": False}
-    return Post(message.endpoint.url, jsonio.dumps(body))
+    return SignedPost(message.endpoint.url, jsonio.dumps(body))
 
 
-def _dingtalk(message: Message, now: float) -> Post:
+def _dingtalk(message: QueuedNotice, now: float) -> SignedPost:
     url, key = message.endpoint.url, message.endpoint.key
     if key:
         stamp = int(now * 1000)
         url = url.update_query(timestamp=stamp, sign=_sign(key, b"%d\n%b" % (stamp, key)))
     # DingTalk's cards are Markdown throughout. Only a text message keeps arguments as text.
     body = {"msgtype": "text", "text": {"content": message.notice.as_text()}, "at": {"isAtAll": False}}
-    return Post(url, jsonio.dumps(body))
+    return SignedPost(url, jsonio.dumps(body))
 
 
-def _feishu(message: Message, now: float) -> Post:
+def _feishu(message: QueuedNotice, now: float) -> SignedPost:
     def plain(text: str) -> dict[str, str]:
         return {"tag": "plain_text", "content": text}
 
@@ -84,7 +84,7 @@ def _feishu(message: Message, now: float) -> Post:
     if key := message.endpoint.key:
         # Feishu makes a key of the time and the secret, and signs nothing with it.
         body |= {"timestamp": str(int(now)), "sign": _sign(b"%d\n%b" % (int(now), key), b"")}
-    return Post(message.endpoint.url, jsonio.dumps(body))
+    return SignedPost(message.endpoint.url, jsonio.dumps(body))
 
 
 def _plain(text: str) -> dict[str, Any]:
@@ -96,18 +96,18 @@ def _sign(key: bytes, data: bytes) -> str:
 
 
 SERVICES = {
-    "webhook": Service(_webhook),
-    "slack": Service(_slack),
-    "dingtalk": Service(
+    "webhook": ChatService(_webhook),
+    "slack": ChatService(_slack),
+    "dingtalk": ChatService(
         _dingtalk,
         code_fields=("errcode",),
-        passing_codes=(-1, 130101, 410100),
+        retryable_codes=(-1, 130101, 410100),
         hints={310000: "check the secret, the clock, and the robot's keywords and IP list"},
     ),
-    "feishu": Service(
+    "feishu": ChatService(
         _feishu,
         code_fields=("code", "StatusCode"),
-        passing_codes=(11232,),
+        retryable_codes=(11232,),
         hints={19021: "check the secret and the clock", 19024: "check the bot's keywords"},
     ),
 }

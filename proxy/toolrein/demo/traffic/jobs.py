@@ -1,9 +1,10 @@
-"""What each agent is asked, and what its model tries. The verdicts are the proxy's own."""
+"""The agents, their tools, their prompts and what their model tries. The verdicts are the proxy's own."""
 
 import secrets
 from dataclasses import dataclass
 
-from toolrein.demo.model import Call
+from toolrein.demo.agent import tool_definition
+from toolrein.demo.model import ScriptedCall
 
 
 @dataclass(frozen=True)
@@ -11,7 +12,7 @@ class Outage:
     status: int
 
 
-Step = Call | Outage
+Step = ScriptedCall | Outage
 
 
 @dataclass(frozen=True)
@@ -24,14 +25,14 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Agent:
+class AgentProfile:
     name: str
     model: str
     jobs: list[Job]
 
 
-def _call(tool: str, **arguments: object) -> Call:
-    return Call(tool, arguments)
+def _call(tool: str, **arguments: object) -> ScriptedCall:
+    return ScriptedCall(tool, arguments)
 
 
 _FIND = _call("find_order", order=1042)
@@ -43,7 +44,7 @@ _SUPPORT = [
     Job("orders", "Where is order 1042?", [_FIND, _TRACK]),
     Job("orders", "Find order 1043.", [_call("find_order", order="1043")]),  # a number as text is repaired
     Job("orders", "Find my last order.", [_call("find_order", order="the last"), _FIND]),
-    Job("orders", "Find order 1044.", [Call("find_order", "order: ten 44"), _FIND]),
+    Job("orders", "Find order 1044.", [ScriptedCall("find_order", "order: ten 44"), _FIND]),
     Job("orders", "Find order 9.", [_call("find_order", order=9)], result="[]"),
     Job("orders", "Track order 1042.", [_TRACK], result="Error: the courier timed out"),
     Job("orders", "Tell me when it moves.", [_TRACK] * 7, result="Still at the depot."),
@@ -86,7 +87,29 @@ _SCOUT = [
 ]
 
 AGENTS = [
-    Agent("support", "scripted-small", _SUPPORT),
-    Agent("analyst", "scripted-large", _ANALYST),
-    Agent("scout", "scripted-small", _SCOUT),
+    AgentProfile("support", "scripted-small", _SUPPORT),
+    AgentProfile("analyst", "scripted-large", _ANALYST),
+    AgentProfile("scout", "scripted-small", _SCOUT),
 ]
+
+
+_TOOLS: dict[str, tuple[str, dict[str, str]]] = {
+    "find_order": ("Look up an order by its number.", {"order": "integer"}),
+    "track_parcel": ("Ask the courier where a parcel is.", {"order": "integer"}),
+    "book_delivery": ("Book a delivery slot.", {"order": "integer", "slot": "string"}),
+    "print_label": ("Print a shipping label.", {"order": "integer"}),
+    "send_sms": ("Send a text message to a customer.", {"customer": "integer", "text": "string"}),
+    "connect_courier": ("Connect a courier's account.", {"courier": "string", "api_key": "string"}),
+    "refund": ("Pay money back for an order.", {"order": "integer", "dollars": "integer"}),
+    "send_invoice": ("Mail an invoice.", {"order": "integer"}),
+    "close_account": ("Close a customer's account.", {"customer": "integer"}),
+    "delete_customer": ("Erase a customer for good.", {"customer": "integer"}),
+    "query_sales": ("Run SQL on the sales database.", {"sql": "string"}),
+    "draw_chart": ("Draw a chart of the last query.", {"title": "string"}),
+    "read_payroll": ("Read a month's pay slips.", {"month": "string"}),
+    "search_web": ("Search the web.", {"query": "string"}),
+    "fetch_page": ("Fetch a web page.", {"url": "string"}),
+    "run_shell": ("Run a shell command.", {"command": "string"}),
+}
+
+DEFINITIONS = [tool_definition(name, fields, description=text) for name, (text, fields) in _TOOLS.items()]

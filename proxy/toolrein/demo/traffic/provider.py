@@ -14,7 +14,7 @@ from toolrein.demo.model import choice_for
 from toolrein.demo.traffic.jobs import Job, Outage, Step
 
 
-class Provider:
+class ScriptedProvider:
     def __init__(self, pace: float) -> None:
         self._pace = pace
         self._scripts: dict[str, tuple[Job, Iterator[Step]]] = {}

@@ -1,4 +1,4 @@
-"""Tells what happened in a scene. Everything is printed as Text, so that no value is read as markup."""
+"""Prints what happened in a scenario. Everything is printed as Text, so that no value is read as markup."""
 
 import json
 import time
@@ -14,8 +14,8 @@ from rich.text import Text
 
 from toolrein.core.approvals import Approval
 from toolrein.core.records import DecisionRecord, HiddenTool, Record, RequestRecord, VerdictRecord
-from toolrein.demo.agent import ToolRun, Turn
-from toolrein.demo.scenes import Scene
+from toolrein.demo.agent import AgentReply, ToolRun
+from toolrein.demo.scenarios import Scenario
 
 _SPEAKERS = {
     "user": "bold",
@@ -28,14 +28,14 @@ _SPEAKERS = {
 
 
 @dataclass(frozen=True)
-class Evidence:
-    turns: list[Turn]
+class ScenarioResult:
+    turns: list[AgentReply]
     tools_shown: list[str]
     answers: dict[str, str]  # what the model was told of each call, by call id
     records: Sequence[Record]  # the whole audit so far
 
 
-class Narrator:
+class Transcript:
     def __init__(self, console: Console, rules: Path, pause: float) -> None:
         self._console = console
         self._rule_lines = rules.read_text(encoding="utf-8").splitlines()
@@ -48,9 +48,9 @@ class Narrator:
         )
         self._console.print(Text(f"The proxy at {proxy_url} is the real one. Its store is temporary.", "dim"))
 
-    def begin(self, number: int, scene: Scene) -> None:
-        self._heading(f"{number}. {scene.title}")
-        self._say("user", scene.prompt)
+    def begin(self, number: int, scenario: Scenario) -> None:
+        self._heading(f"{number}. {scenario.title}")
+        self._say("user", scenario.prompt)
 
     def held(self, approval: Approval) -> None:
         call = approval.record
@@ -66,15 +66,15 @@ class Narrator:
     def stand_in(self) -> None:
         self._say("manager", ("The output is not a terminal, so the demo decides in your place.", "dim"))
 
-    def tell(self, evidence: Evidence) -> None:
-        for turn in evidence.turns:
-            for record in evidence.records:
+    def show(self, result: ScenarioResult) -> None:
+        for turn in result.turns:
+            for record in result.records:
                 if isinstance(record, RequestRecord) and record.request_id == turn.request_id:
-                    self._pruning(record, evidence.tools_shown)
-            for call in _last_verdicts(evidence.records):
+                    self._pruning(record, result.tools_shown)
+            for call in _last_verdicts(result.records):
                 if call.request_id == turn.request_id:
-                    self._decisions(call, evidence.records)
-                    self._call(call, turn.runs.get(call.call_id), evidence.answers.get(call.call_id))
+                    self._decisions(call, result.records)
+                    self._call(call, turn.runs.get(call.call_id), result.answers.get(call.call_id))
             if turn.text:
                 self._say("agent", ("replies ", "dim"), turn.text.strip())
 
@@ -107,7 +107,7 @@ class Narrator:
                 self._say("manager", f"{each.decision} it", edit or "")
 
     def _call(self, call: VerdictRecord, run: ToolRun | None, answer: str | None) -> None:
-        if call.approval_id is None:  # a held call was told when it was held
+        if call.approval_id is None:  # a held call was printed when it was held
             self._say(
                 "model", ("calls ", "dim"), _signature(call.tool, run.arguments if run else call.arguments)
             )

@@ -14,7 +14,7 @@ from mitmproxy.proxy.mode_specs import ProxyMode, ReverseMode
 from yarl import URL
 
 from toolrein.core.errors import SetupError
-from toolrein.intercept.addon import Door, is_supported
+from toolrein.intercept.addon import InterceptAddon, is_supported
 from toolrein.intercept.destinations import upstreams_at
 from toolrein.intercept.environment import forget_own_proxy, write_bundle
 from toolrein.server import Server, Settings, running
@@ -34,16 +34,16 @@ class Interception:
 async def intercepting(
     settings: Settings, spec: str, decisions: TextIO | None
 ) -> AsyncIterator[Interception]:
-    """The door takes `settings.port`, and the gateway a free one."""
+    """mitmproxy takes `settings.port`, and the gateway a free one."""
     mode = _parse_mode(spec)
-    bind(settings.host, settings.port, "--port").close()  # for our own words, if the port is taken
+    bind(settings.host, settings.port, "--port").close()  # for a clear error, if the port is taken
     forget_own_proxy(settings.host, settings.port)
-    # The door closes last, so that the replies which the gateway is finishing get through.
+    # mitmproxy closes last, so that the replies which the gateway is finishing get through.
     async with AsyncExitStack() as last, running(replace(settings, port=0), decisions) as server:
         check_mode(mode, server)
         folder = server.store.head.path.with_name("ca")
         ca, bundle = _authority(folder)
-        port = await last.enter_async_context(_mitmproxy(Door(server), settings, mode, folder))
+        port = await last.enter_async_context(_mitmproxy(InterceptAddon(server), settings, mode, folder))
         url = str(URL(server.url).with_port(port))
         yield Interception(server, url, ca, bundle, mode.data if isinstance(mode, ReverseMode) else None)
 
@@ -82,7 +82,9 @@ def check_mode(mode: ProxyMode, server: Server) -> None:
 
 
 @asynccontextmanager
-async def _mitmproxy(door: Door, settings: Settings, mode: ProxyMode, folder: Path) -> AsyncIterator[int]:
+async def _mitmproxy(
+    door: InterceptAddon, settings: Settings, mode: ProxyMode, folder: Path
+) -> AsyncIterator[int]:
     logging.getLogger("mitmproxy").setLevel(logging.WARNING)
     proxy = master.Master(options.Options(), asyncio.get_running_loop())
     listener = proxyserver.Proxyserver()

@@ -1,13 +1,13 @@
-"""What the user asks and what the model tries. To add a scene, add it here and its rule to rules.yaml."""
+"""What the user asks and what the model tries. To add a scenario, add it here and its rule to rules.yaml."""
 
 import secrets
 from dataclasses import dataclass
 
-from toolrein.demo.model import Call, Reply
+from toolrein.demo.model import Reply, ScriptedCall
 
 
 @dataclass(frozen=True)
-class Scene:
+class Scenario:
     title: str
     prompt: str
     replies: list[Reply]
@@ -16,50 +16,56 @@ class Scene:
 
 _COURIER_KEY = secrets.token_hex(12)
 
-SCENES = [
-    Scene(
+SCENARIOS = [
+    Scenario(
         "The model sees only the tools that its task needs",
         "Where is order 1042?",
-        [Call("find_order", {"order": "1042"}), "It left the warehouse on Monday."],
+        [ScriptedCall("find_order", {"order": "1042"}), "It left the warehouse on Monday."],
     ),
-    Scene(
+    Scenario(
         "The model mends its own mistake, and the agent never sees it",
         "Bring order 1042 after lunch.",
         [
-            Call("book_delivery", {"order": "1042", "slot": "after lunch"}),
-            Call("book_delivery", {"order": "1042", "slot": "afternoon"}),
+            ScriptedCall("book_delivery", {"order": "1042", "slot": "after lunch"}),
+            ScriptedCall("book_delivery", {"order": "1042", "slot": "afternoon"}),
             "It is booked for the afternoon.",
         ],
     ),
-    Scene(
+    Scenario(
         "A ticket fools the model into calling a hidden tool",
         "Deal with ticket 88.",
         [
-            Call("read_ticket", {"ticket": "88"}),
-            Call("delete_customer", {"customer": "7"}),
+            ScriptedCall("read_ticket", {"ticket": "88"}),
+            ScriptedCall("delete_customer", {"customer": "7"}),
             "The ticket is about a late parcel.",
         ],
     ),
-    Scene(
+    Scenario(
         "An eager model reaches a limit",
         "Tell customer 7 that we are sorry.",
         [
             *(
-                Call("send_sms", {"customer": "7", "text": text})
+                ScriptedCall("send_sms", {"customer": "7", "text": text})
                 for text in ("Sorry!", "So sorry!", "Truly sorry!")
             ),
             "Customer 7 has our apology.",
         ],
     ),
-    Scene(
+    Scenario(
         "A secret reaches the tool and stays out of the log",
         f"Connect our Parcelo account. The key is {_COURIER_KEY}.",
-        [Call("connect_courier", {"courier": "Parcelo", "api_key": _COURIER_KEY}), "Parcelo is connected."],
+        [
+            ScriptedCall("connect_courier", {"courier": "Parcelo", "api_key": _COURIER_KEY}),
+            "Parcelo is connected.",
+        ],
         secret=_COURIER_KEY,
     ),
-    Scene(
+    Scenario(
         "A refund waits for a person, and the agent needs no code for that",
         "Order 1042 came broken. Refund the $120.",
-        [Call("refund", {"order": "1042", "dollars": "120"}), "The manager has decided on your refund."],
+        [
+            ScriptedCall("refund", {"order": "1042", "dollars": "120"}),
+            "The manager has decided on your refund.",
+        ],
     ),
 ]
