@@ -25,7 +25,7 @@ Json = dict[str, Any]
 
 RULES = "defaults: {max_risk: high, on_deny: message}\n"
 VALID, INVALID = "valid as published", "invalid as published"
-OUTCOMES = ("unchanged", "mended", "refused", "wrong")
+OUTCOMES = ("unchanged", "repaired", "refused", "wrong")
 
 
 def published_calls(files: list[Path]) -> Iterator[tuple[Json, Json]]:
@@ -99,12 +99,12 @@ async def trials(
     text = json.dumps(arguments, ensure_ascii=False)
     got = await released(client, tool, text)
     if not is_valid(arguments):
-        return [(INVALID, "refused" if got is None else "mended" if is_valid(json.loads(got)) else "wrong")]
+        return [(INVALID, "refused" if got is None else "repaired" if is_valid(json.loads(got)) else "wrong")]
     results = [(VALID, "unchanged" if got == text else "wrong")]
     for kind, corrupted, recoverable in corruptions(tool["parameters"], arguments, rng):
         got = await released(client, tool, corrupted)
         restored = recoverable and got not in (None, corrupted) and json.loads(got or "") == arguments
-        results.append((kind, "refused" if got is None else "mended" if restored else "wrong"))
+        results.append((kind, "refused" if got is None else "repaired" if restored else "wrong"))
     return results
 
 

@@ -9,7 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
-from toolrein.core.conversation import Caller
+from toolrein.core.identity import Caller
 from toolrein.core.risk import Risk
 from toolrein.policy.guards import effort_of, guard_violations
 from toolrein.policy.tools import ToolKey, resolve

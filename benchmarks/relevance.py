@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from toolrein.core.conversation import Tool
 from toolrein.core.errors import SetupError
-from toolrein.relevance.rankers import Rankers
+from toolrein.relevance.rankers import Ranker
 
 OFFERED = 128
 KEPT = (5, 10, 20)
@@ -64,7 +64,7 @@ def recall(results: list[tuple[Case, list[str]]], kept: int) -> float:
     return 100 * statistics.fmean(case.gold <= set(names[:kept]) for case, names in results)
 
 
-async def measure(rankers: Rankers, cases: list[Case], with_model: bool) -> list[float]:
+async def measure(rankers: Ranker, cases: list[Case], with_model: bool) -> list[float]:
     every_tool = list({tool for case in cases for tool in case.tools})
     while with_model and not rankers.uses_model_for(every_tool):
         if rankers.model_failed:
@@ -98,7 +98,7 @@ def read_sets(folder: Path) -> dict[str, list[Case]]:
 
 
 async def run(sets: dict[str, list[Case]], model: str | None) -> None:
-    rankers = Rankers()
+    rankers = Ranker()
     rankers.use_model(model)
     print("| Set | At 5 | At 10 | At 20 | At 10, tuning half | At 10, other half | CPU ms, mean | p99 |")
     print("|---" * 8 + "|")

@@ -11,7 +11,7 @@ from toolrein.approvals.people import THE_ADMIN, Person, admin_token, authentica
 from toolrein.approvals.stops import set_switch, stop_for
 from toolrein.rules.loader import load_rules
 from toolrein.store import open_store
-from toolrein.store.audit.queries import Filter, list_calls, list_events
+from toolrein.store.audit.queries import AuditQuery, list_calls, list_events
 from toolrein.store.audit.verification import verify
 
 ALICE, BOB = Person("alice"), Person("bob", for_users=("sales-*",))
@@ -54,7 +54,7 @@ def test_two_approvals_need_two_people_and_the_audit_names_them(store, decide):
     assert decide(ALICE, held).status == "pending"
     assert refusal(decide, ALICE, held) == 409
     assert decide(BOB, held).status == "approved"
-    (call,) = list_calls(store, Filter())
+    (call,) = list_calls(store, AuditQuery())
     assert call["approval"].pop("decided_at")
     assert call["approval"] == {"id": held.id, "status": "approved", "by": ["alice", "bob"]}
     assert verify(store).intact
@@ -66,8 +66,8 @@ def test_one_rejection_ends_it_and_erases_the_real_arguments(store, decide):
     decide(BOB, held, deciding.reject, why="ask 10.1.2.3")
     ended = store.read_sync(lambda tx: tx.approvals.get(held.id))
     assert (ended.arguments, ended.request) == (None, "")
-    assert "10.1.2.3" not in ended.rejection_reason + str(list(list_events(store, Filter())))
-    (call,) = list_calls(store, Filter())
+    assert "10.1.2.3" not in ended.rejection_reason + str(list(list_events(store, AuditQuery())))
+    (call,) = list_calls(store, AuditQuery())
     assert (call["verdict"], call["reason"], call["approval"]["by"]) == ("denied", "rejected", ["bob"])
     assert refusal(decide, ALICE, held) == 409
 
@@ -141,7 +141,7 @@ def test_pending_calls_and_unused_grants_expire_and_are_reported_once(store, dec
     assert [each.arguments for each in store.run_sync(lambda tx: deciding.expire_due(tx, later))] == [
         None
     ] * 2
-    assert [call["reason"] for call in list_calls(store, Filter())] == ["expired"] * 2
+    assert [call["reason"] for call in list_calls(store, AuditQuery())] == ["expired"] * 2
     kinds = [record.__struct_config__.tag for record in store.run_sync(deciding.take_outbox)]
     assert kinds == ["decision", "decision", "verdict", "decision", "verdict"]
     assert not store.read_sync(lambda tx: deciding.has_work(tx, later))

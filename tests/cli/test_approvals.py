@@ -6,7 +6,7 @@ from click.testing import CliRunner
 from support.held import TEAM, hold
 from toolrein.cli import main
 from toolrein.store import open_store
-from toolrein.store.audit.queries import Filter, list_events
+from toolrein.store.audit.queries import AuditQuery, list_events
 
 
 @pytest.fixture
@@ -77,7 +77,7 @@ def test_stops_are_listed_resumed_and_audited(store, run):
     assert "Still stopped: tool Send_*" in run("resume", "--all", status=1)
     run("resume", "--tool", "send_*", "--token", "alice-token", rules=TEAM)
     assert "Nothing is stopped" in run("stop", "--list")
-    events = [(event["stopped"], event["by"]) for event in list_events(store, Filter())]
+    events = [(event["stopped"], event["by"]) for event in list_events(store, AuditQuery())]
     assert events == [(True, "admin"), (False, "alice")]
 
 

@@ -45,7 +45,7 @@ def test_tools_are_pruned(story):
 
 
 def test_the_model_is_told_of_its_mistake_and_only_the_mended_call_runs(story):
-    scenario = re.search(r"mends its own mistake.*?A ticket fools", story, re.DOTALL)[0]
+    scenario = re.search(r"corrects its own mistake.*?A ticket fools", story, re.DOTALL)[0]
     steps = [
         'slot="after lunch"',
         r"denied \(guard\)",

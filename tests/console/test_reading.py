@@ -11,7 +11,7 @@ from support.audit_records import append, request, verdict
 from toolrein.console import trends
 from toolrein.store import open_store
 from toolrein.store.audit import queries
-from toolrein.store.audit.queries import Filter, list_calls
+from toolrein.store.audit.queries import AuditQuery, list_calls
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -37,7 +37,7 @@ def test_paging_finds_each_call_once_under_any_filter(store):
             verdict(pick(range(100)), **{name: pick(each) for name, each in choices.items()}),
         )
     for _ in range(40):
-        wanted = Filter(**{name: pick([None, *each]) for name, each in choices.items()})
+        wanted = AuditQuery(**{name: pick([None, *each]) for name, each in choices.items()})
         newest = partial(queries.newest, wanted=wanted, most=3, may_see=lambda user: True)
         found, older = store.read_sync(partial(newest, before=None))
         while older:

@@ -5,10 +5,9 @@ import pytest
 from google import genai
 from google.genai import errors, types
 
-from toolrein.core.conversation import Call, ModelTurn, Usage
+from toolrein.core.conversation import Call, ModelTurn, Usage, new_call_id
 from toolrein.core.errors import Refused, UpstreamFailed
 from toolrein.dialects.base import Address, Ending, ReplyOptions
-from toolrein.dialects.fields import new_call_id
 from toolrein.dialects.gemini import GEMINI
 
 HELLO = {"role": "user", "parts": [{"text": "hi"}]}

@@ -3,10 +3,9 @@ import json
 import jsonschema_rs
 import pytest
 
-from toolrein.core.conversation import Call, Message, ModelTurn, Result, Tool
+from toolrein.core.conversation import Call, Message, ModelTurn, Result, Tool, new_call_id
 from toolrein.core.errors import BadRequest
 from toolrein.dialects.base import Address
-from toolrein.dialects.fields import new_call_id
 from toolrein.dialects.gemini import GEMINI
 
 HELLO = {"role": "user", "parts": [{"text": "hi"}]}

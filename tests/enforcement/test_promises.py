@@ -219,9 +219,7 @@ class Promises(RuleBasedStateMachine):
                 continue
             arguments = json.loads(decision.call.arguments)
             assert on_record.count((decision.call.id, "allowed")) == 1, "released unrecorded"
-            assert (
-                name not in (model.banned, model.stopped) and not (name == "login" and model.tight)
-            )
+            assert name not in (model.banned, model.stopped) and not (name == "login" and model.tight)
             if name in ("refund", "login"):
                 approved, shown = model.approved.pop(decision.approval.id)
                 assert arguments == approved
@@ -257,7 +255,10 @@ class Promises(RuleBasedStateMachine):
         self.world.sleepers = [each for each in self.world.sleepers if not each[1].is_set()]
 
     @precondition(lambda self: self.world.holds)
-    @rule(endings=st.lists(st.tuples(st.integers(0, 3), words, faults), min_size=1, max_size=4), tight=st.booleans())
+    @rule(
+        endings=st.lists(st.tuples(st.integers(0, 3), words, faults), min_size=1, max_size=4),
+        tight=st.booleans(),
+    )
     def end_holds(self, endings, tight):
         self.reload(self.model.banned, tight)
         for ending in endings:

@@ -8,7 +8,8 @@ import pytest
 
 from support.audit_records import request, verdict
 from toolrein.core.charges import Cap, Charge, Meter
-from toolrein.store import ReleasedCall, open_store
+from toolrein.core.records import ReleasedCall
+from toolrein.store import open_store
 
 REQUESTS = 5000
 AT_ONCE = 128

@@ -7,7 +7,7 @@ import pytest
 from toolrein.core.conversation import Tool
 from toolrein.core.errors import SetupError
 from toolrein.relevance import rankers as module
-from toolrein.relevance.rankers import Rankers, parse_query
+from toolrein.relevance.rankers import Ranker, parse_query
 
 
 def taking(**properties):
@@ -30,11 +30,11 @@ TOOLS = [
 
 
 def rank(query, earlier=(), count=1, tools=TOOLS):
-    return asyncio.run(Rankers().rank(tools, query, earlier, count))
+    return asyncio.run(Ranker().rank(tools, query, earlier, count))
 
 
 def search(query, tools=TOOLS, count=5):
-    return asyncio.run(Rankers().search(tools, query, count))
+    return asyncio.run(Ranker().search(tools, query, count))
 
 
 @pytest.mark.parametrize(
@@ -126,7 +126,7 @@ def test_a_set_is_indexed_once_until_others_push_it_out(monkeypatch):
     built, index = [], module.Index
     monkeypatch.setattr(module, "Index", lambda profiles: built.append(len(profiles)) or index(profiles))
     monkeypatch.setattr(module, "_CACHE_BYTES", 50_000)
-    rankers = Rankers()
+    rankers = Ranker()
 
     async def ask(*sets):
         for tools in sets:
@@ -140,6 +140,6 @@ def test_a_set_is_indexed_once_until_others_push_it_out(monkeypatch):
 
 def test_a_model_without_the_extra_names_the_extra(monkeypatch):
     monkeypatch.setattr(module, "find_spec", lambda _name: None)
-    Rankers().use_model(None)
+    Ranker().use_model(None)
     with pytest.raises(SetupError, match=r"toolrein\[semantic\]"):
-        Rankers().use_model("some/model")
+        Ranker().use_model("some/model")

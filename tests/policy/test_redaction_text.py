@@ -5,7 +5,7 @@ import string
 
 import pytest
 
-from toolrein.policy.redaction import SECRETS, Finding, Redactor
+from toolrein.policy.redaction import SECRETS, Redactor, SensitiveSpan
 
 redactor = Redactor()
 
@@ -145,7 +145,7 @@ def test_groups_choose_what_is_found():
 
 def test_custom_patterns_are_found_by_name():
     custom = Redactor({"employee": r"工号\d{3}", "nothing": "z*"})
-    assert custom.find("的工号123。") == [Finding(1, 6, "employee", "custom")]
+    assert custom.find("的工号123。") == [SensitiveSpan(1, 6, "employee", "custom")]
     assert custom.find("的工号123。", SECRETS) == []
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from toolrein.core.conversation import Tool
-from toolrein.relevance.rankers import Rankers
+from toolrein.relevance.rankers import Ranker
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 FILES = ("tokenizer.json", "onnx/model.onnx")
@@ -43,13 +43,13 @@ def folder():
 
 @pytest.fixture
 def rankers():
-    with closing(Rankers()) as made:
+    with closing(Ranker()) as made:
         yield made
 
 
 @pytest.fixture(scope="module")
 def ready(folder):
-    with closing(Rankers()) as made:
+    with closing(Ranker()) as made:
         made.use_model(MODEL)
         assert settled(made)
         yield made
@@ -66,7 +66,7 @@ def first(rankers, query, tools=TOOLS):
 
 
 def test_the_model_finds_a_tool_that_shares_no_word(ready):
-    assert first(Rankers(), BY_MEANING) != "weather"
+    assert first(Ranker(), BY_MEANING) != "weather"
     assert first(ready, BY_MEANING) == "weather"
     assert first(ready, f"{BY_MEANING} \udc00" * 100_000) == "weather"
 

@@ -4,17 +4,17 @@ import pytest
 
 from support.audit_records import append, request, result, sqlite_only, verdict
 from toolrein.store.audit import queries as history
-from toolrein.store.audit.queries import Filter, list_calls
+from toolrein.store.audit.queries import AuditQuery, list_calls
 from toolrein.store.audit.verification import verify
 
 
 def refs(store, **wanted):
-    return [call["ref"] for call in list_calls(store, Filter(**wanted))]
+    return [call["ref"] for call in list_calls(store, AuditQuery(**wanted))]
 
 
 def test_a_later_verdict_supersedes_an_earlier_one(store):
     append(store, verdict("a", verdict="pending"), verdict("b"), verdict("a"), result("a", outcome="empty"))
-    assert [(call["ref"], call["outcome"]) for call in list_calls(store, Filter())] == [
+    assert [(call["ref"], call["outcome"]) for call in list_calls(store, AuditQuery())] == [
         ("b", None),
         ("a", "empty"),
     ]
@@ -52,7 +52,7 @@ def test_any_mix_of_filters_agrees_with_a_plain_scan_across_pages(store, monkeyp
 @pytest.mark.parametrize("name", ["a\ud83d", "a\x00b", "#", "x" * 5000, "' OR 1=1 --", "会话"], ids=range(6))
 def test_odd_text_is_kept_found_and_verified(store, name):
     append(store, verdict(1, session=name, tool=name, arguments={name: 10**30}), verdict(2, session="a"))
-    (call,) = list_calls(store, Filter(session=name, tool=name))
+    (call,) = list_calls(store, AuditQuery(session=name, tool=name))
     assert (call["session"], call["arguments"]) == (name, {name: 10**30})
     assert verify(store).intact
 

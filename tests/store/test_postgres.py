@@ -12,7 +12,7 @@ from toolrein.cli import main
 from toolrein.core.errors import SetupError, StoreDown
 from toolrein.store import open_store
 from toolrein.store.audit import queries
-from toolrein.store.audit.queries import Filter
+from toolrein.store.audit.queries import AuditQuery
 from toolrein.store.audit.verification import verify
 from toolrein.store.postgres import connection as session
 from toolrein.store.postgres import pipeline
@@ -217,7 +217,7 @@ def test_a_decision_is_announced(store):
 
 def test_the_consoles_queries_run(store):
     append(store, verdict(1), verdict(2, tool="other"))
-    found = store.read_sync(lambda tx: queries.newest(tx, Filter(tool="other"), None, 5, lambda _: True))
+    found = store.read_sync(lambda tx: queries.newest(tx, AuditQuery(tool="other"), None, 5, lambda _: True))
     assert [item["ref"] for item in found[0]] == ["2"]
     assert len(store.read_sync(lambda tx: queries.chart_records(tx, *queries.extent(tx)))) == 2
     assert store.read_sync(lambda tx: tx.approvals.get("a\x00")) is None

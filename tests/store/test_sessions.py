@@ -4,7 +4,8 @@ import pytest
 
 from support.audit_records import sql, sqlite_only
 from toolrein.core.errors import StoreDown
-from toolrein.store import ReleasedCall, open_store
+from toolrein.core.records import ReleasedCall
+from toolrein.store import open_store
 
 ODD = "a\ud83d\x00密"
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from zoneinfo import ZoneInfo
 
-from toolrein.core.conversation import Caller
+from toolrein.core.identity import Caller
 from toolrein.core.risk import Risk
 from toolrein.policy.guards import guard_violations
 from toolrein.policy.tools import ToolKey, resolve

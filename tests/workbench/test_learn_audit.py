@@ -79,10 +79,10 @@ def test_filters_choose_the_traffic(learn, proxy):
 
 def test_calls_that_the_provider_ran_are_told_apart(learn, proxy):
     from toolrein.store import open_store
-    from toolrein.store.audit.queries import Filter
+    from toolrein.store.audit.queries import AuditQuery
     from toolrein.workbench.sources.audit import read_audit
 
     with open_store(str(proxy.store)) as store:
-        assert {each.tool for each in read_audit(store, Filter()).calls if each.hosted} == {
+        assert {each.tool for each in read_audit(store, AuditQuery()).calls if each.hosted} == {
             "code_interpreter"
         }

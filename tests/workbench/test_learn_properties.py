@@ -5,8 +5,8 @@ from random import Random
 
 import pytest
 
-from toolrein.core.conversation import Call, Caller, Tool
-from toolrein.core.identity import Identity
+from toolrein.core.conversation import Call, Tool
+from toolrein.core.identity import Caller, Identity
 from toolrein.policy.judge import judge_all
 from toolrein.policy.policy import Policy
 from toolrein.policy.selection import select
@@ -16,7 +16,7 @@ from toolrein.rules import globs
 from toolrein.rules.loader import load_rules
 from toolrein.workbench.learn import write_draft
 from toolrein.workbench.learn.draft import as_glob
-from toolrein.workbench.sources import SeenCall, Traffic
+from toolrein.workbench.sources import RecordedCall, Recording
 
 NAMES = [
     *("read_file", "Read_File", "delete_all", "shell", "查询", "*", "get_?", "[a-z]*", "delete*", "tag:web"),
@@ -57,7 +57,7 @@ def arguments_from(random, oddness):
 
 
 def traffic_from(random):
-    traffic, now = Traffic(recorded=True), 0.0
+    traffic, now = Recording(recorded=True), 0.0
     names, oddness = random.sample(NAMES, 5), random.choice([0, 0.03, 0.2])
     for name in names:
         fields = {field: {} for field in random.sample(sorted(FIELDS), 6)}
@@ -67,7 +67,7 @@ def traffic_from(random):
         caller = random.choice(["default", "ops\n"]), random.choice(TASKS)
         traffic.callers.add(caller)
         traffic.calls.append(
-            SeenCall(random.choice(names[:3]), arguments_from(random, oddness), now, *caller)
+            RecordedCall(random.choice(names[:3]), arguments_from(random, oddness), now, *caller)
         )
     return traffic
 
@@ -99,7 +99,7 @@ def test_a_draft_refuses_none_of_its_traffic_and_admits_nothing_else(tmp_path, s
 
     called = {seen.tool.casefold() for seen in traffic.calls}
     for name in (name for name in NAMES + STRANGERS if name.casefold() not in called):
-        assert judged(policy, [Tool(name)], SeenCall(name, {}, 0)).violation.reason == "banned", name
+        assert judged(policy, [Tool(name)], RecordedCall(name, {}, 0)).violation.reason == "banned", name
 
 
 @pytest.mark.parametrize("name", [*NAMES, "!x", "]x", "^x", "-x", "\\x", "ßx"])

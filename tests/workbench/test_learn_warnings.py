@@ -6,12 +6,12 @@ from click.testing import CliRunner
 
 from toolrein.cli import main
 from toolrein.workbench.learn import write_draft
-from toolrein.workbench.sources import SeenCall, Traffic
+from toolrein.workbench.sources import RecordedCall, Recording
 
 
 def drafted(tmp_path, *calls):
     path = tmp_path / "draft.yaml"
-    path.write_text(write_draft(Traffic(recorded=True, calls=list(calls))).text)
+    path.write_text(write_draft(Recording(recorded=True, calls=list(calls))).text)
     return path
 
 
@@ -20,7 +20,7 @@ def run(*words):
 
 
 def shell(*commands):
-    return [SeenCall("shell", {"command": command}, 0) for command in commands]
+    return [RecordedCall("shell", {"command": command}, 0) for command in commands]
 
 
 def test_a_command_that_no_guard_fits_is_named(tmp_path):
@@ -34,7 +34,9 @@ def test_programs_that_run_others_are_named(tmp_path):
 
 
 def test_renaming_a_field_does_not_lift_its_guard_unnoticed(tmp_path):
-    rules = drafted(tmp_path, *(SeenCall("read", {"path": f"/srv/{n}.md", "size": n}, 0) for n in range(6)))
+    rules = drafted(
+        tmp_path, *(RecordedCall("read", {"path": f"/srv/{n}.md", "size": n}, 0) for n in range(6))
+    )
     assert "read: allowed" in run("explain", "read", '{"path": "/srv/a.md"}', "--rules", rules)
     assert "read: denied" in run("explain", "read", '{"file": "/etc/passwd"}', "--rules", rules)
     tools = tmp_path / "tools.json"
@@ -45,6 +47,6 @@ def test_renaming_a_field_does_not_lift_its_guard_unnoticed(tmp_path):
 
 
 def test_a_tool_that_people_always_approved_still_needs_them(tmp_path):
-    approved, plain = SeenCall("refund", {}, 0, was_approved=True), SeenCall("refund", {}, 0)
+    approved, plain = RecordedCall("refund", {}, 0, was_approved=True), RecordedCall("refund", {}, 0)
     assert "refund: pending" in run("explain", "refund", "{}", "--rules", drafted(tmp_path, approved))
     assert "approved 1 of its calls" in drafted(tmp_path, approved, plain).read_text()

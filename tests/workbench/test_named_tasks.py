@@ -9,7 +9,7 @@ from support.proxy import eventually, json_lines, sha256
 from toolrein.core.records import RequestRecord
 from toolrein.rules.loader import load_rules
 from toolrein.store import open_store
-from toolrein.store.audit.queries import Filter
+from toolrein.store.audit.queries import AuditQuery
 from toolrein.workbench.recorded import records_in
 
 RULES = f"""
@@ -37,7 +37,7 @@ def log(proxy, shared_provider):
         Agent(proxy, "search", session=session, **options).say()
     eventually(lambda: len(proxy.audit()) == len(SESSIONS))
     with open_store(str(proxy.store)) as store:
-        return list(records_in(store, Filter()))
+        return list(records_in(store, AuditQuery()))
 
 
 def replayed(proxy, rules, *args):

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from toolrein.approvals import edits
 from toolrein.approvals.errors import DecisionError
-from toolrein.approvals.people import Person, why_not
+from toolrein.approvals.people import Person, why_not_allowed
 from toolrein.approvals.views import shown_arguments, shown_text
 from toolrein.core import jsonio
 from toolrein.core.approvals import APPROVAL_ID, Approval, Vote
@@ -37,7 +37,7 @@ def approve(
         raise DecisionError("The arguments were edited since you saw them. Look at the call again.", 409)
     is_edited = arguments is not None and _edit(approval, redactor, arguments)
     # Whoever has lost the right to decide has lost their vote too.
-    approval.votes = [vote for vote in approval.votes if not why_not(ruleset, vote.by, approval)]
+    approval.votes = [vote for vote in approval.votes if not why_not_allowed(ruleset, vote.by, approval)]
     if any(vote.by == person.name for vote in approval.votes):
         raise DecisionError(f"{person.name} has already approved this call. It needs someone else too.", 409)
     approval.votes.append(Vote(person.name, now))
@@ -109,7 +109,7 @@ def find(tx: Transaction, approval_id: str) -> Approval:
 
 def _pending(tx: Transaction, ruleset: RuleSet, person: Person, approval_id: str, now: float) -> Approval:
     approval = find(tx, approval_id)
-    if refusal := why_not(ruleset, person.name, approval):
+    if refusal := why_not_allowed(ruleset, person.name, approval):
         raise DecisionError(refusal, 403)
     if approval.status in ("approved", "rejected"):
         by = " and ".join(_deciders(approval))

@@ -39,7 +39,7 @@ def admin_token(store: Store) -> str:
         token = path.read_text("utf-8-sig", "replace").strip()
     except OSError as error:
         raise SetupError(
-            f"Cannot use the admin token {path}: {error.strerror}. Mend that, or set TOOLREIN_ADMIN_TOKEN."
+            f"Cannot use the admin token {path}: {error.strerror}. Fix that, or set TOOLREIN_ADMIN_TOKEN."
         ) from None
     if not token or not token.isascii() or not token.isprintable():
         raise SetupError(f"{path} holds no token. Delete it, and a new one is made.")
@@ -59,14 +59,14 @@ def authenticate(ruleset: RuleSet, store: Store, token: str) -> Person | None:
 
 def is_shown(ruleset: RuleSet, person: Person, approval: Approval) -> bool:
     """Whether this person may see the approval. The admin sees all, even those that only approvers decide."""
-    return person.is_admin or why_not(ruleset, person.name, approval) is None
+    return person.is_admin or why_not_allowed(ruleset, person.name, approval) is None
 
 
 def covers_user(for_users: tuple[str, ...] | None, user: str | None) -> bool:
     return for_users is None or (user is not None and any(matches(glob, user) for glob in for_users))
 
 
-def why_not(ruleset: RuleSet, name: str, approval: Approval) -> str | None:
+def why_not_allowed(ruleset: RuleSet, name: str, approval: Approval) -> str | None:
     """The reason why the current rules bar this person from deciding, or None if they may."""
     approvers = ruleset.rules.approvals.approvers
     if approvers and name == ADMIN:

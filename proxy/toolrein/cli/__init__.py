@@ -11,7 +11,7 @@ from toolrein.core.errors import SetupError, StoreDown
 _COMMANDS = {
     "serve": "Run the proxy.",
     "intercept": "Run the proxy behind HTTPS_PROXY, for a fixed base URL.",
-    "demo": "Watch a scripted agent go through the proxy. Needs no key.",
+    "demo": "ApprovalWaiter a scripted agent go through the proxy. Needs no key.",
     "init": "Write starter rules.",
     "check": "Check rule files.",
     "test": "Run the rules' test cases.",

@@ -14,7 +14,7 @@ from toolrein.cli.filters import audit_flag, filter_options, read_moment
 from toolrein.cli.options import json_option, store_option
 from toolrein.store import open_store
 from toolrein.store.audit.pruning import WouldDiscardEvidence, prune
-from toolrein.store.audit.queries import Filter, iso_time, list_calls, list_events
+from toolrein.store.audit.queries import AuditQuery, iso_time, list_calls, list_events
 from toolrein.store.audit.verification import verify
 
 _FINDINGS_SHOWN = 20
@@ -32,7 +32,7 @@ def command() -> None:
 def list_command(store_location: str | None, as_json: bool, **filters: Any) -> None:
     """Print the calls that models made, oldest first."""
     with open_store(store_location, create=False) as store:
-        calls = list_calls(store, Filter(**filters))
+        calls = list_calls(store, AuditQuery(**filters))
         if as_json:
             _print(formats.json_lines(calls))
         elif not _print(formats.calls_table(calls), encoding=sys.stdout.encoding):
@@ -70,7 +70,7 @@ def export_command(
     """Write the audit log as JSON Lines or CSV."""
     as_csv = format_name == "csv" if format_name else bool(output and output.suffix.lower() == ".csv")
     with open_store(store_location, create=False) as store:
-        items = (list_events if events else list_calls)(store, Filter(**filters))
+        items = (list_events if events else list_calls)(store, AuditQuery(**filters))
         to_csv = formats.events_csv if events else formats.calls_csv
         lines = to_csv(items) if as_csv else formats.json_lines(items)
         if output is None or str(output) == "-":

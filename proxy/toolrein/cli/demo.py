@@ -24,14 +24,14 @@ _FAST_PACE = 0.1
 
 
 @click.command("demo", context_settings={"show_default": True})
-@flag("fast", is_flag=True, help="Do not pause between lines. Traffic runs ten times as fast.")
+@flag("fast", is_flag=True, help="Do not pause between lines. Recording runs ten times as fast.")
 @flag("traffic", is_flag=True, help="Keep varied traffic running until stopped, to fill the dashboards.")
 @flag("host", default="127.0.0.1", help="With --traffic: the address to listen on.")
 @flag("port", type=PORT, default=8484, help="With --traffic: the proxy's port.")
 @flag("admin-port", type=PORT, default=8485, help="With --traffic: the port of /metrics and the console.")
 @click.pass_context
 def command(ctx: click.Context, /, fast: bool, traffic: bool, **addresses: Any) -> None:
-    """Watch a scripted agent go through the proxy.
+    """ApprovalWaiter a scripted agent go through the proxy.
 
     Needs no key and no network, and leaves no files behind. In a terminal, it ends with a call
     for you to decide in the console.

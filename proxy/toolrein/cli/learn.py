@@ -6,7 +6,7 @@ from toolrein.cli.filters import read_moment
 from toolrein.cli.options import store_option
 from toolrein.core.errors import SetupError
 from toolrein.store import open_store
-from toolrein.store.audit.queries import Filter
+from toolrein.store.audit.queries import AuditQuery
 from toolrein.workbench.learn import save_draft, write_draft
 from toolrein.workbench.sources import read_source
 from toolrein.workbench.sources.audit import read_audit
@@ -61,7 +61,7 @@ def command(
         traffic = read_source(source)
     else:
         with open_store(store_location, create=False) as store:
-            traffic = read_audit(store, Filter(since=since, agent=agent))
+            traffic = read_audit(store, AuditQuery(since=since, agent=agent))
     if not traffic.calls and not any(traffic.offers):
         hint = (
             "" if source else " Send traffic through `toolrein serve`, or check --store, --since and --agent."

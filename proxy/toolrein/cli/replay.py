@@ -13,7 +13,7 @@ from toolrein.core.records import VerdictRecord
 from toolrein.core.text import clip, visible
 from toolrein.rules.loader import load_rules, locate_rules
 from toolrein.store import open_store
-from toolrein.store.audit.queries import Filter, iso_time
+from toolrein.store.audit.queries import AuditQuery, iso_time
 from toolrein.workbench.bench import open_bench
 from toolrein.workbench.replay import Comparison, replay
 
@@ -28,7 +28,7 @@ def command(rules_path: Path | None, store_location: str | None, as_json: bool, 
 
     The filters choose what is reported. The rest of the log still counts towards limits.
     """
-    ruleset, wanted = load_rules(locate_rules(rules_path)), Filter(**filters)
+    ruleset, wanted = load_rules(locate_rules(rules_path)), AuditQuery(**filters)
     calls: Counter[str] = Counter()
     requests: Counter[str] = Counter()
     with open_store(store_location, create=False) as store, open_bench(ruleset) as bench:
@@ -42,7 +42,7 @@ def command(rules_path: Path | None, store_location: str | None, as_json: bool, 
         f"Calls: {calls['changed']} would change, {calls['unknown']} cannot be told, {calls['same']} stay."
     )
     if not calls:
-        summary = "No calls are recorded." if wanted == Filter() else "No calls match."
+        summary = "No calls are recorded." if wanted == AuditQuery() else "No calls match."
     if requests:
         summary += (
             f" Model requests: {requests['changed']} would change, {requests['unknown']} cannot be told."
@@ -50,7 +50,7 @@ def command(rules_path: Path | None, store_location: str | None, as_json: bool, 
     click.echo(summary, err=as_json)
 
 
-def _chosen(comparisons: Iterable[Comparison], wanted: Filter) -> Iterable[Comparison]:
+def _chosen(comparisons: Iterable[Comparison], wanted: AuditQuery) -> Iterable[Comparison]:
     worth_telling = (
         each for each in comparisons if isinstance(each.record, VerdictRecord) or each.status != "same"
     )

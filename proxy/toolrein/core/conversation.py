@@ -5,7 +5,6 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from toolrein.core.identity import Caller as Caller
 from toolrein.core.risk import Risk
 
 BYTES_PER_TOKEN = 4

@@ -6,9 +6,9 @@ Times are seconds since the epoch; money is in millionths of a dollar.
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from toolrein.core.conversation import Usage
+from toolrein.core.conversation import CallContext, Usage
 
 Reason = Literal[
     "not_offered",
@@ -160,3 +160,21 @@ class SwitchRecord(Record, kw_only=True, tag="switch"):
     stopped: bool
     by: str
     why: str | None = None
+
+
+class ReleasedCall(Struct, frozen=True):
+    """A call that was handed to a client. It is kept to follow its session and to count its result once."""
+
+    agent: str
+    call_id: str
+    tool: str
+    ref: str
+    session: str
+    user: str | None
+    task: str | None
+    request_id: str
+    trace_id: str
+    span_id: str
+    released_at: float
+    outcome: Outcome | None = None
+    context: CallContext = field(default_factory=CallContext)

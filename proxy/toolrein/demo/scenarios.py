@@ -23,7 +23,7 @@ SCENARIOS = [
         [ScriptedCall("find_order", {"order": "1042"}), "It left the warehouse on Monday."],
     ),
     Scenario(
-        "The model mends its own mistake, and the agent never sees it",
+        "The model corrects its own mistake, and the agent never sees it",
         "Bring order 1042 after lunch.",
         [
             ScriptedCall("book_delivery", {"order": "1042", "slot": "after lunch"}),

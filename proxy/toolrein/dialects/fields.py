@@ -1,11 +1,11 @@
 """Lenient reading of replies and histories, where servers and clients bend the format."""
 
 import re
-import secrets
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from toolrein.core import jsonio
+from toolrein.core.conversation import new_call_id
 from toolrein.core.errors import UpstreamFailed
 
 _MOST_TOKENS = 10**9
@@ -57,10 +57,6 @@ def reply_object(data: bytes) -> dict[str, Any]:
     if type(value) is not dict:
         raise UpstreamFailed("The upstream's reply is not a JSON object.")
     return value
-
-
-def new_call_id() -> str:
-    return "call_" + secrets.token_hex(12)
 
 
 def may_mention(data: bytes | bytearray, word: bytes) -> bool:

@@ -14,7 +14,7 @@ from toolrein.core.approvals import Approval
 from toolrein.core.cache import lazy
 from toolrein.core.charges import Charge, Level
 from toolrein.core.conversation import Call, CallContext, ModelTurn, new_call_id
-from toolrein.core.records import Record, VerdictRecord
+from toolrein.core.records import Record, ReleasedCall, VerdictRecord
 from toolrein.enforcement import records
 from toolrein.enforcement.budgets import Spend
 from toolrein.enforcement.grants import Grants, end_hold
@@ -24,7 +24,7 @@ from toolrein.policy.runaways import SerialCalls, repeat_violation
 from toolrein.policy.session import Session
 from toolrein.policy.shortfalls import violation_for, worst
 from toolrein.policy.violations import Violation
-from toolrein.store import ReleasedCall, Transaction
+from toolrein.store import Transaction
 
 
 @dataclass(slots=True)
@@ -268,6 +268,6 @@ class _Release:
                 trace_id=record.trace_id,
                 span_id=record.parent_span_id or "",
                 released_at=self._now,
-                lineage=CallContext(decision.fingerprint, self._session.loops),
+                context=CallContext(decision.fingerprint, self._session.loops),
             )
         )

@@ -9,7 +9,7 @@ from typing import Protocol, TypeVar
 
 from msgspec.structs import replace
 
-from toolrein.approvals.watch import Watch
+from toolrein.approvals.waiter import ApprovalWaiter
 from toolrein.core.concurrency import offload_if_large
 from toolrein.core.conversation import Call, ModelTurn, Usage
 from toolrein.core.errors import StoreDown
@@ -62,15 +62,15 @@ class Enforcer:
         store: Store,
         policy: Policy,
         observer: Observer,
-        watch: Watch | None,
+        waiter: ApprovalWaiter | None,
         clock: Clock | None = None,
     ) -> None:
-        """With no `watch`, nobody is asked: a pending call gets its verdict, but no approval."""
+        """With no `waiter`, nobody is asked: a pending call gets its verdict, but no approval."""
         self.store = store
         self.policy = policy  # replaced when the rules are edited
         self.clock = clock or Clock()
         self._observer = observer
-        self._watch = watch
+        self._waiter = waiter
         self._backlog = Backlog(store)
         self._budgets = Budgets(self._backlog)
 
@@ -123,7 +123,7 @@ class Enforcer:
             if delay > waited:
                 await self.clock.sleep(delay - waited)
                 waited = delay
-            may_hold = self._watch is not None and verdicts.session.policy.rules.approvals.hold > 0
+            may_hold = self._waiter is not None and verdicts.session.policy.rules.approvals.hold > 0
             commit = await self._prepare(replace(verdicts, waited=waited), spend, may_hold=may_hold)
             try:
                 committed = await self._commit(commit, rules if any(choices) else None)
@@ -136,10 +136,10 @@ class Enforcer:
 
     async def wait(self, verdicts: Verdicts) -> Verdicts:
         """Wait for people to decide, then judge what was held once more and commit it."""
-        assert self._watch is not None
+        assert self._waiter is not None
         waiting = {each.approval.id for each in verdicts if each.approval and not each.recorded}
         try:
-            await self._watch.wait(waiting, verdicts.session.policy.rules.approvals.hold)
+            await self._waiter.wait(waiting, verdicts.session.policy.rules.approvals.hold)
             while True:
                 approvals = await self.store.read(
                     lambda tx: {each: tx.approvals.get(each) for each in waiting}
@@ -208,7 +208,7 @@ class Enforcer:
         waited_for: Iterable[str] = (),
         amend: Callable[[Decision], Decision] | None = None,
     ) -> Commit:
-        asks_people = self._watch is not None and delivered and not verdicts.session.policy.shadow
+        asks_people = self._waiter is not None and delivered and not verdicts.session.policy.shadow
         return await offload_if_large(
             verdicts.effort,
             lambda: Commit(

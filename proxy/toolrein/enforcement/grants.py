@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from toolrein.approvals import holders
-from toolrein.approvals.people import why_not
+from toolrein.approvals import leases
+from toolrein.approvals.people import why_not_allowed
 from toolrein.approvals.views import shown_arguments, shown_text
 from toolrein.core import jsonio
 from toolrein.core.approvals import Approval
@@ -155,7 +155,7 @@ class Grants:
             tool=call.name,
             text=call.arguments,
             answered=self._answered,
-            holder=holders.THIS_PROCESS,
+            holder=leases.THIS_PROCESS,
             fingerprint=earlier.fingerprint if earlier else exact_fingerprint(call.name, arguments),
             request_digest=self._session.conversation.digest(),
             user_turn=self._user_turn,
@@ -163,7 +163,7 @@ class Grants:
         )
         self._name_duplicates(approval)
         self._tx.approvals.put(approval)
-        holders.renew(self._tx, self._now)
+        leases.renew(self._tx, self._now)
         self._approvals[approval.id] = approval
         return self._join(decision, approval)
 
@@ -207,7 +207,9 @@ class Grants:
         self._claimed.add(approval.id)
         rules, violations = decision.rules, decision.violations
         today = replace(approval, approver_lists=rules.approver_lists)
-        voters = {vote.by for vote in approval.votes if not why_not(self._policy.ruleset, vote.by, today)}
+        voters = {
+            vote.by for vote in approval.votes if not why_not_allowed(self._policy.ruleset, vote.by, today)
+        }
         decision = replace(decision, approval=approval)
         if len(voters) < rules.enforced.quorum:
             message = "the rules changed, and its approval is no longer enough"

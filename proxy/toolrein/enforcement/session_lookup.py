@@ -10,16 +10,17 @@ from functools import partial
 
 from msgspec import Struct
 
-from toolrein.approvals import holders
+from toolrein.approvals import leases
 from toolrein.core.approvals import APPROVAL_ID
 from toolrein.core.conversation import Call, History, Message, ModelTurn, Result
 from toolrein.core.identity import Identity
+from toolrein.core.records import ReleasedCall
 from toolrein.core.text import digest, without_spaces
 from toolrein.policy.arguments import arguments_of
 from toolrein.policy.fingerprints import fingerprint
 from toolrein.policy.policy import Policy
 from toolrein.policy.session import Conversation
-from toolrein.store import ReleasedCall, Transaction
+from toolrein.store import Transaction
 
 _APPROVAL_ID = re.compile(APPROVAL_ID)
 _OUR_SESSIONS = "ses_"  # those that no client named
@@ -124,7 +125,7 @@ def _session_in_notes(tx: Transaction, agent: str, history: History) -> str | No
 def _session_of_same_request(tx: Transaction, agent: str, request_digest: str, now: float) -> str | None:
     """The same body is another run, unless its first sending was left unanswered or has been approved."""
     for approval in tx.approvals.by_request(agent, request_digest):
-        unanswered = not (approval.answered or holders.is_alive(tx, approval.holder, now))
+        unanswered = not (approval.answered or leases.is_alive(tx, approval.holder, now))
         if approval.record.session.startswith(_OUR_SESSIONS) and (
             approval.status == "approved" or unanswered
         ):

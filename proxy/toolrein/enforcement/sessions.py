@@ -16,7 +16,7 @@ from toolrein.approvals.stops import stop_for
 from toolrein.core.conversation import ModelTurn, Origin, Result, Shaping, Tool
 from toolrein.core.errors import BadKey, Refused
 from toolrein.core.identity import DEFAULT_AGENT, Caller, Identity
-from toolrein.core.records import Record, ResultRecord
+from toolrein.core.records import Record, ReleasedCall, ResultRecord
 from toolrein.core.text import digest
 from toolrein.enforcement import session_lookup
 from toolrein.enforcement.session_lookup import LookupKeys
@@ -29,7 +29,7 @@ from toolrein.policy.selection import Selection, select
 from toolrein.policy.session import Conversation, Session
 from toolrein.policy.shortfalls import violation_for, worst
 from toolrein.policy.violations import Violation
-from toolrein.store import ReleasedCall, Transaction
+from toolrein.store import Transaction
 
 # Names in a session's journal.
 TASK = "task"
@@ -229,7 +229,7 @@ def _record_results(
         if not tx.calls.finish(call.agent, call_id, outcome):
             continue
         shaping = shaping_for(policy, policy.tool_rules(caller, Tool(call.tool)))
-        released[call_id] = replace(call, outcome=outcome, lineage=replace(call.lineage, shaping=shaping))
+        released[call_id] = replace(call, outcome=outcome, context=replace(call.context, shaping=shaping))
         if shaping != Shaping():
             tx.calls.put(released[call_id])
         yield ResultRecord(

@@ -1,7 +1,6 @@
 """The proxy port, as an ASGI application."""
 
 import secrets
-from collections.abc import Callable
 
 from toolrein.core.errors import ProxyError, StoreDown, UpgradeRefused
 from toolrein.core.log import log, log_bug
@@ -22,11 +21,9 @@ class Overloaded(ProxyError):
 
 
 class Gateway:
-    def __init__(self, services: Services, max_requests: int, held: Callable[[], int]) -> None:
-        """`held` counts the replies that wait for people, which `max_requests` leaves out."""
+    def __init__(self, services: Services, max_requests: int) -> None:
         self._services = services
         self._max_requests = max_requests
-        self._held = held
         self._open = 0
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
@@ -59,7 +56,7 @@ class Gateway:
         request_id = "req_" + secrets.token_hex(12)
         client.our_headers[b"x-toolrein-request-id"] = request_id.encode()
         try:
-            if self._open - self._held() > self._max_requests:
+            if self._open - services.waiter.count > self._max_requests:
                 client.our_headers[b"retry-after"] = b"1"
                 raise Overloaded("toolrein has too many open requests. Try again shortly.")
             if client.headers.get("upgrade", "").lower() == "websocket":

@@ -5,10 +5,10 @@ import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from toolrein.approvals.watch import Watch
+from toolrein.approvals.waiter import ApprovalWaiter
 from toolrein.enforcement.enforcer import Enforcer
 from toolrein.policy.policy import Policy
-from toolrein.relevance.rankers import Rankers
+from toolrein.relevance.rankers import Ranker
 from toolrein.store import Store
 from toolrein.telemetry import Telemetry
 from toolrein.transport.targets import Target, Targets
@@ -21,10 +21,12 @@ class Services:
     targets: Targets  # replaced, with the enforcer's policy, when the rules are edited
     telemetry: Telemetry
     upstreams: Upstreams
-    watch: Watch
+    waiter: ApprovalWaiter
     rules_error: str | None = None  # why the latest edit was not loaded
-    rankers: Rankers = field(default_factory=Rankers)
-    door_secret: str = field(default_factory=secrets.token_hex)  # by which our mitmproxy addon proves itself
+    rankers: Ranker = field(default_factory=Ranker)
+    intercept_secret: str = field(
+        default_factory=secrets.token_hex
+    )  # by which our mitmproxy addon proves itself
     digest_key: bytes = field(init=False)
     mask_key: bytes = field(init=False)
 
@@ -42,5 +44,5 @@ class Services:
 
     def target_for(self, provider: str, model: str | None, headers: Mapping[str, str]) -> Target:
         secret, _, addressed = headers.get("x-toolrein-door", "").partition(":")
-        is_ours = hmac.compare_digest(secret.encode(), self.door_secret.encode())
+        is_ours = hmac.compare_digest(secret.encode(), self.intercept_secret.encode())
         return self.targets.choose(provider, model, addressed if is_ours else None)

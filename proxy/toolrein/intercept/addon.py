@@ -107,7 +107,7 @@ class InterceptAddon:
         flow.metadata[_ADDRESSED] = (request.scheme, request.host, request.port, request.path)
         request.scheme, request.host, request.port = "http", str(gateway.host), gateway.port or 80
         request.path = local_path + mark + query
-        request.headers[_DOOR_HEADER] = f"{services.door_secret}:{target.name}"
+        request.headers[_DOOR_HEADER] = f"{services.intercept_secret}:{target.name}"
 
 
 def _addresses(flow: http.HTTPFlow) -> list[HostPort]:

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from toolrein.core.conversation import Caller, Tool
+from toolrein.core.conversation import Tool
+from toolrein.core.identity import Caller
 from toolrein.policy.tools import EffectiveRule, ToolRules
 from toolrein.policy.violations import Violation
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from toolrein.core.amounts import MILLION, plain, to_millionths
 from toolrein.core.charges import Cap, Charge, Meter
-from toolrein.core.conversation import Caller
+from toolrein.core.identity import Caller
 from toolrein.core.text import digest
 from toolrein.policy.paths import values_at
 from toolrein.policy.policy import Policy

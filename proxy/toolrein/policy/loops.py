@@ -10,12 +10,12 @@ from msgspec import Struct
 
 from toolrein.core.conversation import Call, History, LoopState, Message, ModelTurn, Result
 from toolrein.core.identity import Caller
+from toolrein.core.records import ReleasedCall
 from toolrein.core.text import digest
 from toolrein.policy.arguments import arguments_of
 from toolrein.policy.fingerprints import fingerprint
 from toolrein.policy.policy import Policy
 from toolrein.policy.results import outcome_of
-from toolrein.store import ReleasedCall
 
 LONGEST_CYCLE = 4
 _MOST_FAILURES = 32
@@ -41,7 +41,7 @@ def loop_state(
         if isinstance(item, ModelTurn):
             turns.append([_Step(_fingerprint_of(call), results.get(call.id)) for call in item.calls])
             if known := next((released[call.id] for call in item.calls if call.id in released), None):
-                start = known.lineage.loops
+                start = known.context.loops
                 break
     else:
         # The provider keeps the history, or the client cut it between a call and its result.
@@ -49,8 +49,8 @@ def loop_state(
             result for result in results.values() if result.call is None and result.call_id in released
         ]
         if orphans:
-            turns.append([_Step(released[result.call_id].lineage.fingerprint, result) for result in orphans])
-            start = released[orphans[0].call_id].lineage.loops
+            turns.append([_Step(released[result.call_id].context.fingerprint, result) for result in orphans])
+            start = released[orphans[0].call_id].context.loops
     return _extended(start, turns[::-1], failed, (policy.rules.loops.repeats or 0) * LONGEST_CYCLE)
 
 

@@ -11,7 +11,7 @@ from msgspec import Raw
 from toolrein.core import jsonio
 from toolrein.core.cache import Cache, SizedCache
 from toolrein.core.text import digest
-from toolrein.policy.redaction import Finding, Group, Redactor
+from toolrein.policy.redaction import Group, Redactor, SensitiveSpan
 from toolrein.policy.redaction.findings import merge
 from toolrein.policy.redaction.names import is_sensitive, kind_for
 
@@ -48,7 +48,7 @@ class Scanner:
 
     def __init__(self, redactor: Redactor, wanted: tuple[str, ...]) -> None:
         self.groups = frozenset(group for word in wanted for group in _GROUPS[word])
-        self.find: SizedCache[str, tuple[Finding, ...]] = SizedCache(
+        self.find: SizedCache[str, tuple[SensitiveSpan, ...]] = SizedCache(
             lambda text: tuple(redactor.find(text, self.groups)), _CACHE_CHARACTERS
         )
         self.messages: Cache[tuple[str, bytes], tuple[Raw | None, _Placed]] = Cache(_CACHE_MESSAGE_BYTES)
@@ -130,10 +130,10 @@ class Masker:
         by_name = bool(field and text) and "secret" in self._scanner.groups and is_sensitive(field)
         spans = [*self._scanner.find(text), *self._followed_in(text)]
         if by_name and not any(span.end - span.start == len(text) for span in spans):
-            spans = [Finding(0, len(text), kind_for(field), "secret")]
+            spans = [SensitiveSpan(0, len(text), kind_for(field), "secret")]
         return self._replaced(text, spans) if spans else text
 
-    def _followed_in(self, text: str) -> Iterator[Finding]:
+    def _followed_in(self, text: str) -> Iterator[SensitiveSpan]:
         for masked, spellings in self._followed.values():
             for spelling in filter(text.__contains__, spellings):
                 is_short = len(spelling) < _SHORTEST_IN_TEXT
@@ -143,9 +143,9 @@ class Masker:
                     else (_WORD_START, "(?![A-Za-z0-9])")
                 )
                 for found in re.finditer(before + re.escape(spelling) + after, text):
-                    yield Finding(found.start(), found.end(), masked.kind, masked.group)
+                    yield SensitiveSpan(found.start(), found.end(), masked.kind, masked.group)
 
-    def _replaced(self, text: str, spans: list[Finding]) -> str:
+    def _replaced(self, text: str, spans: list[SensitiveSpan]) -> str:
         ours = [found.span() for found in PLACEHOLDER.finditer(text)] if "[[" in text else []
         is_json = text.lstrip()[:1] in ("{", "[")
         pieces: list[str] = []

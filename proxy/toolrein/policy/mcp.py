@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from toolrein.core.conversation import Caller, Tool
+from toolrein.core.conversation import Tool
+from toolrein.core.identity import Caller
 from toolrein.core.risk import Risk
 from toolrein.policy.access import NEED_A_CALL
 from toolrein.policy.policy import Policy

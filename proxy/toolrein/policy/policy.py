@@ -6,7 +6,8 @@ from typing import Any
 
 from toolrein.core.cache import Cache
 from toolrein.core.charges import Meter
-from toolrein.core.conversation import Caller, Tool
+from toolrein.core.conversation import Tool
+from toolrein.core.identity import Caller
 from toolrein.core.text import clip, digest
 from toolrein.policy.masking import Scanner
 from toolrein.policy.prices import PriceBook

@@ -5,7 +5,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from toolrein.core.conversation import Caller, History, Message, Origin, Result, Tool
+from toolrein.core.conversation import History, Message, Origin, Result, Tool
+from toolrein.core.identity import Caller
 from toolrein.core.text import clip
 from toolrein.policy.paths import ABSENT, WRONG_SHAPE, values_at
 from toolrein.policy.policy import Policy

@@ -7,7 +7,8 @@ from typing import Any
 import re2
 
 from toolrein.core import jsonio
-from toolrein.core.conversation import Caller, Result, Shaping, Tool
+from toolrein.core.conversation import Result, Shaping, Tool
+from toolrein.core.identity import Caller
 from toolrein.core.records import Outcome
 from toolrein.policy.policy import Policy
 from toolrein.policy.tools import ToolRules

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from toolrein.core.cache import lazy
-from toolrein.core.conversation import Caller, Tool
+from toolrein.core.conversation import Tool
 from toolrein.core.errors import Refused
+from toolrein.core.identity import Caller
 from toolrein.core.records import HiddenTool
 from toolrein.policy import mcp
 from toolrein.policy.access import access_violations

@@ -9,11 +9,11 @@ from toolrein.core.approvals import Approval
 from toolrein.core.conversation import History, LoopState, Origin, Tool
 from toolrein.core.errors import Refused
 from toolrein.core.identity import Caller, Identity
+from toolrein.core.records import ReleasedCall
 from toolrein.policy.masking import Masker
 from toolrein.policy.policy import Policy
 from toolrein.policy.provenance import Taint
 from toolrein.policy.selection import Selection
-from toolrein.store import ReleasedCall
 
 
 class Conversation(Struct, frozen=True):

@@ -84,7 +84,7 @@ def _normalized(rows: Scores, typical: float) -> Scores:
     return np.asarray(rows / (rows.max(axis=1, keepdims=True) + typical))
 
 
-class Rankers:
+class Ranker:
     """Ranks by BM25, combined with the embedding model whenever that is configured and ready."""
 
     def __init__(self) -> None:

@@ -13,7 +13,7 @@ from toolrein.dialects.base import Request
 from toolrein.policy.arguments import arguments_of
 from toolrein.policy.selection import Selection
 from toolrein.policy.session import Session
-from toolrein.relevance.rankers import Rankers
+from toolrein.relevance.rankers import Ranker
 from toolrein.rules import globs
 
 _SEARCH_NAMES = ("find_tools", "toolrein_find_tools")
@@ -33,7 +33,7 @@ class Shortlist:
 
     def __init__(
         self,
-        rankers: Rankers,
+        rankers: Ranker,
         request: Request,
         selection: Selection,
         task: str | None,
@@ -105,7 +105,7 @@ class Shortlist:
         return f"No tool matches. Search for one of these by name: {names}."
 
 
-async def shortlist_for(rankers: Rankers, request: Request, session: Session) -> Shortlist | None:
+async def shortlist_for(rankers: Ranker, request: Request, session: Session) -> Shortlist | None:
     policy, selection, caller, journal = session.policy, session.selection, session.caller, session.journal
     task, defaults = policy.rules.tasks.get(caller.task or ""), policy.rules.defaults
     keep = (task and task.keep) or defaults.keep

@@ -8,8 +8,9 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from toolrein.approvals import holders
+from toolrein.approvals import leases
 from toolrein.approvals.notify import SIGNING_PURPOSE, Notifier, check_channels
+from toolrein.approvals.waiter import ApprovalWaiter
 from toolrein.core.errors import SetupError
 from toolrein.core.log import log
 from toolrein.core.network import is_loopback
@@ -21,7 +22,6 @@ from toolrein.policy.policy import Policy
 from toolrein.policy.prices import load_catalogue
 from toolrein.policy.shortfalls import alerts
 from toolrein.rules.ruleset import RuleSet
-from toolrein.server.holds import Holds
 from toolrein.server.listening import serving
 from toolrein.server.settings import Settings
 from toolrein.server.upkeep import every, renew_holds
@@ -80,10 +80,10 @@ async def open_services(
     stack.push_async_callback(upstreams.close)
     notifier = Notifier(admin_url, store.keys.derive(SIGNING_PURPOSE))
     stack.push_async_callback(notifier.close)
-    targets, holds = checked_targets(ruleset, settings), Holds(store, settings.max_requests)
-    enforcer = Enforcer(store, Policy(ruleset), _Reporter(telemetry, notifier), holds)
+    targets, waiter = checked_targets(ruleset, settings), ApprovalWaiter(store, settings.max_requests)
+    enforcer = Enforcer(store, Policy(ruleset), _Reporter(telemetry, notifier), waiter)
     stack.push_async_callback(enforcer.close)
-    services = Services(enforcer, targets, telemetry, upstreams, holds)
+    services = Services(enforcer, targets, telemetry, upstreams, waiter)
     stack.callback(services.rankers.close)
     await stack.enter_async_context(in_background(every(1, lambda _: enforcer.catch_up(), services)))
     await stack.enter_async_context(in_background(every(20, lambda _: store.maintain(time.time()), services)))
@@ -93,15 +93,14 @@ async def open_services(
 async def serve_proxy(
     stack: AsyncExitStack, services: Services, settings: Settings, listener: socket.socket
 ) -> None:
-    holds = services.watch
-    assert isinstance(holds, Holds)
+    waiter = services.waiter
     services.rankers.use_model(services.policy.rules.relevance.model)
     load_catalogue()  # now, so that the first request does not wait for it
-    gateway = Gateway(services, settings.max_requests, lambda: holds.count)
-    await stack.enter_async_context(in_background(holds.run()))
-    await stack.enter_async_context(in_background(every(holders.RENEW_SECONDS, renew_holds, services)))
+    gateway = Gateway(services, settings.max_requests)
+    await stack.enter_async_context(in_background(waiter.run()))
+    await stack.enter_async_context(in_background(every(leases.RENEW_SECONDS, renew_holds, services)))
     await stack.enter_async_context(serving(gateway, listener))
-    stack.callback(holds.close)  # held replies end with their notes, and stay pending
+    stack.callback(waiter.close)  # held replies end with their notes, and stay pending
 
 
 @asynccontextmanager

@@ -19,7 +19,7 @@ from toolrein.rules.ruleset import RuleSet
 from toolrein.rules.sources import read_sources
 from toolrein.rules.watch import watch_rules
 from toolrein.server.assembly import checked_targets, in_background, open_services, serve_proxy, use_rules
-from toolrein.server.link import Start
+from toolrein.server.control import WorkerConfig
 from toolrein.server.listening import bind, serving, url_of
 from toolrein.server.settings import Settings
 from toolrein.server.supervisor import Supervisor
@@ -61,10 +61,10 @@ async def running(settings: Settings, decisions: TextIO | None) -> AsyncIterator
         stack.callback(telemetry.close)
         services = await open_services(stack, settings, ruleset, store, telemetry, admin_url)
         backend = Backend(
-            store, telemetry, lambda: services.policy, lambda: services.rules_error, services.watch.look_now
+            store, telemetry, lambda: services.policy, lambda: services.rules_error, services.waiter.wake
         )
         _announce(ruleset, telemetry)
-        start = Start(settings, sources, admin_url, proxy_socket.fileno())
+        start = WorkerConfig(settings, sources, admin_url, proxy_socket.fileno())
         supervisor = Supervisor(start, proxy_socket, pooled.pool) if pooled else None
 
         def pass_on(edited: RuleSet) -> None:

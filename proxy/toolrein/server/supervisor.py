@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from toolrein.core.errors import SetupError
 from toolrein.core.log import log
 from toolrein.rules.sources import Sources
-from toolrein.server.link import Link, Report, SendReport, Start, StartFailed
+from toolrein.server.control import ControlChannel, MetricsRequest, MetricsSnapshot, StartFailed, WorkerConfig
 from toolrein.server.listening import DRAIN_SECONDS
 from toolrein.telemetry.pooling import Pool
 
@@ -22,14 +22,14 @@ _STOP_SECONDS = DRAIN_SECONDS + 4
 @dataclass(eq=False)
 class _Worker:
     process: asyncio.subprocess.Process
-    link: Link
-    answered: int = -1  # the number of the last `SendReport` that it answered
+    channel: ControlChannel
+    answered: int = -1  # the number of the last `MetricsRequest` that it answered
     failure: str = ""
     updated: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class Supervisor:
-    def __init__(self, start: Start, listener: socket.socket, pool: Pool) -> None:
+    def __init__(self, start: WorkerConfig, listener: socket.socket, pool: Pool) -> None:
         self._start = start
         self._listener = listener
         self._pool = pool
@@ -63,14 +63,14 @@ class Supervisor:
         """A new worker starts from these too: the files may by then hold an edit that was refused."""
         self._start = replace(self._start, rules=rules)
         for worker in self._workers:
-            worker.link.send(rules)
+            worker.channel.send(rules)
 
     async def gather_metrics(self) -> None:
         self._report_number += 1
         number = self._report_number
         serving = [worker for worker in self._workers if worker.answered >= 0]
         for worker in serving:
-            worker.link.send(SendReport(number))
+            worker.channel.send(MetricsRequest(number))
         with suppress(TimeoutError):
             async with asyncio.timeout(_REPORT_SECONDS):
                 for worker in serving:
@@ -94,7 +94,7 @@ class Supervisor:
 
     async def _spawn(self) -> _Worker:
         ours, theirs = socket.socketpair()
-        link = await Link.over(ours)
+        channel = await ControlChannel.over(ours)
         try:
             with theirs:
                 # -P: nothing is imported from the current folder, where an agent may be able to write.
@@ -104,26 +104,26 @@ class Supervisor:
                     start_new_session=True,  # Ctrl-C is for the supervisor
                 )
         except OSError:
-            await link.close()
+            await channel.close()
             raise
         if self._stopping:
             process.terminate()
-        link.send(self._start)
-        return _Worker(process, link)
+        channel.send(self._start)
+        return _Worker(process, channel)
 
     async def _read_until_exit(self, worker: _Worker, started: asyncio.Future[str | None]) -> str:
         """Read a worker's messages until it ends, and say how it did."""
         self._workers.add(worker)
-        while (message := await worker.link.receive()) is not None:
+        while (message := await worker.channel.receive()) is not None:
             if isinstance(message, StartFailed):
                 worker.failure = message.why
-            elif isinstance(message, Report):
+            elif isinstance(message, MetricsSnapshot):
                 self._pool.add(worker, message.metrics)
                 worker.answered = max(worker.answered, message.number)
                 worker.updated.set()
                 if not started.done():
                     started.set_result(None)
-        await worker.link.close()
+        await worker.channel.close()
         status = await worker.process.wait()
         self._workers.remove(worker)
         self._pool.retire(worker)

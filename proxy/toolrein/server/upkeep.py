@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
-from toolrein.approvals import deciding, holders
+from toolrein.approvals import deciding, leases
 from toolrein.core.charges import Level
 from toolrein.core.errors import StoreDown
 from toolrein.core.log import log, log_bug
@@ -55,5 +55,5 @@ async def gauge_budgets(services: Services) -> None:
 
 async def renew_holds(services: Services) -> None:
     """So that other processes know that the clients held here are still waiting."""
-    if services.watch.has_waiters:
-        await services.store.run(lambda tx: holders.renew(tx, time.time()))
+    if services.waiter.count:
+        await services.store.run(lambda tx: leases.renew(tx, time.time()))

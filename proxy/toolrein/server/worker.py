@@ -14,7 +14,7 @@ from toolrein.gateway.services import Services
 from toolrein.rules.loader import build_rules
 from toolrein.rules.sources import Sources
 from toolrein.server.assembly import in_background, open_services, serve_proxy, use_rules
-from toolrein.server.link import Link, Report, SendReport, Start, StartFailed
+from toolrein.server.control import ControlChannel, MetricsRequest, MetricsSnapshot, StartFailed, WorkerConfig
 from toolrein.server.process import run_process
 from toolrein.server.settings import Settings
 from toolrein.store import open_store
@@ -22,17 +22,17 @@ from toolrein.telemetry import Telemetry
 
 
 async def _work(descriptor: int) -> None:
-    link = await Link.over(socket.socket(fileno=descriptor))
+    channel = await ControlChannel.over(socket.socket(fileno=descriptor))
     try:
-        if isinstance(start := await link.receive(), Start):
-            await _serve(link, start)
+        if isinstance(start := await channel.receive(), WorkerConfig):
+            await _serve(channel, start)
     except (SetupError, StoreDown) as error:
-        link.send(StartFailed(str(error)))
+        channel.send(StartFailed(str(error)))
     finally:
-        await link.close()
+        await channel.close()
 
 
-async def _serve(link: Link, start: Start) -> None:
+async def _serve(channel: ControlChannel, start: WorkerConfig) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
@@ -45,19 +45,19 @@ async def _serve(link: Link, start: Start) -> None:
         stack.callback(telemetry.close)
         ruleset = build_rules(start.rules)
         services = await open_services(stack, settings, ruleset, store, telemetry, start.admin_url)
-        await stack.enter_async_context(in_background(_obey(link, services, settings)))
+        await stack.enter_async_context(in_background(_obey(channel, services, settings)))
         await serve_proxy(stack, services, settings, listener)
         gc.freeze()
-        link.send(Report(0, telemetry.report()))
+        channel.send(MetricsSnapshot(0, telemetry.report()))
         await stop.wait()
-    link.send(Report(0, telemetry.report()))
+    channel.send(MetricsSnapshot(0, telemetry.report()))
 
 
-async def _obey(link: Link, services: Services, settings: Settings) -> None:
+async def _obey(channel: ControlChannel, services: Services, settings: Settings) -> None:
     try:
-        while (message := await link.receive()) is not None:
-            if isinstance(message, SendReport):
-                link.send(Report(message.number, services.telemetry.report()))
+        while (message := await channel.receive()) is not None:
+            if isinstance(message, MetricsRequest):
+                channel.send(MetricsSnapshot(message.number, services.telemetry.report()))
             elif isinstance(message, Sources):
                 use_rules(services, await asyncio.to_thread(build_rules, message), settings)
                 services.rankers.use_model(services.policy.rules.relevance.model)

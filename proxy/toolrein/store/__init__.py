@@ -7,7 +7,6 @@ engine is in `sqlite/` and `postgres/`.
 
 from toolrein.store.opening import open_store
 from toolrein.store.store import Store
-from toolrein.store.tables.calls import ReleasedCall
 from toolrein.store.transaction import Transaction
 
-__all__ = ["ReleasedCall", "Store", "Transaction", "open_store"]
+__all__ = ["Store", "Transaction", "open_store"]

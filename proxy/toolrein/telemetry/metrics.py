@@ -134,7 +134,7 @@ class Metrics:
             "tool_duration_seconds", "Time from a call's release to its result.", "tool", TOOL_SECONDS
         )
         self.repairs = counter(
-            "repaired_calls", "Calls that were mended without a re-ask.", "tool agent task"
+            "repaired_calls", "Calls that were repaired without a re-ask.", "tool agent task"
         )
         self.reasks = counter(
             "reasks", "Times that a model was asked again, by how it went.", "result agent task"

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from toolrein.core import jsonio
 from toolrein.core.conversation import Tool
 from toolrein.relevance.words import spaced, terms
-from toolrein.workbench.sources import Traffic
+from toolrein.workbench.sources import Recording
 
 MOST_PARAMETERS = 8
 MOST_TOOLS = 20
@@ -68,7 +68,7 @@ class LintFinding(NamedTuple):
     message: str
 
 
-def review(traffic: Traffic) -> list[LintFinding]:
+def review(traffic: Recording) -> list[LintFinding]:
     tools = list(traffic.definitions.values())
     own = [tool for tool in tools if not _is_built_in(tool)]
     findings = [finding for tool in own for finding in _review_tool(tool)]
@@ -84,7 +84,7 @@ def review(traffic: Traffic) -> list[LintFinding]:
     return list(dict.fromkeys(findings))
 
 
-def tokens(traffic: Traffic) -> int:
+def tokens(traffic: Recording) -> int:
     """Roughly how many tokens the largest set of tools that is offered together adds to a request."""
     costs = {tool.name: tool.tokens for tool in traffic.definitions.values()}
     return max((sum(costs[name] for name in offer) for offer in traffic.offers), default=0)
@@ -144,7 +144,7 @@ def _is_free_text(field: dict[str, Any]) -> bool:
     return field.get("type") in ("string", ["string", "null"]) and not field.keys() & _CONSTRAINTS
 
 
-def _duplicates(tools: list[Tool], traffic: Traffic) -> Iterator[LintFinding]:
+def _duplicates(tools: list[Tool], traffic: Recording) -> Iterator[LintFinding]:
     profiles = [(tool.name, _name_key(tool.name), _key_terms(tool.description)) for tool in tools]
     reported = set()
     for (first, first_key, first_terms), (second, second_key, second_terms) in combinations(profiles, 2):

@@ -10,7 +10,7 @@ from toolrein.core.records import RequestRecord, ResultRecord, VerdictRecord
 from toolrein.policy.masking import PLACEHOLDER
 from toolrein.policy.redaction.findings import marker
 from toolrein.store import Store
-from toolrein.store.audit.queries import Filter, list_events
+from toolrein.store.audit.queries import AuditQuery, list_events
 
 Recorded = RequestRecord | VerdictRecord | ResultRecord
 MARKER = marker("\0").partition("\0")[0]  # what every redacted value begins with
@@ -22,7 +22,7 @@ _KINDS: dict[str, type[Recorded]] = {
 _LONGEST_NAME = 256
 
 
-def records_in(store: Store, wanted: Filter) -> Iterator[Recorded]:
+def records_in(store: Store, wanted: AuditQuery) -> Iterator[Recorded]:
     for event in list_events(store, wanted):
         if kind := _KINDS.get(event.get("kind", "")):
             try:

@@ -1,16 +1,14 @@
 """Posts one message until it arrives or is given up. URLs are secrets, and replies may repeat them."""
 
 import asyncio
-import re
 import time
-from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 
 import aiohttp
 
 from toolrein.approvals.notify.services import ChatService, QueuedNotice
 from toolrein.core import jsonio
-from toolrein.core.network import proxy_for
+from toolrein.core.network import proxy_for, retry_after
 
 # Over ten minutes in all, which is how long DingTalk silences a robot that sent too much.
 RETRY_SECONDS = (1, 5, 20, 60, 180, 360)
@@ -32,18 +30,8 @@ async def deliver(
         failure = await _attempt(http, service, message)
         if failure is None or not failure.is_retryable:
             return failure
-        await asyncio.sleep(max(wait, failure.retry_after))
+        await asyncio.sleep(max(wait, min(failure.retry_after, _LONGEST_WAIT)))
     return await _attempt(http, service, message)
-
-
-def retry_after(header: str, now: float) -> float:
-    """The seconds that a Retry-After header asks for, within reason."""
-    try:
-        is_number = re.fullmatch(r"[0-9.]+", header)
-        seconds = float(header) if is_number else parsedate_to_datetime(header).timestamp() - now
-    except (ValueError, OverflowError):
-        return 0
-    return min(max(seconds, 0), _LONGEST_WAIT)
 
 
 async def _attempt(

@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from toolrein.console.operations import ApiContext, Input, Operation
 from toolrein.core.records import VerdictWord
-from toolrein.store.audit.queries import Filter, Item, newest
+from toolrein.store.audit.queries import AuditQuery, Item, newest
 
 _MOST_SCANS = 30  # for one request; `older` lets the search go on
 _TIMELINE_ITEMS = 1000
@@ -54,12 +54,12 @@ class Timeline(Struct):
 
 
 async def list_calls(context: ApiContext, query: CallQuery) -> Calls:
-    wanted = Filter(session=query.session, tool=query.tool, agent=query.agent, verdict=query.verdict)
+    wanted = AuditQuery(session=query.session, tool=query.tool, agent=query.agent, verdict=query.verdict)
     return Calls(*await _search(context, wanted, query.before, query.limit, requests=False))
 
 
 async def get_timeline(context: ApiContext, query: TimelineQuery) -> Timeline:
-    wanted = Filter(session=query.session, agent=query.agent)
+    wanted = AuditQuery(session=query.session, agent=query.agent)
     items, older = await _search(context, wanted, query.before, _TIMELINE_ITEMS, requests=True)
     turns: dict[tuple[str, int], Turn] = {}
     for item in reversed(items):
@@ -73,7 +73,7 @@ async def get_timeline(context: ApiContext, query: TimelineQuery) -> Timeline:
 
 
 async def _search(
-    context: ApiContext, wanted: Filter, before: int | None, limit: int, *, requests: bool
+    context: ApiContext, wanted: AuditQuery, before: int | None, limit: int, *, requests: bool
 ) -> tuple[list[Item], int | None]:
     scan = partial(newest, wanted=wanted, may_see=context.visitor.may_see, requests=requests)
     items: list[Item] = []

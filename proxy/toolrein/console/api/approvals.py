@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from starlette.exceptions import HTTPException
 
 from toolrein.approvals import deciding
-from toolrein.approvals.people import Person, is_shown, why_not
+from toolrein.approvals.people import Person, is_shown, why_not_allowed
 from toolrein.approvals.views import view
 from toolrein.console.backend import Backend
 from toolrein.console.operations import ApiContext, Input, Json, Operation
@@ -153,5 +153,5 @@ async def _decide(context: ApiContext, decision: Callable[..., Approval], *detai
 
 
 def _view(context: ApiContext, approval: Approval) -> Json:
-    refusal = why_not(context.backend.policy().ruleset, context.visitor.person.name, approval)
+    refusal = why_not_allowed(context.backend.policy().ruleset, context.visitor.person.name, approval)
     return {**view(approval), "cannot_decide": refusal}

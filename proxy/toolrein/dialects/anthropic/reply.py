@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from toolrein.core import jsonio
-from toolrein.core.conversation import BYTES_PER_TOKEN, Call, Tool, Usage
+from toolrein.core.conversation import BYTES_PER_TOKEN, Call, Tool, Usage, new_call_id
 from toolrein.core.errors import UpstreamFailed
 from toolrein.dialects.anthropic.blocks import (
     HOSTED_CALLS,
@@ -29,7 +29,6 @@ from toolrein.dialects.base import (
 )
 from toolrein.dialects.fields import (
     may_mention,
-    new_call_id,
     object_of,
     objects_of,
     replayable_arguments,

@@ -7,9 +7,9 @@ from typing import Any
 from msgspec import Struct
 
 from toolrein.core import jsonio
-from toolrein.core.conversation import Call, Tool
+from toolrein.core.conversation import Call, Tool, new_call_id
 from toolrein.dialects.base import Ending, ReplyOptions, check_call_count
-from toolrein.dialects.fields import arguments_of, new_call_id, object_of, objects_of, text_of
+from toolrein.dialects.fields import arguments_of, object_of, objects_of, text_of
 from toolrein.dialects.text_calls import TextCall
 
 MAX_CHOICES = 128

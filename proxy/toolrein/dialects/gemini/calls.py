@@ -8,9 +8,9 @@ from typing import Any
 from msgspec import Raw
 
 from toolrein.core import jsonio
-from toolrein.core.conversation import Call
+from toolrein.core.conversation import Call, new_call_id
 from toolrein.core.errors import UpstreamFailed
-from toolrein.dialects.fields import arguments_of, new_call_id, objects_of, objects_within, text_of
+from toolrein.dialects.fields import arguments_of, objects_of, objects_within, text_of
 from toolrein.dialects.gemini.spelling import get, keys_in, spellings, without
 
 COMPUTER = "computer_use"  # the one tool that rules see for all of `computerUse`'s functions

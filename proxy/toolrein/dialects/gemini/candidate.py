@@ -7,9 +7,9 @@ from typing import Any
 from msgspec import Raw
 
 from toolrein.core import jsonio
-from toolrein.core.conversation import Call
+from toolrein.core.conversation import Call, new_call_id
 from toolrein.dialects.base import GAP, ReplyOptions, TextFilter, check_call_count
-from toolrein.dialects.fields import arguments_of, new_call_id, replayable_arguments, replayable_name, text_of
+from toolrein.dialects.fields import arguments_of, replayable_arguments, replayable_name, text_of
 from toolrein.dialects.gemini.calls import PendingCall, call_member, is_call_key
 from toolrein.dialects.gemini.history import is_our_id, visible_text
 from toolrein.dialects.gemini.spelling import get, listed

@@ -22,7 +22,7 @@ from toolrein.dialects.responses.items import (
     runner_of,
     type_of,
 )
-from toolrein.dialects.responses.toolbox import DeclaredTool, ResponsesCatalog
+from toolrein.dialects.responses.tools import DeclaredTool, ResponsesCatalog
 
 
 @dataclass(slots=True, eq=False)

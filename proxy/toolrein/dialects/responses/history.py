@@ -17,7 +17,7 @@ from toolrein.dialects.responses.items import (
     runner_of,
     type_of,
 )
-from toolrein.dialects.responses.toolbox import ResponsesCatalog
+from toolrein.dialects.responses.tools import ResponsesCatalog
 
 _CLIENT_ITEMS = ("additional_tools", "configuration_update", "compaction", "compaction_trigger")
 _HOSTED_OUTPUTS = ("program_output", "clock_call_output", "multi_agent_call_output")

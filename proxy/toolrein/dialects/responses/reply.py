@@ -7,12 +7,11 @@ from typing import Any
 from msgspec import Raw
 
 from toolrein.core import jsonio
-from toolrein.core.conversation import Call, Usage
+from toolrein.core.conversation import Call, Usage, new_call_id
 from toolrein.core.errors import UpstreamFailed
 from toolrein.dialects.base import BufferedReply, Ending, Reply, ReplyOptions, check_call_count, note_text
 from toolrein.dialects.fields import (
     may_mention,
-    new_call_id,
     object_of,
     objects_of,
     replayable_arguments,
@@ -36,7 +35,7 @@ from toolrein.dialects.responses.items import (
 )
 from toolrein.dialects.responses.synthetic import note_item, replay_edits, with_synthetic_id, without_id
 from toolrein.dialects.responses.text import TextRewriter
-from toolrein.dialects.responses.toolbox import ResponsesCatalog
+from toolrein.dialects.responses.tools import ResponsesCatalog
 
 _NOT_RUN = "[toolrein] This call was not released, and did not run."
 

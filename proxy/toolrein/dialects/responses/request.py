@@ -20,7 +20,7 @@ from toolrein.dialects.responses.items import Item, user_message
 from toolrein.dialects.responses.reply import ResponsesContext, ResponsesWhole
 from toolrein.dialects.responses.stream import ResponsesStream, ResponsesStreamFromWhole
 from toolrein.dialects.responses.synthetic import replay_edits
-from toolrein.dialects.responses.toolbox import DECLARING, ResponsesCatalog
+from toolrein.dialects.responses.tools import DECLARING, ResponsesCatalog
 
 _TOOL_OPTIONS = ("tool_choice", "parallel_tool_calls")
 _MEDIA = ("input_image", "input_file", "input_audio", "computer_screenshot", "image_generation_call")

@@ -8,7 +8,7 @@ from toolrein.gateway.filters.masking import Masking
 from toolrein.gateway.filters.results import ResultShaping
 from toolrein.gateway.filters.tools import ToolPruning
 from toolrein.gateway.flow import Flow
-from toolrein.relevance.rankers import Rankers
+from toolrein.relevance.rankers import Ranker
 
 
 class Filters(NamedTuple):
@@ -21,7 +21,7 @@ class Filters(NamedTuple):
     approvals: LateDecisions
 
     @classmethod
-    def of(cls, flow: Flow, rankers: Rankers, mask_key: bytes) -> Self:
+    def of(cls, flow: Flow, rankers: Ranker, mask_key: bytes) -> Self:
         return cls(
             ResultShaping(flow),
             HiddenTurns(flow),

@@ -21,7 +21,7 @@ class ResultShaping(Filter):
                 continue
             # The rules that held when a result first came go on holding for it.
             if known := session.released.get(result.call_id):
-                shaping = known.lineage.shaping
+                shaping = known.context.shaping
             else:
                 name = result.call.name if result.call else ""
                 if name not in by_tool:

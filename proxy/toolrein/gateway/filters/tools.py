@@ -8,12 +8,12 @@ from toolrein.core.records import HiddenTool, RequestRecord
 from toolrein.dialects.base import Reply
 from toolrein.enforcement.journal import JournalChanges, SignedPrefix
 from toolrein.gateway.flow import Filter, Flow
-from toolrein.relevance.rankers import Rankers
+from toolrein.relevance.rankers import Ranker
 from toolrein.relevance.shortlist import Shortlist, shortlist_for
 
 
 class ToolPruning(Filter):
-    def __init__(self, flow: Flow, rankers: Rankers) -> None:
+    def __init__(self, flow: Flow, rankers: Ranker) -> None:
         super().__init__(flow)
         self._rankers = rankers
         self._withheld: Set[str] = frozenset()  # by the rules

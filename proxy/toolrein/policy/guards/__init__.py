@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
-from toolrein.core.conversation import Caller
+from toolrein.core.identity import Caller
 from toolrein.policy.guards.checks import first_failure
 from toolrein.policy.paths import values_at
 from toolrein.policy.tools import AppliedEntry

@@ -13,7 +13,7 @@ import re2
 
 from toolrein.policy.redaction.decoding import compile_bytes
 from toolrein.policy.redaction.detectors import VARIABLE, is_literal, looks_random
-from toolrein.policy.redaction.findings import FIELD, Finding
+from toolrein.policy.redaction.findings import FIELD, SensitiveSpan
 from toolrein.policy.redaction.names import CHINESE_NAMES, HINTS, is_sensitive, kind_for
 
 _QUOTE = r"""\\*["']"""
@@ -54,26 +54,26 @@ _LOOKAHEAD = 200
 Span = tuple[int, int]
 
 
-def find_named(form: str, data: bytes) -> Iterator[Finding]:
+def find_named(form: str, data: bytes) -> Iterator[SensitiveSpan]:
     """The values of sensitive names that are written in one of the forms in `PATTERNS`."""
     reversed_pair = form == "reversed_pair"
 
-    def read(match: Any) -> Finding | None:
+    def read(match: Any) -> SensitiveSpan | None:
         name = match.group(2 if reversed_pair else 1).decode("utf-8", "replace")
         if not is_sensitive(name) and not (name == "PWD" and _NOT_A_PATH.match(data, match.end())):
             return None
         span = _secret_span(form, name, data, match.start(1) if reversed_pair else match.end())
-        return Finding(*span, kind_for(name), "secret") if span else None
+        return SensitiveSpan(*span, kind_for(name), "secret") if span else None
 
     return _each(compile_bytes(PATTERNS[form]), data, read)
 
 
-def find_fields(names: frozenset[str], data: bytes) -> Iterator[Finding]:
+def find_fields(names: frozenset[str], data: bytes) -> Iterator[SensitiveSpan]:
     """The values assigned to any of `names`: a tool's `redact` list, applied to text that is not JSON."""
 
-    def read(match: Any) -> Finding | None:
+    def read(match: Any) -> SensitiveSpan | None:
         start, end = _whole_value(data, match.end())
-        return Finding(start, end, FIELD, "secret") if start < end else None
+        return SensitiveSpan(start, end, FIELD, "secret") if start < end else None
 
     return _each(_field_pattern(names), data, read)
 
@@ -84,7 +84,7 @@ def _field_pattern(names: frozenset[str]) -> Any:
     return re2.compile(rf"(?i:{choices})(?:(?:{_QUOTE})?\s*(?:=>|[:=：])\s*)".encode())
 
 
-def _each(pattern: Any, data: bytes, read: Callable[[Any], Finding | None]) -> Iterator[Finding]:
+def _each(pattern: Any, data: bytes, read: Callable[[Any], SensitiveSpan | None]) -> Iterator[SensitiveSpan]:
     position = 0
     while match := pattern.search(data, position):
         finding = read(match)

@@ -12,7 +12,7 @@ from typing import Any
 
 import re2
 
-from toolrein.policy.redaction.findings import Finding
+from toolrein.policy.redaction.findings import SensitiveSpan
 
 _ESCAPE = re.compile(rb"\\++(?:u([0-9a-fA-F]{4})|([nrt/]))?")
 PERCENT_ESCAPE = re.compile(rb"%([0-9a-fA-F]{2})")
@@ -63,12 +63,12 @@ class DecodedText:
         self._shifts.append(shift)
         return plain
 
-    def in_raw(self, finding: Finding) -> Finding:
+    def in_raw(self, finding: SensitiveSpan) -> SensitiveSpan:
         """Move a finding from offsets in `data` to offsets in `raw`."""
         start, end = (at + self._shifts[bisect_right(self._offsets, at) - 1] for at in finding[:2])
-        return Finding(start, end, finding.kind, finding.group)
+        return SensitiveSpan(start, end, finding.kind, finding.group)
 
-    def in_text(self, findings: list[Finding]) -> list[Finding]:
+    def in_text(self, findings: list[SensitiveSpan]) -> list[SensitiveSpan]:
         """Move merged findings from offsets in `raw` to offsets in the text."""
         if self.raw.isascii():
             return findings
@@ -78,7 +78,7 @@ class DecodedText:
             start = end + self._characters(position, finding.start)
             end = start + self._characters(finding.start, finding.end)
             position = finding.end
-            moved.append(Finding(start, end, finding.kind, finding.group))
+            moved.append(SensitiveSpan(start, end, finding.kind, finding.group))
         return moved
 
     def _characters(self, start: int, end: int) -> int:

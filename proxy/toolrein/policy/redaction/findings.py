@@ -12,7 +12,7 @@ SECRETS: frozenset[Group] = frozenset({"secret"})
 FIELD = "field"
 
 
-class Finding(NamedTuple):
+class SensitiveSpan(NamedTuple):
     start: int
     end: int
     kind: str
@@ -23,9 +23,9 @@ def marker(kind: str) -> str:
     return f"[REDACTED:{kind}]"
 
 
-def merge(findings: Iterable[Finding]) -> list[Finding]:
+def merge(findings: Iterable[SensitiveSpan]) -> list[SensitiveSpan]:
     """Sort the spans and join those that overlap. Of two equal spans, the first gives the kind."""
-    merged: list[Finding] = []
+    merged: list[SensitiveSpan] = []
     for finding in sorted(findings, key=lambda each: (each.start, -each.end)):
         if not merged or finding.start >= merged[-1].end:
             merged.append(finding)
@@ -34,7 +34,7 @@ def merge(findings: Iterable[Finding]) -> list[Finding]:
     return merged
 
 
-def replace(text: str, findings: Iterable[Finding]) -> str:
+def replace(text: str, findings: Iterable[SensitiveSpan]) -> str:
     pieces: list[str] = []
     position = 0
     for finding in findings:

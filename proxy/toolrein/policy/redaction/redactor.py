@@ -11,7 +11,7 @@ import re2
 
 from toolrein.policy.redaction.decoding import encode
 from toolrein.policy.redaction.detectors import VARIABLE
-from toolrein.policy.redaction.findings import EVERYTHING, FIELD, Finding, marker, merge, replace
+from toolrein.policy.redaction.findings import EVERYTHING, FIELD, SensitiveSpan, marker, merge, replace
 from toolrein.policy.redaction.names import is_sensitive
 from toolrein.policy.redaction.scanner import scan
 
@@ -38,7 +38,7 @@ class Redactor:
         self._scan = partial(scan, {name: _compile(name, pattern) for name, pattern in patterns.items()})
         self._find_short = lru_cache(_CACHED_TEXTS)(self._scan)
 
-    def find(self, text: str, groups: Collection[str] = EVERYTHING) -> list[Finding]:
+    def find(self, text: str, groups: Collection[str] = EVERYTHING) -> list[SensitiveSpan]:
         """The sensitive spans of `text`, in order and without overlaps."""
         return self._find(groups, text, frozenset())
 
@@ -60,7 +60,7 @@ class Redactor:
         redacted, kinds = self.value(text, fields, groups)
         return str(redacted), kinds
 
-    def _find(self, groups: Collection[str], text: str, fields: frozenset[str]) -> list[Finding]:
+    def _find(self, groups: Collection[str], text: str, fields: frozenset[str]) -> list[SensitiveSpan]:
         find = self._find_short if len(text) <= _CACHED_LENGTH else self._scan
         return list(find(text, frozenset(groups), fields))
 
@@ -106,7 +106,7 @@ class _Copier:
     """Makes the redacted copy of one JSON value, and lists in `kinds` what it removed."""
 
     def __init__(
-        self, find: Callable[[str, frozenset[str]], list[Finding]], fields: _FieldPaths, by_name: bool
+        self, find: Callable[[str, frozenset[str]], list[SensitiveSpan]], fields: _FieldPaths, by_name: bool
     ) -> None:
         self._find = find
         self._fields = fields
@@ -136,7 +136,7 @@ class _Copier:
         self.kinds.append(kind)
         return marker(kind)
 
-    def _replace(self, text: str, findings: list[Finding]) -> str:
+    def _replace(self, text: str, findings: list[SensitiveSpan]) -> str:
         self.kinds += (finding.kind for finding in findings)
         return replace(text, findings)
 
@@ -193,13 +193,13 @@ class _Copier:
     def _is_value(self, name: str, item: Any) -> bool:
         return re.fullmatch(r"[\w-]+", name) is not None and self._hides(name.lstrip("-"), item)
 
-    def _command_findings(self, items: list[Any]) -> dict[int, list[Finding]]:
+    def _command_findings(self, items: list[Any]) -> dict[int, list[SensitiveSpan]]:
         """Passwords that show only when an argv list is read as one command, keyed by the item's index."""
         if not all(isinstance(item, str) for item in items) or not any(item[:1] == "-" for item in items):
             return {}
         # An item is one word of the command, whatever it holds.
         line = " ".join(re.sub(r"""[\s"'\\;|&`]""", "_", item) for item in items)
-        found: dict[int, list[Finding]] = {}
+        found: dict[int, list[SensitiveSpan]] = {}
         index = start = 0
         for finding in self._find(line, frozenset()):
             while finding.start > start + len(items[index]):
@@ -224,7 +224,7 @@ class _Copier:
                 return text if len(self.kinds) == before else json.dumps(copied, ensure_ascii=False)
         return self._replace(text, self._find(text, self._fields.last_names))
 
-    def _find_labelled(self, number: str, name: str) -> list[Finding]:
+    def _find_labelled(self, number: str, name: str) -> list[SensitiveSpan]:
         """Scan a number together with its field's name, which tells a phone number from an order number."""
         label = f"{name[-40:]}: " if _NUMBER_LABEL.search(name) else ""
         return [

@@ -16,7 +16,7 @@ from toolrein.policy.redaction.decoding import (
     encode,
 )
 from toolrein.policy.redaction.detectors import DETECTORS, Detector
-from toolrein.policy.redaction.findings import Finding, merge
+from toolrein.policy.redaction.findings import SensitiveSpan, merge
 
 _FORMS = tuple(assignments.PATTERNS)
 _EVERY_PATTERN = range(len(DETECTORS) + len(_FORMS))
@@ -41,7 +41,7 @@ def _prefilter() -> Any:
 
 def scan(
     custom: Mapping[str, Any], text: str, groups: Collection[str], fields: frozenset[str]
-) -> list[Finding]:
+) -> list[SensitiveSpan]:
     """The sensitive spans of `text`. `custom` has the rules' patterns, and `fields` more names to redact."""
     decoded = DecodedText(encode(text))
     found = list(assignments.find_fields(fields, decoded.data)) if fields else []
@@ -64,7 +64,7 @@ def scan(
     )
 
 
-def _find_built_in(data: bytes, groups: Collection[str]) -> Iterator[Finding]:
+def _find_built_in(data: bytes, groups: Collection[str]) -> Iterator[SensitiveSpan]:
     for index in sorted(_prefilter().Match(data) or _EVERY_PATTERN):
         if index < len(DETECTORS):
             if DETECTORS[index].group in groups:
@@ -73,14 +73,14 @@ def _find_built_in(data: bytes, groups: Collection[str]) -> Iterator[Finding]:
             yield from assignments.find_named(_FORMS[index - len(DETECTORS)], data)
 
 
-def _is_url_login(finding: Finding, raw: bytes, password_ends: set[int]) -> bool:
+def _is_url_login(finding: SensitiveSpan, raw: bytes, password_ends: set[int]) -> bool:
     if finding.kind != "email":
         return False
     is_variable = raw.endswith(b":$", 0, finding.start)
     return is_variable or raw.find(b"@", finding.start, finding.end) in password_ends
 
 
-def _detect(detector: Detector, data: bytes) -> Iterator[Finding]:
+def _detect(detector: Detector, data: bytes) -> Iterator[SensitiveSpan]:
     pattern = compile_bytes(detector.pattern)
     groups = range(1, pattern.groups + 1)
     for match in pattern.finditer(data):
@@ -88,7 +88,7 @@ def _detect(detector: Detector, data: bytes) -> Iterator[Finding]:
         if detector.check and not detector.check(data[start:end]):
             continue
         if not detector.standalone or _stands_alone(data, start, end, detector.group == "network"):
-            yield Finding(start, end, detector.kind, detector.group)
+            yield SensitiveSpan(start, end, detector.kind, detector.group)
 
 
 def _stands_alone(data: bytes, start: int, end: int, in_ranges: bool) -> bool:
@@ -98,8 +98,8 @@ def _stands_alone(data: bytes, start: int, end: int, in_ranges: bool) -> bool:
     return in_ranges or not (_PART_BEFORE.search(before) or re.match(rb"-\d", data[end : end + 2]))
 
 
-def _find_custom(patterns: Mapping[str, Any], data: bytes) -> Iterator[Finding]:
+def _find_custom(patterns: Mapping[str, Any], data: bytes) -> Iterator[SensitiveSpan]:
     for name, pattern in patterns.items():
         for match in pattern.finditer(data):
             if match.start() < match.end():
-                yield Finding(match.start(), match.end(), name, "custom")
+                yield SensitiveSpan(match.start(), match.end(), name, "custom")

@@ -39,7 +39,7 @@ _CALL_COLUMNS = (
 )
 
 
-class Filter(Struct, frozen=True, kw_only=True):
+class AuditQuery(Struct, frozen=True, kw_only=True):
     session: str | None = None
     tool: str | None = None
     agent: str | None = None
@@ -70,12 +70,12 @@ class ChartRecord(Struct):
 _read_chart_record = jsonio.reader_of(ChartRecord)
 
 
-def list_calls(store: Store, wanted: Filter) -> Iterator[Item]:
+def list_calls(store: Store, wanted: AuditQuery) -> Iterator[Item]:
     """One object for each call, with `CALL_FIELDS`, in the order of their latest verdicts."""
     return (_decode(_call, row) for row in _rows(store, wanted, calls=True))
 
 
-def list_events(store: Store, wanted: Filter) -> Iterator[Item]:
+def list_events(store: Store, wanted: AuditQuery) -> Iterator[Item]:
     return (_decode(_event, row) for row in _rows(store, wanted, calls=False))
 
 
@@ -85,7 +85,7 @@ def iso_time(seconds: float) -> str:
 
 def newest(
     tx: Transaction,
-    wanted: Filter,
+    wanted: AuditQuery,
     before: int | None,
     most: int,
     may_see: Callable[[str | None], bool],
@@ -138,7 +138,7 @@ def _item_at(tx: Transaction, seq: int, kind: str) -> Item | None:
     return _decode(_call, (*row, (*CALL_FIELDS, "attempt"))) if row else None
 
 
-def _rows(store: Store, wanted: Filter, *, calls: bool) -> Iterator[Row]:
+def _rows(store: Store, wanted: AuditQuery, *, calls: bool) -> Iterator[Row]:
     after, through = store.read_sync(lambda tx: _span(tx, wanted, calls=calls))
 
     def next_page(tx: Transaction) -> list[Row]:
@@ -152,7 +152,7 @@ def _rows(store: Store, wanted: Filter, *, calls: bool) -> Iterator[Row]:
         after = page[-1][0] if len(page) == PAGE_ROWS else through
 
 
-def _span(tx: Transaction, wanted: Filter, *, calls: bool) -> tuple[int, int]:
+def _span(tx: Transaction, wanted: AuditQuery, *, calls: bool) -> tuple[int, int]:
     """The record numbers `(after, through]` within which everything wanted lies."""
     after, through = 0, tx.audit.last_number()
     if wanted.since is not None:
@@ -168,7 +168,7 @@ def _span(tx: Transaction, wanted: Filter, *, calls: bool) -> tuple[int, int]:
     return after, through
 
 
-def _conditions(wanted: Filter, after: int, through: int, *, calls: bool) -> tuple[str, Row]:
+def _conditions(wanted: AuditQuery, after: int, through: int, *, calls: bool) -> tuple[str, Row]:
     terms = ["a.seq > ?", "a.seq <= ?"]
     parameters: list[Any] = [after, through]
     # `|| ''` and `+ 0` hide a column's index, so that a planner with no statistics picks the best one.

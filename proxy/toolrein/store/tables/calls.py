@@ -3,37 +3,20 @@
 from collections.abc import Iterable
 from functools import lru_cache
 
-from msgspec import Struct, convert, field, structs
+from msgspec import convert, structs
 
 from toolrein.core import jsonio
 from toolrein.core.cache import Cache
 from toolrein.core.conversation import CallContext
-from toolrein.core.records import Outcome
+from toolrein.core.records import Outcome, ReleasedCall
 from toolrein.store.connection import Row, Table
 from toolrein.store.keys import Keys
 
 KEPT_SECONDS = 30 * 86_400
+_STORED_CONTEXT = "lineage"
 _MOST_FINISHED = 8192
 _LONGEST_CACHED_ID = 128
 _IDS_PER_QUERY = 16_384  # below every engine's cap on parameters
-
-
-class ReleasedCall(Struct, frozen=True):
-    """A call that was handed to a client. The field names are stored data."""
-
-    agent: str
-    call_id: str
-    tool: str
-    ref: str
-    session: str
-    user: str | None
-    task: str | None
-    request_id: str
-    trace_id: str
-    span_id: str
-    released_at: float
-    outcome: Outcome | None = None
-    lineage: CallContext = field(default_factory=CallContext)
 
 
 # Every turn resends all of a conversation's calls, so decrypted rows are cached, keyed by the whole row.
@@ -54,6 +37,7 @@ class CallTable(Table):
         self._finished.pop((call.agent, call.call_id), None)
         fields = structs.asdict(call)
         del fields["agent"], fields["call_id"], fields["outcome"]
+        fields[_STORED_CONTEXT] = fields.pop("context")
         sealed = self._keys.seal(jsonio.dumps(fields), row_id)
         self._db.execute(
             "INSERT INTO calls (id, sealed, outcome, expires) VALUES (?, ?, ?, ?) ON CONFLICT (id) DO UPDATE"
@@ -93,7 +77,7 @@ class CallTable(Table):
     def _decrypt(self, agent: str, call_id: str, row: Row) -> ReleasedCall:
         row_id, sealed, outcome = row
         fields = jsonio.loads(self._keys.unseal(sealed, row_id))
-        fields["lineage"] = convert(fields["lineage"], CallContext)
+        fields["context"] = convert(fields.pop(_STORED_CONTEXT), CallContext)
         call = ReleasedCall(agent=agent, call_id=call_id, outcome=outcome, **fields)
         return _decrypted.put(row, call, 4 * len(sealed) + len(call_id))
 

@@ -41,7 +41,7 @@ _Text = Annotated[str, BeforeValidator(_as_text)]
 _ToolName = Annotated[Name, Field(max_length=512)]
 
 
-class Offered(Section):
+class CaseTool(Section):
     name: _ToolName
     description: str = ""
     parameters: Annotated[dict[str, Any], BeforeValidator(typed)] | None = None
@@ -50,12 +50,12 @@ class Offered(Section):
     requires_approval: Flag = False
 
 
-class Made(Section):
+class CaseCall(Section):
     tool: _ToolName
     args: _Text = "{}"
 
 
-class EarlierCall(Made):
+class EarlierCall(CaseCall):
     result: _Text = "done"
     times: int = Field(default=1, ge=1, le=1000)
     wait: Duration = 0
@@ -75,10 +75,10 @@ class Case(Section):
     user: Name | None = None
     message: str = "Hello."
     time: Annotated[datetime, BeforeValidator(_date_time)] | None = None
-    tools: Annotated[tuple[Annotated[Offered, _shorthand_for("name")], ...], OneOrMany] | None = None
+    tools: Annotated[tuple[Annotated[CaseTool, _shorthand_for("name")], ...], OneOrMany] | None = None
     earlier: Annotated[tuple[Annotated[EarlierCall, _shorthand_for("tool")], ...], OneOrMany] = ()
-    beside: Annotated[tuple[Annotated[Made, _shorthand_for("tool")], ...], OneOrMany] = ()
-    call: Annotated[Made, _shorthand_for("tool")] | None = None
+    beside: Annotated[tuple[Annotated[CaseCall, _shorthand_for("tool")], ...], OneOrMany] = ()
+    call: Annotated[CaseCall, _shorthand_for("tool")] | None = None
     expect: Annotated[Expected, _shorthand_for("verdict")]
 
     @model_validator(mode="after")

@@ -10,7 +10,7 @@ from toolrein.core.identity import Identity
 from toolrein.policy.decision import Verdicts
 from toolrein.rules.ruleset import RuleSet
 from toolrein.workbench.bench import Bench, Verdict, agent_named, as_approved, chat_request, open_bench
-from toolrein.workbench.cases.files import Case, Expected, Made, Offered
+from toolrein.workbench.cases.files import Case, CaseCall, CaseTool, Expected
 
 
 class CaseResult(NamedTuple):
@@ -23,7 +23,7 @@ def run_case(ruleset: RuleSet, case: Case) -> CaseResult:
     began = time.monotonic()
     with open_bench(ruleset) as bench:
         try:
-            problems = list(_Conversation(bench, case).problems())
+            problems = list(_CaseRun(bench, case).problems())
         except Refused as refused:
             got = bench.refusal(refused)
             problems = list(_verdict_problems(case.expect, got))
@@ -34,14 +34,14 @@ def run_case(ruleset: RuleSet, case: Case) -> CaseResult:
     return CaseResult(case, problems, time.monotonic() - began)
 
 
-class _Conversation:
+class _CaseRun:
     def __init__(self, bench: Bench, case: Case) -> None:
         self._bench = bench
         self._case = case
         self._identity = Identity(agent_named(bench.policy.rules, case.agent), "test", case.user, case.task)
         self._last = [*case.beside, case.call] if case.call else []
         called = dict.fromkeys(made.tool for made in [*case.earlier, *self._last])
-        self._tools = [Offered(name=name) for name in called] if case.tools is None else list(case.tools)
+        self._tools = [CaseTool(name=name) for name in called] if case.tools is None else list(case.tools)
         self._messages: list[dict[str, Any]] = [{"role": "user", "content": case.message}]
         if case.time:
             bench.clock.time = case.time.replace(
@@ -76,7 +76,7 @@ class _Conversation:
                 if name not in expect.hidden:
                     yield f"expected {name} to be shown, but it is hidden by {bench.verdict(violation).grounds}"
 
-    def _reply(self, made: Sequence[Made]) -> Verdicts:
+    def _reply(self, made: Sequence[CaseCall]) -> Verdicts:
         request = chat_request(self._messages, [_definition(tool) for tool in self._tools])
         session = self._bench.session_of(self._identity, request)
         if session.refusal:
@@ -97,7 +97,7 @@ class _Conversation:
         ]
 
 
-def _definition(tool: Offered) -> dict[str, Any]:
+def _definition(tool: CaseTool) -> dict[str, Any]:
     kind = "custom" if tool.free_text else "function"
     fields = {
         "name": tool.name,

@@ -4,22 +4,22 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
-from toolrein.core.conversation import Call, Caller, Tool
+from toolrein.core.conversation import Call, Tool
 from toolrein.core.errors import Refused, UnknownTask
-from toolrein.core.identity import DEFAULT_AGENT, Identity
+from toolrein.core.identity import DEFAULT_AGENT, Caller, Identity
 from toolrein.core.risk import Risk
 from toolrein.dialects.base import Request
 from toolrein.policy.policy import Policy
 from toolrein.policy.selection import forced_choice_refusal
 from toolrein.policy.session import Session
 from toolrein.policy.violations import Violation
-from toolrein.relevance.rankers import Rankers
+from toolrein.relevance.rankers import Ranker
 from toolrein.relevance.shortlist import shortlist_for
 from toolrein.rules import globs
 from toolrein.rules.checks import tool_tables
 from toolrein.rules.schema import Limit, ToolEntry
 from toolrein.store import Store
-from toolrein.store.audit.queries import Filter, list_events
+from toolrein.store.audit.queries import AuditQuery, list_events
 from toolrein.workbench.bench import Bench, Verdict, chat_request
 
 Item = dict[str, Any]
@@ -79,11 +79,11 @@ def explain_call(bench: Bench, identity: Identity, message: str, call: Call) -> 
 
 def explain_recorded(policy: Policy, store: Store, wanted: str) -> Iterator[Item]:
     """The verdicts are the recorded ones. The entries are those of the rules at hand."""
-    named = [event for event in list_events(store, Filter()) if wanted in map(event.get, _IDS)]
+    named = [event for event in list_events(store, AuditQuery()) if wanted in map(event.get, _IDS)]
     requests = {event["request_id"] for event in named}
     refs = {event["ref"] for event in named if "ref" in event}
     for session in dict.fromkeys(event["session"] for event in named):
-        for event in list_events(store, Filter(session=session)):
+        for event in list_events(store, AuditQuery(session=session)):
             if event["kind"] == "request" and event["request_id"] in requests:
                 yield from _recorded_request(policy, event, with_tools=event["request_id"] == wanted)
             elif event.get("ref") in refs and event["kind"] == "verdict":
@@ -139,7 +139,7 @@ def _grounds(bench: Bench, violation: Violation) -> Item:
 
 
 def _irrelevant(bench: Bench, session: Session, request: Request) -> set[str]:
-    with closing(Rankers()) as rankers:
+    with closing(Ranker()) as rankers:
         found = bench.run(shortlist_for(rankers, request, session))
     return found.hidden if found else set()
 

@@ -22,7 +22,7 @@ from toolrein.rules.sources import read_sources
 from toolrein.workbench.definitions import declares, describes_arguments
 from toolrein.workbench.learn.guards import propose, with_headroom
 from toolrein.workbench.learn.inventory import Inventory, ObservedTool
-from toolrein.workbench.sources.traffic import Traffic
+from toolrein.workbench.sources.traffic import Recording
 
 _LOWEST_RATE = 10
 _ONE_APPROVER = "min_approvers: 1  # remove this to need two, once `approvals.approvers` names them"
@@ -39,7 +39,7 @@ class Draft(NamedTuple):
     omissions: list[str]  # what was left out, which its opening comment also lists
 
 
-def write_draft(traffic: Traffic) -> Draft:
+def write_draft(traffic: Recording) -> Draft:
     redactor = Redactor()
     inventory = Inventory(traffic, redactor)
     reachable = [observed for observed in inventory.tools if observed.calls or not traffic.recorded]

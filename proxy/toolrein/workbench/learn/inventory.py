@@ -9,7 +9,7 @@ from toolrein.core.risk import Risk
 from toolrein.policy.redaction import SECRETS, Redactor
 from toolrein.workbench.learn.risks import RiskGuess, guess_risk
 from toolrein.workbench.recorded import is_whole
-from toolrein.workbench.sources.traffic import SeenCall, Traffic
+from toolrein.workbench.sources.traffic import RecordedCall, Recording
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _MCP = "mcp."
@@ -21,7 +21,7 @@ class ObservedTool:
 
     name: str
     definitions: list[Tool] = field(default_factory=list)
-    calls: list[SeenCall] = field(default_factory=list)
+    calls: list[RecordedCall] = field(default_factory=list)
     guesses: list[RiskGuess] = field(default_factory=list)
     is_open_server: bool = False  # a provider's MCP server, whose tools the requests did not list
 
@@ -31,7 +31,7 @@ class ObservedTool:
 
 
 class Inventory:
-    def __init__(self, traffic: Traffic, redactor: Redactor) -> None:
+    def __init__(self, traffic: Recording, redactor: Redactor) -> None:
         self._traffic = traffic
         self._redactor = redactor
         self.left_out: Counter[str] = traffic.left_out.copy()

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from toolrein.core.conversation import Caller, Tool
+from toolrein.core.conversation import Tool
 from toolrein.core.errors import Refused
-from toolrein.core.identity import DEFAULT_AGENT, Identity
+from toolrein.core.identity import DEFAULT_AGENT, Caller, Identity
 from toolrein.core.records import ResultRecord
 from toolrein.core.risk import Risk
 from toolrein.policy.policy import Policy

@@ -8,7 +8,8 @@ from itertools import groupby
 from msgspec.structs import replace
 
 from toolrein.core import jsonio
-from toolrein.core.conversation import Call, Caller, History, ModelTurn, Result, Tool
+from toolrein.core.conversation import Call, History, ModelTurn, Result, Tool
+from toolrein.core.identity import Caller
 from toolrein.core.records import RequestRecord, ResultRecord, VerdictRecord
 from toolrein.policy.decision import Decision, Verdicts
 from toolrein.policy.judge import hosted_decision, judge_all
@@ -17,7 +18,7 @@ from toolrein.policy.provenance import Taint, taint_after
 from toolrein.policy.session import Session
 from toolrein.policy.violations import Violation, deciding
 from toolrein.store import Store
-from toolrein.store.audit.queries import Filter
+from toolrein.store.audit.queries import AuditQuery
 from toolrein.workbench.bench import Bench, as_approved
 from toolrein.workbench.recorded import Recorded, is_hosted, is_search, loses_task, records_in
 from toolrein.workbench.replay.callers import callers_for, session_for
@@ -42,9 +43,9 @@ class _Conversation:
 
 
 def replay(bench: Bench, store: Store) -> Iterator[Comparison]:
-    verdicts = (record for record in records_in(store, Filter()) if isinstance(record, VerdictRecord))
+    verdicts = (record for record in records_in(store, AuditQuery()) if isinstance(record, VerdictRecord))
     fields = {each for record in verdicts for each in fields_in(record.arguments, (record.tool,))}
-    return _Replay(bench, fields).run(records_in(store, Filter()))
+    return _Replay(bench, fields).run(records_in(store, AuditQuery()))
 
 
 class _Replay:

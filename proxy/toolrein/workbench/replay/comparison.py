@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 from toolrein.core.records import RequestRecord, VerdictRecord
-from toolrein.store.audit.queries import Filter, iso_time
+from toolrein.store.audit.queries import AuditQuery, iso_time
 from toolrein.workbench.bench import Verdict
 from toolrein.workbench.replay.doubts import Doubt
 
@@ -20,7 +20,7 @@ class Comparison(NamedTuple):
     def status(self) -> Literal["same", "changed", "unknown"]:
         return "unknown" if self.doubts else "same" if self.was.verdict == self.now.verdict else "changed"
 
-    def is_among(self, wanted: Filter) -> bool:
+    def is_among(self, wanted: AuditQuery) -> bool:
         record = self.record
         return (
             wanted.session in (None, record.session)

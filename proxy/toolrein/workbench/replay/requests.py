@@ -2,7 +2,8 @@
 
 from msgspec.structs import replace
 
-from toolrein.core.conversation import Caller, Usage
+from toolrein.core.conversation import Usage
+from toolrein.core.identity import Caller
 from toolrein.core.records import RequestRecord
 from toolrein.enforcement.budgets import Spend
 from toolrein.policy import limits

@@ -9,15 +9,15 @@ from toolrein.core.errors import SetupError
 from toolrein.workbench.sources.captures import flow_exchanges, har_exchanges
 from toolrein.workbench.sources.exchanges import read_exchanges
 from toolrein.workbench.sources.tools import read_tools
-from toolrein.workbench.sources.traffic import SeenCall, Traffic
+from toolrein.workbench.sources.traffic import RecordedCall, Recording
 
-__all__ = ["SeenCall", "Traffic", "read_source"]
+__all__ = ["RecordedCall", "Recording", "read_source"]
 
 _FLOW_START = re.compile(rb"\d+:\d+:")  # a tnetstring within another
 _KINDS = "Give a JSON list of tools, a request, a HAR file or a mitmproxy flow file."
 
 
-def read_source(path: Path) -> Traffic:
+def read_source(path: Path) -> Recording:
     """Read a file of any supported format, which is recognised by its content and not by its name."""
     try:
         return _read(path.read_bytes())
@@ -27,7 +27,7 @@ def read_source(path: Path) -> Traffic:
         raise SetupError(f"{path}: {error}") from None
 
 
-def _read(data: bytes) -> Traffic:
+def _read(data: bytes) -> Recording:
     if _FLOW_START.match(data):
         return read_exchanges(flow_exchanges(data))
     if not data.strip():

@@ -4,17 +4,17 @@ from toolrein.core.records import RequestRecord, ResultRecord, VerdictRecord
 from toolrein.core.risk import Risk
 from toolrein.policy.fingerprints import fingerprint
 from toolrein.store import Store
-from toolrein.store.audit.queries import Filter
+from toolrein.store.audit.queries import AuditQuery
 from toolrein.workbench.recorded import is_hosted, is_search, loses_task, records_in, task_named_in
-from toolrein.workbench.sources.traffic import INVALID_CALLS, SeenCall, Traffic
+from toolrein.workbench.sources.traffic import INVALID_CALLS, RecordedCall, Recording
 
 _LOST_TASKS = (
     "the tasks of requests whose task name is not in the log; add them, or those requests are refused"
 )
 
 
-def read_audit(store: Store, wanted: Filter) -> Traffic:
-    traffic = Traffic(recorded=True)
+def read_audit(store: Store, wanted: AuditQuery) -> Recording:
+    traffic = Recording(recorded=True)
     verdicts: dict[str, VerdictRecord] = {}
     failed: set[tuple[str, str, str]] = set()
     retries: set[str] = set()
@@ -38,14 +38,14 @@ def read_audit(store: Store, wanted: Filter) -> Traffic:
             risk = None if call.reason == "banned" else Risk.named(call.risk)
             who = _caller(call)
             traffic.callers.add(who)
-            seen = SeenCall(call.tool, call.arguments, call.time, *who, is_hosted(call), risk)
+            seen = RecordedCall(call.tool, call.arguments, call.time, *who, is_hosted(call), risk)
             traffic.calls.append(
                 seen._replace(repeats_failure=call.ref in retries, was_approved=bool(call.approval_id))
             )
     return traffic
 
 
-def _note_request(traffic: Traffic, record: RequestRecord) -> None:
+def _note_request(traffic: Recording, record: RequestRecord) -> None:
     if record.refusal and not record.refusal.shadow:
         return
     traffic.requests += 1

@@ -8,12 +8,12 @@ from importlib.util import find_spec
 from typing import Any
 
 from toolrein.core.errors import SetupError
-from toolrein.workbench.sources.traffic import Exchange
+from toolrein.workbench.sources.traffic import CapturedRequest
 
 _TASK_HEADER = "x-toolrein-task"
 
 
-def har_exchanges(log: Any) -> Iterator[Exchange]:
+def har_exchanges(log: Any) -> Iterator[CapturedRequest]:
     entries = log.get("entries") if isinstance(log, dict) else None
     if not isinstance(entries, list):
         raise SetupError("it looks like a HAR file, but `log.entries` is not a list.")
@@ -29,11 +29,11 @@ def har_exchanges(log: Any) -> Iterator[Exchange]:
             ) from None
 
 
-def _from_entry(entry: dict[str, Any]) -> Exchange:
+def _from_entry(entry: dict[str, Any]) -> CapturedRequest:
     request, response = entry["request"], entry.get("response") or {}
     started = datetime.fromisoformat(entry["startedDateTime"])
     headers = {header["name"].lower(): header["value"] for header in request.get("headers") or ()}
-    return Exchange(
+    return CapturedRequest(
         time=started.replace(tzinfo=started.tzinfo or UTC).timestamp() + float(entry.get("time") or 0) / 1000,
         target=str(request["url"]),
         task=str(headers.get(_TASK_HEADER, "")),
@@ -50,7 +50,7 @@ def _body(holder: dict[str, Any]) -> bytes:
     return text.encode("utf-8", "backslashreplace")  # a lone surrogate becomes its JSON escape
 
 
-def flow_exchanges(data: bytes) -> Iterator[Exchange]:
+def flow_exchanges(data: bytes) -> Iterator[CapturedRequest]:
     if find_spec("mitmproxy") is None:
         raise SetupError(
             "it is a mitmproxy flow file, and mitmproxy needs Python 3.12 or newer. Install toolrein "
@@ -66,7 +66,7 @@ def flow_exchanges(data: bytes) -> Iterator[Exchange]:
     for flow in flows:
         if isinstance(flow, HTTPFlow) and flow.request.method == "POST":
             request, response = flow.request, flow.response
-            yield Exchange(
+            yield CapturedRequest(
                 time=(response.timestamp_end if response else None) or request.timestamp_start,
                 target=request.path,
                 task=request.headers.get(_TASK_HEADER),

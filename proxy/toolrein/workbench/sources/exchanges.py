@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from typing import Any
 from urllib.parse import unquote
 
-from toolrein.core.conversation import Call, Caller, Tool
+from toolrein.core.conversation import Call, Tool
 from toolrein.core.errors import ProxyError, SetupError
-from toolrein.core.identity import DEFAULT_AGENT
+from toolrein.core.identity import DEFAULT_AGENT, Caller
 from toolrein.core.risk import Risk
 from toolrein.dialects.base import Address, Dialect, Reply, ReplyOptions, Request
 from toolrein.dialects.registry import DIALECTS
@@ -20,13 +20,13 @@ from toolrein.policy.redaction import SECRETS
 from toolrein.policy.schemas import compile_schema, read_arguments
 from toolrein.rules.ruleset import RuleSet
 from toolrein.rules.schema import Rules
-from toolrein.workbench.sources.traffic import INVALID_CALLS, Exchange, SeenCall, Traffic
+from toolrein.workbench.sources.traffic import INVALID_CALLS, CapturedRequest, RecordedCall, Recording
 
 _TARGET = re.compile(r"(?:\w+://[^/]*)?(?:/t/(?P<task>[^/?]+))?(?P<path>[^?]*)\??(?P<query>.*)", re.DOTALL)
 
 
-def read_exchanges(exchanges: Iterable[Exchange]) -> Traffic:
-    traffic, no_rules = Traffic(recorded=True), Policy(RuleSet(Rules(), ""))
+def read_exchanges(exchanges: Iterable[CapturedRequest]) -> Recording:
+    traffic, no_rules = Recording(recorded=True), Policy(RuleSet(Rules(), ""))
     for exchange in exchanges:
         target = _TARGET.match(exchange.target)
         if not target or not (found := _route(unquote(target["path"]))):
@@ -55,9 +55,12 @@ def read_exchanges(exchanges: Iterable[Exchange]) -> Traffic:
                 continue
             clean, _ = no_rules.redactor.value(arguments, groups=SECRETS)
             again = fingerprint(call.name, arguments) in failures
-            traffic.calls.append(SeenCall(call.name, clean, exchange.time, task=task, repeats_failure=again))
+            traffic.calls.append(
+                RecordedCall(call.name, clean, exchange.time, task=task, repeats_failure=again)
+            )
         traffic.calls += [
-            SeenCall(call.name, {}, exchange.time, task=task, hosted=True) for call in reply.hosted_calls()
+            RecordedCall(call.name, {}, exchange.time, task=task, hosted=True)
+            for call in reply.hosted_calls()
         ]
     if not traffic.requests:
         raise SetupError("it holds no readable request to a model. Was it saved with the requests' bodies?")
@@ -75,7 +78,7 @@ def _route(path: str) -> tuple[Dialect, str] | None:
     return None
 
 
-def _reply(request: Request, exchange: Exchange) -> Reply | None:
+def _reply(request: Request, exchange: CapturedRequest) -> Reply | None:
     body = exchange.response.removeprefix(BOM).lstrip()
     if not body or exchange.status // 100 != 2:
         return None

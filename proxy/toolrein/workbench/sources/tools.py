@@ -12,8 +12,8 @@ from toolrein.dialects.chat import CHAT
 from toolrein.dialects.gemini import GEMINI
 from toolrein.dialects.gemini.spelling import snake
 from toolrein.dialects.responses import RESPONSES
-from toolrein.dialects.responses.toolbox import DECLARING
-from toolrein.workbench.sources.traffic import Traffic
+from toolrein.dialects.responses.tools import DECLARING
+from toolrein.workbench.sources.traffic import Recording
 
 _ADDRESS = Address("/v1beta/models/any:generateContent", "")
 _DECLARATIONS = ("functionDeclarations", "function_declarations")
@@ -26,8 +26,8 @@ _GEMINI_KEYS = frozenset(
 )
 
 
-def read_tools(value: Any) -> Traffic:
-    traffic = Traffic()
+def read_tools(value: Any) -> Recording:
+    traffic = Recording()
     for number, entry in enumerate(_entries(value), 1):
         if not isinstance(entry, dict):
             raise SetupError(f"tool {number} is not a JSON object.")

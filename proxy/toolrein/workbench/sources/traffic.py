@@ -12,7 +12,7 @@ from toolrein.core.risk import Risk
 INVALID_CALLS = "calls to a tool that was not offered, or with invalid arguments, which no rule can allow"
 
 
-class SeenCall(NamedTuple):
+class RecordedCall(NamedTuple):
     tool: str
     arguments: dict[str, Any]  # as a guard would get them, but with no secrets
     time: float
@@ -25,7 +25,7 @@ class SeenCall(NamedTuple):
 
 
 @dataclass
-class Traffic:
+class Recording:
     recorded: bool = False  # True if the source has calls, and not only definitions
     requests: int = 0
     definitions: dict[tuple[str, str, bytes], Tool] = field(default_factory=dict)
@@ -33,14 +33,14 @@ class Traffic:
     offers: set[frozenset[str]] = field(default_factory=set)  # the names that were offered together
     callers: set[tuple[str, str | None]] = field(default_factory=set)  # agent and task
     implicit_task: set[tuple[str, str | None]] = field(default_factory=set)  # the proxy chose their task
-    calls: list[SeenCall] = field(default_factory=list)
+    calls: list[RecordedCall] = field(default_factory=list)
     left_out: Counter[str] = field(default_factory=Counter)  # counts of skipped items, keyed by the reason
 
     def define(self, tool: Tool) -> None:
         self.definitions.setdefault((tool.name, tool.description, tool.schema), tool)
 
 
-class Exchange(NamedTuple):
+class CapturedRequest(NamedTuple):
     """A POST and its answer, from a capture."""
 
     time: float

@@ -11,24 +11,26 @@ _POLL_SECONDS = 0.2
 _SHARED_POLL_SECONDS = 2.0  # only for a lost notification
 
 
-class Watch:
-    def __init__(self, store: Store) -> None:
+class ApprovalWaiter:
+    def __init__(self, store: Store, most: int) -> None:
+        """At most `most` replies wait at once. They do not count as open requests, so they crowd out no others."""
+        self._most = most
         self._store = store
         self._waiting: dict[asyncio.Event, Collection[str]] = {}
-        self._wake = asyncio.Event()
+        self._woken = asyncio.Event()
         self._closed = False
 
     @property
-    def has_waiters(self) -> bool:
-        return bool(self._waiting)
+    def count(self) -> int:
+        return len(self._waiting)
 
     async def wait(self, approval_ids: Collection[str], seconds: float) -> None:
         """Return when none of these approvals is pending, the time is up, or the server is stopping."""
-        if self._closed:
-            return
+        if self._closed or self.count >= self._most:
+            return  # as if the time were up: the calls stay pending
         done = asyncio.Event()
         if not self._waiting or self._store.is_shared:  # the decision may have been announced already
-            self._wake.set()
+            self._woken.set()
         self._waiting[done] = approval_ids
         try:
             with suppress(TimeoutError):
@@ -37,8 +39,8 @@ class Watch:
         finally:
             del self._waiting[done]
 
-    def look_now(self) -> None:
-        self._wake.set()
+    def wake(self) -> None:
+        self._woken.set()
 
     def close(self) -> None:
         self._closed = True
@@ -47,15 +49,15 @@ class Watch:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._store.report_decisions(self.look_now))
+            tasks.create_task(self._store.report_decisions(self.wake))
             tasks.create_task(self._poll(_SHARED_POLL_SECONDS if self._store.is_shared else _POLL_SECONDS))
 
     async def _poll(self, poll_seconds: float) -> None:
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(poll_seconds if self._waiting else None):
-                    await self._wake.wait()
-            self._wake.clear()
+                    await self._woken.wait()
+            self._woken.clear()
             waiting = dict(self._waiting)  # whoever joins during the query may be missing from its answer
             with suppress(StoreDown):
                 pending = await self._store.read(lambda tx: tx.approvals.pending_ids())

@@ -14,7 +14,7 @@ _LENGTH_BYTES = 8
 
 
 @dataclass(frozen=True)
-class Start:
+class WorkerConfig:
     settings: Settings
     rules: Sources
     admin_url: str
@@ -22,15 +22,15 @@ class Start:
 
 
 @dataclass(frozen=True)
-class SendReport:
+class MetricsRequest:
     number: int
 
 
 @dataclass(frozen=True)
-class Report:
+class MetricsSnapshot:
     """A worker's metrics. Its first report also means that it is serving."""
 
-    number: int  # of the `SendReport` that it answers, or 0
+    number: int  # of the `MetricsRequest` that it answers, or 0
     metrics: list[Metric]
 
 
@@ -39,16 +39,16 @@ class StartFailed:
     why: str
 
 
-ControlMessage = Start | Sources | SendReport | Report | StartFailed
+ControlMessage = WorkerConfig | Sources | MetricsRequest | MetricsSnapshot | StartFailed
 
 
-class Link:
+class ControlChannel:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader = reader
         self._writer = writer
 
     @classmethod
-    async def over(cls, end: socket.socket) -> "Link":
+    async def over(cls, end: socket.socket) -> "ControlChannel":
         return cls(*await asyncio.open_connection(sock=end))
 
     def send(self, message: ControlMessage) -> None:
