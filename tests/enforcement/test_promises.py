@@ -8,11 +8,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pytest
-from hypothesis import Phase, settings
+from hypothesis import Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
-    initialize,
     precondition,
     rule,
     run_state_machine_as_test,
@@ -122,15 +121,16 @@ class Model:
     denied: set = field(default_factory=set)  # call ids
 
 
-calls = st.lists(st.tuples(st.integers(0, 2), st.integers(0, 1)), min_size=1, max_size=3)
+calls = st.lists(st.tuples(st.integers(0, 3), st.integers(0, 1)), min_size=1, max_size=3)
 words = st.sampled_from(["approve"] * 4 + ["edit", "reject", None])
 seldom_a_name = st.sampled_from([None] * 8 + NAMES)
 faults = st.sampled_from([*[None] * 8, "busy", StoreDown, RuntimeError])
 
 
 class Promises(RuleBasedStateMachine):
-    def __init__(self):
+    def __init__(self, names):
         super().__init__()
+        self.names = names
         self.closing = ExitStack()
         self.path = Path(self.closing.enter_context(TemporaryDirectory()), "store.db")
         self.loop = self.closing.enter_context(asyncio.Runner()).get_loop()
@@ -234,11 +234,6 @@ class Promises(RuleBasedStateMachine):
                 )
                 model.refunded.add(arguments["order"])
 
-    @initialize(names=st.lists(st.sampled_from(NAMES), min_size=1, max_size=3))
-    def choose_tools(self, names):
-        """A run that keeps to a few tools gets further with each."""
-        self.names = names
-
     @rule(wanted=calls, is_retry=st.booleans(), fault=faults, clients=st.integers(1, 3))
     def reply(self, wanted, is_retry, fault, clients):
         wanted = [(self.names[pick % len(self.names)], n) for pick, n in wanted]
@@ -325,20 +320,25 @@ class Promises(RuleBasedStateMachine):
         assert not any(SECRET[:12].encode() in path.read_bytes() for path in self.path.parent.iterdir())
 
 
-def explore(examples, **options):
+# A run that keeps to one tool gets further with it.
+MIXES = {"all": NAMES, "retries": ["search"], "refunds": ["refund"], "secrets": ["login"]}
+
+
+def explore(mix):
     chosen = settings(
-        max_examples=examples,
+        max_examples=40,
         stateful_step_count=40,
-        derandomize=True,
         database=None,
         deadline=None,
-        **options,
+        phases=[Phase.generate],
+        report_multiple_bugs=False,
     )
-    run_state_machine_as_test(Promises, settings=chosen)
+    run_state_machine_as_test(seed(1)(lambda: Promises(MIXES[mix])), settings=chosen)
 
 
-def test_the_promises_hold_in_any_mix_of_features():
-    explore(150, phases=[Phase.generate])
+@pytest.mark.parametrize("mix", MIXES)
+def test_the_promises_hold_in_any_mix_of_features(mix):
+    explore(mix)
 
 
 def window_fixed_before_the_back_off(patch):
@@ -406,18 +406,18 @@ def commit_edits_its_decisions(patch):
 
 
 @pytest.mark.parametrize(
-    ("bug", "complaint"),
+    ("bug", "mix", "complaint"),
     [
-        (window_fixed_before_the_back_off, "released above the rate"),
-        (unmasked_call_judged_as_if_the_model_wrote_it, "a secret was quoted"),
-        (grant_waives_everything, "an unseen duplicate"),
-        (denial_dropped_while_the_store_is_down, "a denial is unrecorded"),
-        (backlog_lost_at_shutdown, "a reservation was left"),
-        (reservation_kept_after_a_failed_commit, "a reservation was left"),
-        (commit_edits_its_decisions, "unrecorded"),
+        (window_fixed_before_the_back_off, "retries", "released above the rate"),
+        (unmasked_call_judged_as_if_the_model_wrote_it, "secrets", "a secret was quoted"),
+        (grant_waives_everything, "refunds", "an unseen duplicate"),
+        (denial_dropped_while_the_store_is_down, "all", "a denial is unrecorded"),
+        (backlog_lost_at_shutdown, "all", "a reservation was left"),
+        (reservation_kept_after_a_failed_commit, "all", "a reservation was left"),
+        (commit_edits_its_decisions, "all", "unrecorded"),
     ],
 )
-def test_the_model_notices_a_broken_promise(monkeypatch, bug, complaint):
+def test_the_model_notices_a_broken_promise(monkeypatch, bug, mix, complaint):
     bug(monkeypatch.setattr)
     with pytest.raises(AssertionError, match=complaint):
-        explore(400, phases=[Phase.generate], report_multiple_bugs=False)
+        explore(mix)
