@@ -13,9 +13,8 @@ from toolrein.core.identity import Caller
 from toolrein.core.risk import Risk
 from toolrein.policy.guards import effort_of, guard_violations
 from toolrein.policy.tools import ToolKey, resolve
-from toolrein.rules.files import RuleFile
-from toolrein.rules.loader import build_rules
-from toolrein.rules.sources import Sources
+from toolrein.rules.document import RuleFile
+from toolrein.rules.loader import Sources, build_rules
 
 
 def when(condition):

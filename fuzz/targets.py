@@ -13,9 +13,7 @@ from fuzz.replies import reply
 from fuzz.requests import BY_NAME, request
 from toolrein.core.errors import SetupError
 from toolrein.dialects.sse import Framer
-from toolrein.rules.files import read_rule_files
-from toolrein.rules.loader import build_rules, load_rules
-from toolrein.rules.sources import Sources
+from toolrein.rules.loader import Sources, build_rules, load_rules, read_rule_files
 
 
 def _framed(pieces):

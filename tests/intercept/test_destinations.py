@@ -11,7 +11,7 @@ from toolrein.core.errors import Refused, SetupError
 from toolrein.intercept.destinations import check_egress, check_key_is_guarded, choose, upstreams_at
 from toolrein.intercept.environment import forget_own_proxy
 from toolrein.intercept.opening import protocol_of
-from toolrein.rules.egress import is_listed
+from toolrein.rules.formats import is_listed
 from toolrein.rules.loader import load_rules
 from toolrein.transport.targets import Targets
 

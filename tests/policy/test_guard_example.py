@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import toolrein
-from toolrein.policy.guards.checks import first_failure
+from toolrein.policy.guards import first_failure
 from toolrein.rules import guards
 from toolrein.rules.guards.check import Check
 

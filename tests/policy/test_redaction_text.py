@@ -149,11 +149,6 @@ def test_custom_patterns_are_found_by_name():
     assert custom.find("的工号123。", SECRETS) == []
 
 
-def test_a_bad_custom_pattern_is_named():
-    with pytest.raises(ValueError, match="'ahead' is not valid RE2"):
-        Redactor({"ahead": "(?=x)"})
-
-
 def test_findings_are_ordered_and_apart_in_any_text():
     pieces = [value for _, value in VALUES] + list("\"'\\ \n{}[]:=,密\ud800")
     pieces += ["password", "密码", "--token ", "\\u5bc6", "\\n", "mysql -p", "a://b:", "@", "Cookie: "]

@@ -1,7 +1,6 @@
 import pytest
 
-from toolrein.rules.document import parse, typed
-from toolrein.rules.files import RuleFile
+from toolrein.rules.document import RuleFile, parse, typed
 
 REGISTRY = """\
   db_query: {schema: db.yaml, risk: medium, retry: 3}

@@ -5,7 +5,7 @@ import pytest
 from toolrein.cli.check import review
 from toolrein.core.conversation import Tool
 from toolrein.rules.loader import load_rules
-from toolrein.rules.review.fields import fields_in
+from toolrein.rules.review import fields_in
 
 ROOT = Path(__file__).parents[2]
 SHIPPED = [ROOT / "rules", *ROOT.glob("rules/presets/*.yaml"), *ROOT.glob("examples/*/rules.yaml")]

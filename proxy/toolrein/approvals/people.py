@@ -11,10 +11,10 @@ from msgspec import Struct
 
 from toolrein.core.approvals import Approval
 from toolrein.core.errors import SetupError
-from toolrein.rules.approvals import ADMIN
 from toolrein.rules.formats import key_digest
 from toolrein.rules.globs import matches
 from toolrein.rules.ruleset import RuleSet
+from toolrein.rules.schema import ADMIN
 from toolrein.store import Store
 
 

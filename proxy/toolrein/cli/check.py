@@ -9,15 +9,13 @@ import click
 from toolrein.cli.options import json_option, rules_option
 from toolrein.core.conversation import Message, Tool
 from toolrein.core.text import visible
-from toolrein.policy.guards.checks import first_failure
+from toolrein.policy.guards import first_failure
 from toolrein.policy.schemas import compile_schema
 from toolrein.policy.tasks import matched_task
 from toolrein.rules.diagnostics import Diagnostic, RulesError
 from toolrein.rules.forms import json_schema
 from toolrein.rules.loader import in_order, load_rules, locate_rules
-from toolrein.rules.review.fields import Declares, unknown_fields
-from toolrein.rules.review.idle import idle_rules, idle_words
-from toolrein.rules.review.shadowed import shadowed_rules
+from toolrein.rules.review import Declares, idle_rules, idle_words, shadowed_rules, unknown_fields
 from toolrein.rules.ruleset import RuleSet
 from toolrein.workbench.definitions import declares, describes_arguments
 

@@ -4,8 +4,7 @@ from pathlib import Path
 import click
 
 from toolrein.core.errors import SetupError
-from toolrein.rules.files import is_rule_file, read_rule_files
-from toolrein.rules.loader import starter_rules
+from toolrein.rules.loader import is_rule_file, read_rule_files, starter_rules
 
 PRESETS = starter_rules() / "presets"
 _STARTER_FILES = ("main.yaml", "tools.yaml")  # in a checkout, a user's own files lie beside them

@@ -5,8 +5,8 @@ import secrets
 import click
 
 from toolrein.cli.options import json_option, store_option
-from toolrein.rules.approvals import ADMIN
 from toolrein.rules.formats import key_digest
+from toolrein.rules.schema import ADMIN
 
 
 def _printable_name(_: click.Context, __: click.Parameter, name: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from toolrein.core.errors import Refused, UnknownRoute
 from toolrein.core.network import is_loopback
 from toolrein.gateway.routes import route_for
-from toolrein.rules.egress import canonical_host, is_listed
+from toolrein.rules.formats import canonical_host, is_listed
 from toolrein.rules.schema import Rules
 from toolrein.transport.targets import Target
 

@@ -12,8 +12,8 @@ from toolrein.core import jsonio
 from toolrein.core.cache import Cache, SizedCache
 from toolrein.core.text import digest
 from toolrein.policy.redaction import Group, Redactor, SensitiveSpan
+from toolrein.policy.redaction.assignments import is_sensitive, kind_for
 from toolrein.policy.redaction.findings import merge
-from toolrein.policy.redaction.names import is_sensitive, kind_for
 
 PLACEHOLDER = re.compile(r"\[\[[a-z0-9_]{1,32}:[0-9a-f]{16}\]\]")
 _UNFINISHED = re.compile(r"\[(?:\[(?:[a-z0-9_]{0,32}|[a-z0-9_]{1,32}:(?:[0-9a-f]{0,16}|[0-9a-f]{16}\])))?\Z")

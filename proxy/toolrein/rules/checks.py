@@ -6,27 +6,25 @@ An error stops the load. A warning is for rules that work, but probably do not d
 from collections.abc import Iterable, Iterator
 
 from toolrein.core.risk import Risk
-from toolrein.rules.approvals import ADMIN
-from toolrein.rules.diagnostics import Finding, KeyPath, nearest
+from toolrein.rules.diagnostics import Finding, KeyPath, nearest, warning
 from toolrein.rules.globs import is_glob, is_tag, matches, selects, tag_in
 from toolrein.rules.ruleset import RuleSet
-from toolrein.rules.schema import PROVIDERS, Agent, Limit, Rules, Task, ToolEntry
+from toolrein.rules.schema import ADMIN, PROVIDERS, Agent, Limit, Rules, Task, ToolEntry
 
 _ADD_APPROVER = "`toolrein key approver NAME` makes one"
 
 
 def find_errors(rules: Rules) -> Iterator[Finding]:
     for name, upstream in rules.upstreams.items():
+        path: KeyPath = ("upstreams", name)
         provider = upstream.provider(name)
         if name not in PROVIDERS and not upstream.models:
             message = f"can never be chosen; list its `models`, or name it {provider}"
-            yield Finding(("upstreams", name), message, suggestion=nearest(name, list(PROVIDERS)))
+            yield Finding(path, message, suggestion=nearest(name, list(PROVIDERS)))
         if name in PROVIDERS and name != provider:
-            yield Finding(
-                ("upstreams", name, "dialect"), f"an upstream of this name speaks {name}; rename it"
-            )
+            yield Finding((*path, "dialect"), f"an upstream of this name speaks {name}; rename it")
         if upstream.recover_text_calls and provider != "openai":
-            yield Finding(("upstreams", name, "recover_text_calls"), "works only with the openai dialect")
+            yield Finding((*path, "recover_text_calls"), "works only with the openai dialect")
     yield from _agent_errors(rules)
     yield from _approver_errors(rules)
     yield from _case_duplicates(("approvals", "approvers"), rules.approvals.approvers or ())
@@ -54,6 +52,12 @@ def tool_tables(rules: Rules) -> Iterator[tuple[KeyPath, dict[str, ToolEntry]]]:
         yield ("tasks", name, "restrict"), task.restrict
     for name, agent in (rules.agents or {}).items():
         yield ("agents", name, "restrict"), agent.restrict
+
+
+def every_entry(rules: Rules) -> Iterator[tuple[KeyPath, str, ToolEntry]]:
+    """The path, the name or glob, and the entry of every tool rule, including those under `restrict`."""
+    for table, entries in tool_tables(rules):
+        yield from (((*table, pattern), pattern, entry) for pattern, entry in entries.items())
 
 
 def _case_duplicates(path: KeyPath, names: Iterable[str]) -> Iterator[Finding]:
@@ -141,9 +145,8 @@ def _quorum_errors(rules: Rules, path: KeyPath, entry: ToolEntry) -> Iterator[Fi
             yield Finding((*path, key), "nobody is on every `approvers` list that applies to this tool")
         elif (needed := max(each.min_approvers or 1 for each in entries)) > people:
             key = "min_approvers" if entry.min_approvers else "approvers"
-            yield Finding(
-                (*path, key), f"{needed} approvers are needed, and only {people} may decide; {_ADD_APPROVER}"
-            )
+            message = f"{needed} approvers are needed, and only {people} may decide; {_ADD_APPROVER}"
+            yield Finding((*path, key), message)
 
 
 def _quorum_warnings(rules: Rules, path: KeyPath, entry: ToolEntry) -> Iterator[Finding]:
@@ -152,7 +155,7 @@ def _quorum_warnings(rules: Rules, path: KeyPath, entry: ToolEntry) -> Iterator[
     entries = _with_top_level(rules, path, entry)
     if _approver_count(rules, entries) == 1 and not any(each.min_approvers or each.deny for each in entries):
         message = "critical risk needs two approvers, and only one may decide; add one, or `min_approvers: 1`"
-        yield Finding((*path, "risk"), message, severity="warning")
+        yield warning((*path, "risk"), message)
 
 
 def _with_top_level(rules: Rules, path: KeyPath, entry: ToolEntry) -> list[ToolEntry]:
@@ -172,25 +175,18 @@ def find_warnings(ruleset: RuleSet) -> Iterator[Finding]:
     for path, selectors in _selectors(rules):
         for n, selector in enumerate(selectors):
             if is_tag(selector) and f"tag:{tag_in(selector)}" not in tags:
-                yield Finding(
-                    (*path, n), "no tool has this tag", selector, nearest(selector, tags), "warning"
-                )
-    for path, entries in tool_tables(rules):
-        for name, entry in entries.items():
-            if entry.risk is Risk.CRITICAL and _may_be_shown_if_critical(ruleset, name):
-                yield from _quorum_warnings(rules, (*path, name), entry)
-            if not entry.model_fields_set - {"mode"}:
-                yield Finding((*path, name), "sets nothing, so it has no effect", severity="warning")
-            if entry.fallback and not is_glob(name) and not _has_retry(rules, name):
-                yield Finding((*path, name, "fallback"), "has no effect without `retry`", severity="warning")
+                yield warning((*path, n), "no tool has this tag", selector, nearest(selector, tags))
+    retried = [pattern for _, pattern, entry in every_entry(rules) if entry.retry]
+    for path, name, entry in every_entry(rules):
+        if entry.risk is Risk.CRITICAL and _may_be_shown_if_critical(ruleset, name):
+            yield from _quorum_warnings(rules, path, entry)
+        if not entry.model_fields_set - {"mode"}:
+            yield warning(path, "sets nothing, so it has no effect")
+        if entry.fallback and not is_glob(name) and not any(matches(pattern, name) for pattern in retried):
+            yield warning((*path, "fallback"), "has no effect without `retry`")
     for name in rules.tools:
         if not is_glob(name) and (why := _why_unreachable(ruleset, name)):
-            yield Finding(("tools", name), f"no task can reach this tool: {why}", severity="warning")
-
-
-def _has_retry(rules: Rules, name: str) -> bool:
-    entries = (pair for _, table in tool_tables(rules) for pair in table.items())
-    return any(entry.retry and matches(pattern, name) for pattern, entry in entries)
+            yield warning(("tools", name), f"no task can reach this tool: {why}")
 
 
 def _selectors(rules: Rules) -> Iterator[tuple[KeyPath, tuple[str, ...]]]:
@@ -224,7 +220,7 @@ def _why_unreachable(ruleset: RuleSet, name: str) -> str | None:
 
 def _may_be_shown_if_critical(ruleset: RuleSet, pattern: str) -> bool:
     rules, tags = ruleset.rules, ruleset.tags_of(pattern)
-    with_no_task = [(agent, Task()) for agent in _agents(rules) if agent.tasks is None]
+    with_no_task = [(agent, Task()) for agent in agents_of(rules).values() if agent.tasks is None]
     return any(
         (is_glob(pattern) or _lists(task, pattern, tags))
         and _admits(rules, agent, task, pattern, Risk.CRITICAL)
@@ -232,13 +228,14 @@ def _may_be_shown_if_critical(ruleset: RuleSet, pattern: str) -> bool:
     )
 
 
-def _agents(rules: Rules) -> list[Agent]:
-    return list(rules.agents.values()) if rules.agents else [Agent(key_sha256=())]
+def agents_of(rules: Rules) -> dict[str, Agent]:
+    """The agents by name. Rules that list none have one, which nothing limits."""
+    return rules.agents or {"default": Agent(key_sha256=())}
 
 
 def _callers(rules: Rules) -> Iterator[tuple[Agent, Task]]:
     """Each agent with each task that it may use. Where there are none, one that limits nothing."""
-    for agent in _agents(rules):
+    for agent in agents_of(rules).values():
         tasks = [task for name, task in rules.tasks.items() if agent.tasks is None or name in agent.tasks]
         for task in tasks or [Task()]:
             yield agent, task

@@ -81,9 +81,8 @@ def holds(condition: str, variables: dict[str, Any], now: datetime) -> bool:
     except ConditionError:
         raise
     except KeyError as error:
-        raise ConditionError(
-            f"it reads the field {ascii(str(error.args[0]))[:80]}, which is absent"
-        ) from None
+        field = ascii(str(error.args[0]))[:80]
+        raise ConditionError(f"it reads the field {field}, which is absent") from None
     except Exception:  # the library's messages are about CEL, which the model did not write
         raise ConditionError("an argument has a type or a value that it cannot work with") from None
     if not isinstance(result, bool):
@@ -202,9 +201,8 @@ class _Evaluator:
     def _spend(self, steps: int) -> None:
         self._steps += steps
         if self._steps > MAX_STEPS:
-            raise ConditionError(
-                "the arguments are too large for it; send fewer items or less text in a call"
-            )
+            message = "the arguments are too large for it; send fewer items or less text in a call"
+            raise ConditionError(message)
 
     def value(self, node: _Node, names: dict[str, Any]) -> Any:
         self._spend(1)
@@ -298,12 +296,10 @@ class _Evaluator:
             from cel.stdlib import STDLIB_FUNCTIONS
 
             self._spend(sum(len(each) for each in values if isinstance(each, str | list | dict)) // 8)
-            return STDLIB_FUNCTIONS[name.lstrip(".")](
-                *(each.name if isinstance(each, _Type) else each for each in values)
-            )
-        self._spend(
-            3 + sum(len(each) for each in values if isinstance(each, str | bytes)) // _CHARACTERS_PER_STEP
-        )
+            operands = (each.name if isinstance(each, _Type) else each for each in values)
+            return STDLIB_FUNCTIONS[name.lstrip(".")](*operands)
+        characters = sum(len(each) for each in values if isinstance(each, str | bytes))
+        self._spend(3 + characters // _CHARACTERS_PER_STEP)
         return _by_library(name, values)
 
 

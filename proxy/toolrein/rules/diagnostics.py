@@ -82,6 +82,10 @@ class Finding:
         return self.value if len(self.value) <= _LONGEST_VALUE else self.value[:_LONGEST_VALUE] + "…"
 
 
+def warning(path: KeyPath, message: str, value: object = None, suggestion: str | None = None) -> Finding:
+    return Finding(path, message, value, suggestion, "warning")
+
+
 def may_be_secret(text: str) -> bool:
     return _SECRET_SHAPE.search(text) is not None
 

@@ -8,7 +8,7 @@ import math
 import re
 import warnings
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError
@@ -16,7 +16,6 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
 from toolrein.rules.diagnostics import Diagnostic, Finding, KeyPath, Place, RulesError
-from toolrein.rules.files import RuleFile
 
 # Anchors can multiply a small file, or make it hold itself.
 _MOST_VALUES = 200_000
@@ -27,6 +26,11 @@ _BOOLEANS = {"true": True, "True": True, "TRUE": True, "false": False, "False": 
 _INTEGER = re.compile(r"[-+]?[0-9]{1,4000}")  # Python reads no more digits
 _OCTAL_OR_HEX = re.compile(r"0o[0-7]{1,1000}|0x[0-9a-fA-F]{1,1000}")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+
+
+class RuleFile(NamedTuple):
+    name: str
+    text: str
 
 
 class Unquoted(str):

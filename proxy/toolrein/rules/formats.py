@@ -1,6 +1,7 @@
-"""Text with a fixed form: URLs, digests, time zones and RE2 patterns. No error message repeats its input."""
+"""Text with a fixed form: URLs, hosts, digests, time zones and RE2 patterns. No error repeats its input."""
 
 import hashlib
+import ipaddress
 import re
 from functools import lru_cache
 from typing import Annotated, Any
@@ -12,6 +13,42 @@ from pydantic import AfterValidator, BeforeValidator
 
 from toolrein.rules.diagnostics import may_be_secret
 from toolrein.rules.values import Name, NotOneOf, OneOrMany
+
+_EGRESS_ENTRY = re.compile(
+    r"(?:(?P<name>\*|(?:\*\.)?[\w-]+(?:\.[\w-]+)*\.?)|\[(?P<v6>[0-9a-fA-F:.]+)\])(?::(?P<port>[0-9]{1,5}))?"
+)
+
+
+def canonical_host(host: str) -> str:
+    """One spelling for each host: lower case, ASCII, no last dot."""
+    host = host.strip("[]").removesuffix(".").lower()
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host if host.isascii() else host.encode("idna").decode()
+    return str(getattr(address, "ipv4_mapped", None) or address)
+
+
+def _parse_egress(text: str) -> tuple[str, int | None]:
+    found = _EGRESS_ENTRY.fullmatch(text)
+    if not found or not 0 < int(found["port"] or 1) < 2**16:
+        raise ValueError("expected a host, such as github.com, *.github.com or db.internal:5432, not a URL")
+    return canonical_host(found["name"] or found["v6"]), int(found["port"] or 0) or None
+
+
+def _egress_entry(text: str) -> str:
+    _parse_egress(text)
+    return text
+
+
+def is_listed(entries: tuple[str, ...], host: str, port: int) -> bool:
+    """Whether `egress` allows this. Each entry is a host, `*.domain` or `*`, with or without a port."""
+    for pattern, only_port in map(_parse_egress, entries):
+        name = canonical_host(host)
+        is_named = name.endswith(pattern[1:]) if pattern.startswith("*") else name == pattern
+        if is_named and only_port in (None, port):
+            return True
+    return False
 
 
 @lru_cache(maxsize=1024)
@@ -96,3 +133,4 @@ Timezone = Annotated[Name, AfterValidator(_timezone)]
 Pattern = Annotated[str, AfterValidator(_pattern)]
 Patterns = Annotated[tuple[Pattern, ...], BeforeValidator(_one_or_many_patterns)]
 Routes = Annotated[tuple[Annotated[Name, AfterValidator(_route)], ...], OneOrMany]
+Egress = Annotated[tuple[Annotated[Name, AfterValidator(_egress_entry)], ...], OneOrMany]

@@ -1,6 +1,6 @@
 """Describes the value that each key takes: in words for the reference, and as JSON Schema for editors."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from decimal import Decimal
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -46,9 +46,8 @@ def _form(kind: Any, marks: Iterable[object] = ()) -> Written:
         return written
     origin, inner = get_origin(kind), get_args(kind)
     if origin is Annotated:
-        inner_marks = (
-            mark for each in inner[1:] for mark in getattr(each, "metadata", [each])
-        )  # opens a Field
+        # A Field keeps its own marks in `metadata`.
+        inner_marks = (mark for each in inner[1:] for mark in getattr(each, "metadata", [each]))
         return _form(inner[0], [*marks, *inner_marks])
     if origin in (Union, UnionType):
         [only] = (each for each in inner if each is not NoneType)
@@ -63,22 +62,17 @@ def _form(kind: Any, marks: Iterable[object] = ()) -> Written:
         item = _form(inner[1])
         return Written(f"name: {item.words}", {"type": "object", "additionalProperties": item.schema})
     if is_section(kind):
-        link, schema = (
-            f"[{kind.__name__}](#{kind.__name__.lower()})",
-            {"$ref": f"#/definitions/{kind.__name__}"},
-        )
+        link = f"[{kind.__name__}](#{kind.__name__.lower()})"
+        schema = {"$ref": f"#/definitions/{kind.__name__}"}
         if short := kind.short_form:
             return Written(f"{short.words}, or {link}", {"anyOf": [short.schema, schema]})
         return Written(link, schema)
     form = _SCALARS[kind]
-    for (keyword, words), bound in _bounds(marks):
-        form = Written(f"{form.words} {words} {bound}", {**form.schema, keyword: bound})
-    return form
-
-
-def _bounds(marks: Iterable[object]) -> Iterator[tuple[tuple[str, str], object]]:
     for mark in marks:
-        yield from ((names, getattr(mark, key)) for key, names in _BOUNDS.items() if hasattr(mark, key))
+        for key, (keyword, words) in _BOUNDS.items():
+            if (bound := getattr(mark, key, None)) is not None:
+                form = Written(f"{form.words} {words} {bound}", {**form.schema, keyword: bound})
+    return form
 
 
 def _mapping(section: type[Section]) -> dict[str, Any]:

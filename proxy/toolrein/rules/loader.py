@@ -1,22 +1,25 @@
-"""Loads rule files into a RuleSet, or raises a RulesError that lists every fault with its line."""
+"""Reads rule files, and the schema files that they name, into a RuleSet. A RulesError lists every fault."""
 
+import codecs
 import hashlib
 import json
+import os
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from toolrein.rules.checks import find_errors, find_warnings
 from toolrein.rules.diagnostics import Diagnostic, Finding, RulesError, nearest
-from toolrein.rules.document import Document, parse
-from toolrein.rules.merge import merge, with_tools_line
+from toolrein.rules.document import Document, RuleFile, parse
+from toolrein.rules.merge import entries_with_schema, merge, with_tools_line
 from toolrein.rules.ruleset import RuleSet
 from toolrein.rules.schema import Rules
 from toolrein.rules.sections import is_section, stamp, type_at
-from toolrein.rules.sources import Sources, read_sources
 from toolrein.rules.tool_schemas import attach_schemas, is_definition
 from toolrein.rules.values import NotOneOf
 
@@ -33,6 +36,16 @@ _EXPECTED = {
     "float_parsing": "expected a number",
     "missing": "is missing",
 }
+
+_LARGEST_FILE = 4 * 2**20
+_EDITOR_PREFIXES = (".", "#", "~")
+
+
+class Sources(NamedTuple):
+    """All the text that one load depends on."""
+
+    rules: tuple[RuleFile, ...]
+    schemas: dict[str, RuleFile | Diagnostic]  # by the `schema` value that names each
 
 
 def starter_rules() -> Path:
@@ -116,3 +129,71 @@ def finding_for(error: ErrorDetails) -> Finding:
     message = str(cause) if cause else _EXPECTED.get(error["type"], error["msg"].removeprefix("Input "))
     # Text in the place of a whole section is often a key, as in `support: <its key>`.
     return Finding(path, message, None if error["type"] in ("model_type", "dict_type") else error["input"])
+
+
+def read_sources(path: Path) -> Sources:
+    files = read_rule_files(path)
+    folder = path if path.is_dir() else path.parent
+    names = {
+        file.name: {value: _from_folder(folder, value) for value in _schema_values(file)} for file in files
+    }
+    named = {name for each in names.values() for name in each.values()}
+    # Files that name each other stay rule files, so that rules cannot drop out in silence.
+    schemas = {name for file, each in names.items() if file not in named for name in each.values()}
+    rules = tuple(file for file in files if file.name not in schemas)
+    wanted = {value: name for file in rules for value, name in names[file.name].items()}
+    return Sources(rules, {value: read_file(folder / name, name) for value, name in wanted.items()})
+
+
+def _from_folder(folder: Path, value: str) -> str:
+    """One spelling for `a.yaml`, `./a.yaml` and `.\\a.yaml`."""
+    return os.path.relpath(folder / value.strip().replace("\\", "/"), folder)
+
+
+@lru_cache(maxsize=1024)  # the files are polled, and parsing is slow
+def _schema_values(file: RuleFile) -> tuple[str, ...]:
+    return tuple(
+        entry["schema"]
+        for document in parse(file)
+        for _, entry in entries_with_schema(with_tools_line(document).data)
+        if isinstance(entry["schema"], str)
+    )
+
+
+def is_rule_file(path: Path) -> bool:
+    """Whether a path names a rule file. A dangling link does: skipping it would silently drop its rules."""
+    is_yaml = path.suffix.lower() in (".yaml", ".yml")
+    return is_yaml and not path.name.startswith(_EDITOR_PREFIXES) and not path.is_dir()
+
+
+def read_rule_files(path: Path) -> tuple[RuleFile, ...]:
+    """One file, or a folder's in name order. Links are followed afresh each time, as they get swapped."""
+    try:
+        paths = sorted(filter(is_rule_file, path.iterdir())) if path.is_dir() else [path]
+    except OSError as error:
+        raise RulesError([Diagnostic(str(path), None, f"cannot be read: {error.strerror}")]) from None
+    if not paths:
+        message = "holds no *.yaml or *.yml file; `toolrein init` writes starter rules"
+        raise RulesError([Diagnostic(str(path), None, message)])
+    results = [read_file(each, each.name) for each in paths]
+    if faults := [result for result in results if isinstance(result, Diagnostic)]:
+        raise RulesError(faults)
+    return tuple(result for result in results if isinstance(result, RuleFile))
+
+
+def read_file(path: Path, name: str) -> RuleFile | Diagnostic:
+    try:
+        if path.stat().st_size > _LARGEST_FILE or not path.is_file():
+            return Diagnostic(name, None, f"must be a regular file of up to {_LARGEST_FILE >> 20} MiB")
+        data = path.read_bytes()
+    except OSError as error:
+        return Diagnostic(name, None, f"cannot be read: {error.strerror}")
+    except ValueError:  # a NUL in the name
+        return Diagnostic(name, None, "has a name that no file can have")
+    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        return Diagnostic(name, line, "is not UTF-8 text; save it as UTF-8")
+    return RuleFile(name, text.replace("\r\n", "\n").replace("\r", "\n"))

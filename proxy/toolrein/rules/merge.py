@@ -66,12 +66,11 @@ def _join(merged: Document, into: dict[str, Any], source: Document, new: dict[st
 
 
 def copy_places(merged: Document, path: KeyPath, source: Document, value: object, origin: KeyPath) -> None:
+    """Record that `value`, now at `path` in `merged`, was written at `origin` in `source`."""
     merged.places[path] = source.places[origin]
-    children = (
-        value.items() if isinstance(value, dict) else enumerate(value if isinstance(value, list) else ())
-    )
-    for key, child in children:
-        copy_places(merged, (*path, key), source, child, (*origin, key))
+    if isinstance(value, dict | list):
+        for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+            copy_places(merged, (*path, key), source, child, (*origin, key))
 
 
 def with_tools_line(document: Document) -> Document:

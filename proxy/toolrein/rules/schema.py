@@ -1,15 +1,25 @@
 """What a rule file may say. A key that is not here is rejected, so none can load and do nothing."""
 
+import re
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, AliasChoices, Field, InstanceOf, model_validator
+from pydantic import AfterValidator, AliasChoices, Field, InstanceOf, PlainValidator, model_validator
 
 from toolrein.core.risk import Risk
-from toolrein.rules.approvals import Approvals
 from toolrein.rules.conditions import checked_condition
-from toolrein.rules.egress import Egress
-from toolrein.rules.formats import Digests, Pattern, Patterns, Routes, Timezone, Url, Variable
+from toolrein.rules.durations import UNIT_SECONDS
+from toolrein.rules.formats import (
+    Digests,
+    Egress,
+    Pattern,
+    Patterns,
+    Routes,
+    Timezone,
+    Url,
+    Variable,
+    upstream_url,
+)
 from toolrein.rules.guards import ArgGuards, Outcome
 from toolrein.rules.sections import Section
 from toolrein.rules.values import (
@@ -29,8 +39,39 @@ from toolrein.rules.values import (
     word,
 )
 
+ADMIN = "admin"  # the name under which the admin token acts
+_LONGEST_SECONDS = 365 * 86_400
+_SECONDS = {**UNIT_SECONDS, "": 1.0, "ms": 0.001}
+
 PROVIDERS = ("openai", "anthropic", "gemini")
 _FILE_OR_MAPPING = Written("file name, or mapping", {"type": ["string", "object"]})
+
+
+def _duration(value: object) -> float:
+    found = re.fullmatch(r"([0-9]*\.?[0-9]+)\s*([a-z]*)", str(value).strip().lower())
+    if not found or found[2] not in _SECONDS:
+        raise ValueError("expected a length of time, such as 45s, 10m, 24h or 7d")
+    if (seconds := float(found[1]) * _SECONDS[found[2]]) > _LONGEST_SECONDS:
+        raise ValueError("expected at most 365d")
+    return seconds
+
+
+def _not_zero(seconds: float) -> float:
+    if not seconds:
+        raise ValueError("leaves nobody time to decide; give a length of time, such as 24h")
+    return seconds
+
+
+def _console_url(text: str) -> str:
+    try:
+        return upstream_url(text)
+    except ValueError:
+        message = "expected a URL such as https://toolrein.example.com, with no credentials, ? or #"
+        raise ValueError(message) from None
+
+
+_TIME = Written("time", {"type": ["number", "string"], "examples": ["45s", "10m", "24h", "7d"]})
+Duration = Annotated[float, PlainValidator(_duration), _TIME]
 
 
 class Upstream(Section):
@@ -226,6 +267,49 @@ class Relevance(Section):
 class Loops(Section):
     repeats: int | None = Field(default=None, ge=1, le=20, description="Identical calls allowed in a row.")
     steps: int | None = Field(default=None, ge=1, description="Model turns allowed since the user spoke.")
+
+
+class Approver(Section):
+    token_sha256: Digests = Field(
+        description="The SHA-256 of their token, or a list while tokens rotate. No two people or agents may share one."
+    )
+    for_users: Names | None = Field(
+        default=None, description="Globs of the users they decide for. Absent: all."
+    )
+
+
+class Channel(Section):
+    kind: Annotated[
+        Literal["webhook", "slack", "dingtalk", "feishu"], word("webhook", "slack", "dingtalk", "feishu")
+    ] = Field(description="The format to send.")
+    url_env: Variable = Field(description="The variable that holds its URL.")
+    secret_env: Variable | None = Field(
+        default=None, description="The variable that holds its signing secret."
+    )
+    details: Flag = Field(default=True, description="`false` sends only a link.")
+
+
+class Approvals(Section):
+    hold: Duration = Field(
+        default=45.0,
+        description="How long a reply waits for a decision. `0` answers at once that the call is waiting.",
+    )
+    expires: Annotated[Duration, AfterValidator(_not_zero)] = Field(
+        default=86_400.0, description="How long a call can be decided, and then used."
+    )
+    resume: Annotated[Literal["model", "automatic"], word("model", "automatic")] = Field(
+        default="model", description="Who restarts a call that was approved late."
+    )
+    max_pending: int = Field(default=10, ge=1, description="Calls of one session that may wait at once.")
+    console_url: Annotated[Name, AfterValidator(_console_url)] | None = Field(
+        default=None, description="How people reach the admin port, for links."
+    )
+    approvers: dict[Name, Approver] | None = Field(
+        default=None, description="Who decides. Absent: the admin token, as one person."
+    )
+    notify: Annotated[tuple[Channel, ...], OneOrMany] = Field(
+        default=(), description="Where to announce calls."
+    )
 
 
 class Rules(Section):

@@ -1,7 +1,6 @@
 """Types for the simple values in rule files: names, flags, amounts, quotas and risks."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from typing import Annotated, Any, Literal
@@ -14,6 +13,7 @@ from toolrein.core.risk import Risk
 Window = Literal["second", "minute", "hour", "day", "month"]
 LARGEST_AMOUNT = 10**12
 
+_RISKS = [str(risk) for risk in Risk]
 _FLAG = TypeAdapter(bool)
 _WINDOWS: dict[str, Window] = {
     **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], "second"),
@@ -54,14 +54,18 @@ class Written:
         return cls(" / ".join(f"`{choice}`" for choice in choices), {"anyOf": forms})
 
 
+def read_number(value: object) -> Decimal:
+    try:
+        return Decimal(str(value))
+    except InvalidOperation:
+        raise ValueError("expected a number") from None
+
+
 def _amount(value: object) -> Decimal:
     text = str(value).strip().removeprefix("$")
     if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?", text):
         text = text.replace(",", "")
-    try:
-        amount = Decimal(text)
-    except InvalidOperation:
-        raise ValueError("expected a number") from None
+    amount = read_number(text)
     if not amount.is_finite() or not 0 <= amount <= LARGEST_AMOUNT:
         raise ValueError(f"expected a number from 0 to {LARGEST_AMOUNT:,}")
     return amount
@@ -93,7 +97,7 @@ def _rate(value: object) -> Quota:
 def _risk(value: object) -> Risk:
     if risk := Risk.named(value):
         return risk
-    raise NotOneOf(value, [str(risk) for risk in Risk])
+    raise NotOneOf(value, _RISKS)
 
 
 def _risk_or_deny(value: object) -> Risk | Literal["deny"]:
@@ -101,7 +105,7 @@ def _risk_or_deny(value: object) -> Risk | Literal["deny"]:
         return "deny"
     if risk := Risk.named(value):
         return risk
-    raise NotOneOf(value, [*map(str, Risk), "deny"])
+    raise NotOneOf(value, [*_RISKS, "deny"])
 
 
 def word(*choices: str) -> BeforeValidator:
@@ -146,11 +150,6 @@ def _once(value: object) -> object:
     return () if flag else None
 
 
-def _reads(parse: Callable[[object], object]) -> PlainValidator:
-    return PlainValidator(parse, json_schema_input_type=Any)
-
-
-_RISKS = [str(risk) for risk in Risk]
 _QUOTA = Written("number, or number/window", {"type": ["number", "string"], "examples": ["100/day"]})
 _RATE = Written("number/window", {"type": "string", "pattern": "/|[pP][eE][rR]", "examples": ["10/minute"]})
 _ONCE = Written("true, or list of paths", {"type": ["boolean", "string", "array"]})
@@ -160,10 +159,10 @@ Name = Annotated[str, AfterValidator(_name)]
 Names = Annotated[tuple[Name, ...], OneOrMany]
 Flag = Annotated[bool, BeforeValidator(_flag)]
 Once = Annotated[tuple[Name, ...] | None, BeforeValidator(_once), _ONCE]
-Amount = Annotated[Decimal, _reads(_amount)]
-QuotaValue = Annotated[Quota, _reads(_quota), _QUOTA]
-CountValue = Annotated[Quota, _reads(_count), _QUOTA]
-RateValue = Annotated[Quota, _reads(_rate), _RATE]
-RiskValue = Annotated[Risk, _reads(_risk), Written.choice(*_RISKS)]
-RiskOrDeny = Annotated[Risk | Literal["deny"], _reads(_risk_or_deny), Written.choice(*_RISKS, "deny")]
+Amount = Annotated[Decimal, PlainValidator(_amount)]
+QuotaValue = Annotated[Quota, PlainValidator(_quota), _QUOTA]
+CountValue = Annotated[Quota, PlainValidator(_count), _QUOTA]
+RateValue = Annotated[Quota, PlainValidator(_rate), _RATE]
+RiskValue = Annotated[Risk, PlainValidator(_risk), Written.choice(*_RISKS)]
+RiskOrDeny = Annotated[Risk | Literal["deny"], PlainValidator(_risk_or_deny), Written.choice(*_RISKS, "deny")]
 Mode = Annotated[Literal["enforce", "shadow"], word("enforce", "shadow")]

@@ -6,10 +6,9 @@ from pathlib import Path
 
 from toolrein.core.errors import SetupError
 from toolrein.rules.diagnostics import Diagnostic, RulesError
-from toolrein.rules.loader import build_rules
+from toolrein.rules.loader import Sources, build_rules, read_sources
 from toolrein.rules.ruleset import RuleSet
 from toolrein.rules.sections import Section
-from toolrein.rules.sources import Sources, read_sources
 
 POLL_SECONDS = 0.25
 _POLLS_TO_SETTLE = 2

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from prometheus_client import Metric
 
-from toolrein.rules.sources import Sources
+from toolrein.rules.loader import Sources
 from toolrein.server.settings import Settings
 
 _LENGTH_BYTES = 8

@@ -14,9 +14,8 @@ from toolrein.console.app import Backend, admin_app
 from toolrein.core.errors import SetupError
 from toolrein.core.log import log
 from toolrein.gateway.services import Services
-from toolrein.rules.loader import build_rules, locate_rules
+from toolrein.rules.loader import build_rules, locate_rules, read_sources
 from toolrein.rules.ruleset import RuleSet
-from toolrein.rules.sources import read_sources
 from toolrein.rules.watch import watch_rules
 from toolrein.server.assembly import checked_targets, in_background, open_services, serve_proxy, use_rules
 from toolrein.server.control import WorkerConfig

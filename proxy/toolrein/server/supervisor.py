@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from toolrein.core.errors import SetupError
 from toolrein.core.log import log
-from toolrein.rules.sources import Sources
+from toolrein.rules.loader import Sources
 from toolrein.server.control import ControlChannel, MetricsRequest, MetricsSnapshot, StartFailed, WorkerConfig
 from toolrein.server.listening import DRAIN_SECONDS
 from toolrein.telemetry.pooling import Pool

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from yarl import URL
 
 from toolrein.core.errors import SetupError
-from toolrein.rules.approvals import Approvals, Channel
+from toolrein.rules.schema import Approvals, Channel
 
 _SECRET_PREFIX = "whsec_"
 _SHORTEST_KEY = 24  # bytes, as Standard Webhooks asks

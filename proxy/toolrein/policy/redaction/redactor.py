@@ -2,18 +2,30 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
-from functools import lru_cache, partial
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import cache, lru_cache, partial
 from types import MappingProxyType
 from typing import Any
 
 import re2
 
-from toolrein.policy.redaction.decoding import encode
-from toolrein.policy.redaction.detectors import VARIABLE
-from toolrein.policy.redaction.findings import EVERYTHING, FIELD, SensitiveSpan, marker, merge, replace
-from toolrein.policy.redaction.names import is_sensitive
-from toolrein.policy.redaction.scanner import scan
+from toolrein.policy.redaction import assignments
+from toolrein.policy.redaction.assignments import is_sensitive
+from toolrein.policy.redaction.detectors import DETECTORS, VARIABLE, Detector
+from toolrein.policy.redaction.findings import (
+    EVERYTHING,
+    FIELD,
+    PERCENT_ESCAPE,
+    DecodedText,
+    SensitiveSpan,
+    byte_options,
+    compile_bytes,
+    encode,
+    marker,
+    merge,
+    replace,
+)
+from toolrein.rules.formats import compiled_pattern
 
 _CACHED_LENGTH = 128
 _CACHED_TEXTS = 4096
@@ -32,10 +44,20 @@ _NUMBER = re.compile(r"[\d ()+.Xx-]{7,30}")
 _NAME = re.compile(r"[A-Za-z_]+")
 _SMALLEST_SENSITIVE_NUMBER = 10**6
 
+_FORMS = tuple(assignments.PATTERNS)
+_EVERY_PATTERN = range(len(DETECTORS) + len(_FORMS))
+_OTHER_NUMBER = re.compile(
+    r"(?:\d\.|(?:\b(?:order|invoice|tracking|version|build|serial|sku|isbn|imei|timestamp|amount)"
+    r"(?:[ _-]?(?:id|no|number))?|单号|订单|编号|流水号|版本号?)(?:[\s\"'\\:=#]|：|是|为){0,6}|==)$".encode(),
+    re.IGNORECASE,
+)
+_PART_BEFORE = re.compile(rb"(?:\d[a-fA-F]*|[A-Z]{2}|\b[a-f]{4})-$")
+_CONTEXT_BYTES = 32
+
 
 class Redactor:
     def __init__(self, patterns: Mapping[str, str] = MappingProxyType({})) -> None:
-        self._scan = partial(scan, {name: _compile(name, pattern) for name, pattern in patterns.items()})
+        self._scan = partial(_scan, {name: compiled_pattern(text) for name, text in patterns.items()})
         self._find_short = lru_cache(_CACHED_TEXTS)(self._scan)
 
     def find(self, text: str, groups: Collection[str] = EVERYTHING) -> list[SensitiveSpan]:
@@ -63,16 +85,6 @@ class Redactor:
     def _find(self, groups: Collection[str], text: str, fields: frozenset[str]) -> list[SensitiveSpan]:
         find = self._find_short if len(text) <= _CACHED_LENGTH else self._scan
         return list(find(text, frozenset(groups), fields))
-
-
-def _compile(name: str, pattern: str) -> Any:
-    options = re2.Options()
-    options.log_errors = False
-    try:
-        return re2.compile(encode(pattern), options)
-    except re2.error as error:
-        cause = error.args[0].decode("utf-8", "replace")
-        raise ValueError(f"redaction pattern {name!r} is not valid RE2: {cause}") from None
 
 
 class _FieldPaths:
@@ -141,23 +153,17 @@ class _Copier:
         return replace(text, findings)
 
     def _object(self, value: dict[Any, Any], paths: tuple[Path, ...], depth: int) -> dict[str, Any]:
-        label = next(
-            (
-                item
-                for key, item in value.items()
-                if str(key).lower() in _PAIR_NAMES and isinstance(item, str) and self._names_a_secret(item)
-            ),
-            None,
-        )
+        # In a pair such as {"name": "password", "value": "..."}, one field labels the other.
+        labels = (item for key, item in value.items() if str(key).lower() in _PAIR_NAMES)
+        label = next((item for item in labels if isinstance(item, str) and self._names_a_secret(item)), None)
         copied: dict[str, Any] = {}
         for position, (key, item) in enumerate(value.items(), 1):
             name = str(key)
             shown = self._replace(name, self._find(name, frozenset()))
             while shown in copied:
                 shown += f"#{position}"
-            if self._hides(name, item) or (
-                label and name.lower() in _PAIR_VALUES and self._hides(label, item)
-            ):
+            is_labelled = label and name.lower() in _PAIR_VALUES and self._hides(label, item)
+            if is_labelled or self._hides(name, item):
                 copied[shown] = self._remove(FIELD)
             else:
                 copied[shown] = self.copy(item, _into_field(paths, name.lower()), name, depth)
@@ -245,3 +251,79 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(parsed) < len(pairs):
         raise ValueError("duplicate keys")
     return parsed
+
+
+@cache
+def _prefilter() -> Any:
+    """All the patterns as one set. It picks those that can match, so clean text takes a single pass."""
+    patterns = re2.Set.SearchSet(byte_options())
+    # The last pattern always matches: RE2 reports running out of memory as an empty answer.
+    for pattern in (*(detector.pattern for detector in DETECTORS), *assignments.PATTERNS.values(), "^"):
+        patterns.Add(encode(pattern))
+    patterns.Compile()
+    return patterns
+
+
+def _scan(
+    custom: Mapping[str, Any], text: str, groups: Collection[str], fields: frozenset[str]
+) -> list[SensitiveSpan]:
+    """The sensitive spans of `text`. `custom` has the rules' patterns, and `fields` more names to redact."""
+    decoded = DecodedText(encode(text))
+    found = list(assignments.find_fields(fields, decoded.data)) if fields else []
+    found += _find_built_in(decoded.data, groups)
+    if PERCENT_ESCAPE.search(decoded.data):
+        # Read both ways: decoding reveals `%2B44%2020`, but would end a password at its `%20`.
+        url = DecodedText(decoded.data, as_url=True)
+        found += map(url.in_raw, _find_built_in(url.data, groups))
+    custom = custom if "custom" in groups else {}
+    found += _find_custom(custom, decoded.data)
+    if decoded.data != decoded.raw:
+        # A custom pattern may itself match backslashes, as in `CORP\\nancy`.
+        found = [*map(decoded.in_raw, found), *_find_custom(custom, decoded.raw)]
+    if not found:
+        return found
+    # What follows the password in `scheme://user:password@host` is no email address.
+    password_ends = {finding.end for finding in found if finding.kind == "password"}
+    kept = (each for each in found if not _is_url_login(each, decoded.raw, password_ends))
+    return decoded.in_text(merge(kept))
+
+
+def _find_built_in(data: bytes, groups: Collection[str]) -> Iterator[SensitiveSpan]:
+    for index in sorted(_prefilter().Match(data) or _EVERY_PATTERN):
+        if index < len(DETECTORS):
+            if DETECTORS[index].group in groups:
+                yield from _detect(DETECTORS[index], data)
+        elif index in _EVERY_PATTERN and "secret" in groups:
+            yield from assignments.find_named(_FORMS[index - len(DETECTORS)], data)
+
+
+def _is_url_login(finding: SensitiveSpan, raw: bytes, password_ends: set[int]) -> bool:
+    if finding.kind != "email":
+        return False
+    is_variable = raw.endswith(b":$", 0, finding.start)
+    return is_variable or raw.find(b"@", finding.start, finding.end) in password_ends
+
+
+def _detect(detector: Detector, data: bytes) -> Iterator[SensitiveSpan]:
+    pattern = compile_bytes(detector.pattern)
+    groups = range(1, pattern.groups + 1)
+    for match in pattern.finditer(data):
+        start, end = next((match.span(group) for group in groups if match.start(group) >= 0), match.span())
+        if detector.check and not detector.check(data[start:end]):
+            continue
+        if not detector.standalone or _stands_alone(data, start, end, detector.group == "network"):
+            yield SensitiveSpan(start, end, detector.kind, detector.group)
+
+
+def _stands_alone(data: bytes, start: int, end: int, in_ranges: bool) -> bool:
+    before = data[max(start - _CONTEXT_BYTES, 0) : start]
+    if _OTHER_NUMBER.search(before) or re.match(rb"\.\d", data[end : end + 2]):
+        return False
+    return in_ranges or not (_PART_BEFORE.search(before) or re.match(rb"-\d", data[end : end + 2]))
+
+
+def _find_custom(patterns: Mapping[str, Any], data: bytes) -> Iterator[SensitiveSpan]:
+    for name, pattern in patterns.items():
+        for match in pattern.finditer(data):
+            if match.start() < match.end():
+                yield SensitiveSpan(match.start(), match.end(), name, "custom")

@@ -15,7 +15,7 @@ from urllib.parse import unquote
 import jsonschema_rs
 
 from toolrein.core.cache import lazy
-from toolrein.rules.parameters import LINEAR_PATTERNS
+from toolrein.rules.tool_schemas import LINEAR_PATTERNS
 
 Node = dict[str, Any]
 

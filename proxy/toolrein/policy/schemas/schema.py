@@ -171,10 +171,10 @@ class _ErrorDescriber:
         typed = [b for b in branches if not any(_fails(e, "type", depth) for e in b)]
         tagged = [b for b in typed if not any(_fails(e, "const", depth + 1) for e in b)]
         if not typed:
-            wanted = [
-                t for b in branches for e in b if _fails(e, "type", depth) for t in e.kind.as_dict()["types"]
-            ]
-            yield self._wrong_type(error, wanted)
+            failures = (each for branch in branches for each in branch if _fails(each, "type", depth))
+            yield self._wrong_type(
+                error, (name for each in failures for name in each.kind.as_dict()["types"])
+            )
         elif len(meant := tagged or typed) == 1 and all(branches):
             yield from self.problems(meant[0])
         else:

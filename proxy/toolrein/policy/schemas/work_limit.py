@@ -45,19 +45,16 @@ class WorkLimit:
         if id(node) not in self._sizes:
             self._measure_in_place(node, 0)
             self._sizes[id(node)] = math.inf
-            self._sizes[id(node)] = 1.0 + sum(
-                map(self._expanded_size, (*self._in_place(node), *_child_schemas(node)))
-            )
+            parts = (*self._in_place(node), *_child_schemas(node))
+            self._sizes[id(node)] = 1.0 + sum(map(self._expanded_size, parts))
         return self._sizes[id(node)]
 
     def _measure_in_place(self, node: Node, above: int) -> tuple[int, int]:
         """How many subschemas apply to one value, and how deeply they nest. Raises past either limit."""
         if id(node) not in self._in_place_sizes and above <= _MAX_IN_PLACE_DEPTH:
             below = [self._measure_in_place(part, above + 1) for part in self._in_place(node)]
-            self._in_place_sizes[id(node)] = (
-                1 + sum(n for n, _ in below),
-                1 + max((d for _, d in below), default=0),
-            )
+            deepest = max((depth for _, depth in below), default=0)
+            self._in_place_sizes[id(node)] = 1 + sum(count for count, _ in below), 1 + deepest
         parts, depth = self._in_place_sizes.get(id(node), (0, above))
         if depth > _MAX_IN_PLACE_DEPTH:
             raise UnusableSchema("its references go round in a circle, or nest too deeply")

@@ -12,7 +12,7 @@ from toolrein.rules.sections import Section
 from toolrein.rules.values import Flag, Name, OneOrMany, word
 
 # To add a guard, name its module here. Checks run in this order, so that `max_length` spares the parsers.
-_MODULES = ["scalars", "folders", "hosts", "domains", "sql", "commands"]
+_MODULES = ["scalars", "folders", "hosts", "sql", "commands"]
 
 CHECKS: list[Check] = [check for name in _MODULES for check in import_module(f"{__name__}.{name}").CHECKS]
 _FIELDS: dict[str, Any] = {

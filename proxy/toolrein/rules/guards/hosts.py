@@ -1,11 +1,12 @@
-"""The `hosts` guard: a URL must name an allowed host. Names are never looked up.
+"""The guards on host names: `hosts` for a URL, and `domains` for every mail address in a recipient line.
 
-We cannot know the tool's URL parser, so we accept only the forms that all parsers read alike.
-Hosts in rules and in calls are normalised by the same functions, so that they can be compared.
+Names are never looked up. We cannot know the tool's parser, so we accept only the forms that all parsers
+read alike. Hosts in rules and in calls are normalised by the same functions, so that they can be compared.
 """
 
 import re
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
+from typing import Any
 
 import idna
 
@@ -25,6 +26,11 @@ _LONGEST_NAME = 253
 _NAME = re.compile(r"([a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}")
 _ENDS_IN_NUMBER = re.compile(r"(.*\.)?([0-9]+|0x[0-9a-f]*)")
 _HOST_AND_PORT = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[^:\[\]]+)(?::([0-9]{1,5}))?")
+
+_LONGEST_LINE = 4000  # the parser's time grows with the square of this
+# Line breaks start a new header, and an encoded word may decode to another address.
+_HIDES_AN_ADDRESS = re.compile(r"[\x00-\x1f\x7f\x85\u2028\u2029]|=\?")
+_AFTER_AN_AT = re.compile(r"""@([^\s<>(),;"']+)""")
 
 
 def hosts_problem(url: str, allowed: tuple[str, ...]) -> str | None:
@@ -106,6 +112,47 @@ def host_pattern(text: str) -> str:
     return text.removesuffix(bare) + found[0] + (f":{found[1]}" if found[1] else "")
 
 
+def domains_problem(line: str, allowed: tuple[str, ...]) -> str | None:
+    expected = f"must hold only mail addresses at {' or '.join(allowed)}"
+    if len(line) > _LONGEST_LINE:
+        return f"{expected}, in at most {_LONGEST_LINE} characters"
+    if _HIDES_AN_ADDRESS.search(line):
+        return f"{expected}, on one line and not encoded"
+    addresses = _addresses(line)
+    # A relay may read user%host and host!user as a route to that host.
+    if addresses is None or any(not re.fullmatch(r"[^@%!,<>]+", each.username) for each in addresses):
+        return f"{expected}, written as name@domain with commas between them"
+    # A tool that merely splits at commas would also send to an address within a name or a comment.
+    for domain in [each.domain for each in addresses] + _AFTER_AN_AT.findall(line):
+        name = domain_name(domain)
+        if not name or not any(name_matches(pattern, name) for pattern in allowed):
+            return expected
+    return None
+
+
+def _addresses(line: str) -> tuple[Any, ...] | None:
+    from email import errors, policy  # slow to import
+
+    if not line.strip():
+        return ()  # as in an unused `cc`
+    try:
+        # People also put semicolons between addresses; after a colon, one ends a group.
+        header = policy.default.header_factory("to", line if ":" in line else line.replace(";", ","))
+    except Exception:  # on broken input the parser raises errors of many kinds
+        return None
+    harmless = (errors.ObsoleteHeaderDefect, errors.NonASCIILocalPartDefect)
+    if not all(isinstance(defect, harmless) for defect in header.defects):
+        return None
+    return getattr(header, "addresses", None) or None
+
+
+def domain_pattern(text: str) -> str:
+    bare = text.removeprefix("*.")
+    if not (name := domain_name(bare)):
+        raise ValueError("expected what follows the @, as in example.com or *.example.com")
+    return text.removesuffix(bare) + name
+
+
 CHECKS = [
     Check(
         "hosts",
@@ -115,5 +162,14 @@ CHECKS = [
         "is not an allowed web address",
         effort=64,
         is_allow_list=True,
-    )
+    ),
+    Check(
+        "domains",
+        list_of(domain_pattern),
+        "Domains that mail addresses may have.",
+        domains_problem,
+        "is not an allowed mail address",
+        effort=512,
+        is_allow_list=True,
+    ),
 ]

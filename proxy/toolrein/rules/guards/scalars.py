@@ -1,7 +1,7 @@
 """The guards on a plain value: `max_length`, `min`, `max`, `one_of` and `matches`."""
 
 import json
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 from toolrein.rules import document
 from toolrein.rules.formats import compiled_pattern, valid_pattern
 from toolrein.rules.guards.check import Check, NotEmpty
-from toolrein.rules.values import OneOrMany, Written
+from toolrein.rules.values import OneOrMany, Written, read_number
 
 
 def as_json(value: Any) -> str:
@@ -50,27 +50,19 @@ def _matches(value: str, pattern: str) -> str | None:
     return None if compiled_pattern(pattern).fullmatch(value.encode()) else f"must match {pattern} as a whole"
 
 
-def _read_number(value: object) -> Decimal:
-    try:
-        return Decimal(str(value))
-    except InvalidOperation:
-        raise ValueError("expected a number") from None
-
-
 def _read_choice(value: object) -> object:
     if isinstance(choice := document.typed(value), str | int | float):
         return str(choice) if isinstance(choice, str) else choice
     raise ValueError("expected text, a number, true or false")
 
 
-_Number = Annotated[Decimal, BeforeValidator(_read_number)]
+_Number = Annotated[Decimal, BeforeValidator(read_number)]
 _Length = Annotated[int, Field(ge=0)]
 _VALUE = Written("values", {"type": ["string", "number", "boolean"]})
-_Choice = Annotated[
-    str | int | float | bool, PlainValidator(_read_choice, json_schema_input_type=Any), _VALUE
-]
+_Choice = Annotated[str | int | float | bool, PlainValidator(_read_choice), _VALUE]
 _Choices = Annotated[tuple[_Choice, ...], OneOrMany, NotEmpty]
 _Pattern = Annotated[str, AfterValidator(valid_pattern)]
+_OUT_OF_RANGE = "is not a number in the allowed range"
 
 CHECKS = [
     Check(
@@ -81,10 +73,8 @@ CHECKS = [
         "is not within the allowed length",
         "text or list",
     ),
-    Check(
-        "min", _Number, "The smallest number allowed.", _min, "is not a number in the allowed range", "any"
-    ),
-    Check("max", _Number, "The largest number allowed.", _max, "is not a number in the allowed range", "any"),
+    Check("min", _Number, "The smallest number allowed.", _min, _OUT_OF_RANGE, "any"),
+    Check("max", _Number, "The largest number allowed.", _max, _OUT_OF_RANGE, "any"),
     Check("one_of", _Choices, "The values allowed.", _one_of, "is not one of the allowed values", "any"),
     Check(
         "matches", _Pattern, "An RE2 pattern for the whole value.", _matches, "does not have the allowed form"

@@ -1,6 +1,8 @@
 """The `sql` guard: one statement, of an allowed kind, on allowed tables."""
 
 import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -12,7 +14,6 @@ from toolrein.rules.values import Name, Names, NotOneOf, OneOrMany, Written, wor
 READ_ONLY = ("select", "explain", "show", "describe")
 STATEMENT_KINDS = (*READ_ONLY, "insert", "update", "delete", "merge", "create", "alter", "drop", "truncate")
 MAX_SQL_CHARS = 20_000
-_COMMON_DIALECTS = ("postgres", "mysql", "sqlite")
 _OPTION = r"(?:analy[sz]e|verbose|extended|query\s+plan|format\s*=\s*\w+)"
 _EXPLAIN = re.compile(rf"explain\b\s*(?:\((?!\s*(?:select|table)\b)[\w\s,]*\)\s*|(?:{_OPTION}\s+)*)", re.I)
 _NAME = r'(?:\w+|`\w+`|"\w+")'
@@ -92,10 +93,28 @@ class Sql(Section):
         default=None, description="The database's dialect, such as `postgres`."
     )
 
+    def kind_problem(self, kind: str) -> str | None:
+        if kind in self.allow:
+            return None
+        what = kind.upper() or "this kind of statement"
+        return f"may not use {what}; use only {', '.join(sorted(set(self.allow))).upper()}"
+
+    def table_problem(self, parts: Sequence[str]) -> str | None:
+        if self.tables is None:
+            return None
+        for table in self.tables:
+            globs = table.lower().split(".")
+            if len(globs) == len(parts) and all(map(fnmatchcase, map(str.lower, parts), globs)):
+                return None
+        return f"may not use the table {printable('.'.join(parts))}; use only {', '.join(self.tables)}"
+
+
+def printable(name: str) -> str:
+    return f"`{name}`" if re.fullmatch(r"[\w.$]{1,64}", name) else "(an unusual name)"
+
 
 def sql_problem(value: str, setting: Sql) -> str | None:
     """Say why a query is refused, or return None if it passes."""
-    tables, dialect = setting.tables, setting.dialect
     if len(value) > MAX_SQL_CHARS:
         return f"is longer than {MAX_SQL_CHARS} characters; send a shorter query"
     if re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]", value):
@@ -103,27 +122,26 @@ def sql_problem(value: str, setting: Sql) -> str | None:
     query = value.removeprefix("\ufeff").lstrip().rstrip("; \t\r\n")
     if not query:
         return "holds no statement"
-    if dialect is None and (problem := quoting_problem(query)):
+    if setting.dialect is None and (problem := quoting_problem(query)):
         return problem
 
-    from toolrein.rules.guards.sql_tree import SqlAllowList, statement_problem  # loads sqlglot
+    from toolrein.rules.guards.sql_tree import statement_problem  # loads sqlglot
 
-    allowed = SqlAllowList(frozenset(setting.allow), tables)
     if explain := _EXPLAIN.match(query):
-        if problem := allowed.kind_problem("explain"):
+        if problem := setting.kind_problem("explain"):
             return problem
         query = query[explain.end() :]  # ANALYZE runs the statement, so judge it as if it ran.
     elif re.match(r"(?:show|desc|describe)\b", query, re.I):
         kind = "show" if query[0] in "sS" else "describe"
         if named := _DESCRIBE.fullmatch(query) or _SHOW_TABLE.fullmatch(query):
             parts = re.findall(r"\w+", named["table"])
-            return allowed.kind_problem(kind) or allowed.table_problem(parts)
-        if _SHOW_NAMES.fullmatch(query) or (tables is None and _is_plain_show(query, dialect)):
-            return allowed.kind_problem(kind)
-        return allowed.kind_problem(kind) or "cannot be checked; use SHOW TABLES or DESCRIBE with one table"
-    if dialect is None:
-        return statement_problem(query, allowed, _COMMON_DIALECTS, comments_checked=True)
-    return statement_problem(query, allowed, (dialect,), comments_checked=False)
+            return setting.kind_problem(kind) or setting.table_problem(parts)
+        if _SHOW_NAMES.fullmatch(query) or (
+            setting.tables is None and _is_plain_show(query, setting.dialect)
+        ):
+            return setting.kind_problem(kind)
+        return setting.kind_problem(kind) or "cannot be checked; use SHOW TABLES or DESCRIBE with one table"
+    return statement_problem(query, setting)
 
 
 def _is_plain_show(query: str, dialect: str | None) -> bool:

@@ -3,16 +3,14 @@
 import logging
 import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from itertools import accumulate
 
 from sqlglot import Dialect, exp
 from sqlglot.tokenizer_core import Token, TokenType
 
-from toolrein.rules.guards.sql import COMMENT
+from toolrein.rules.guards.sql import COMMENT, Sql, printable
 from toolrein.rules.guards.sql_functions import HARMLESS_CALLS
 
 # sqlglot's warnings quote the query. Other users of the library in this process keep theirs.
@@ -26,6 +24,7 @@ _loading = threading.Lock()
 _MAX_SQUARE_DEPTH = 4
 _SQUARE = {TokenType.L_BRACKET: 1, TokenType.R_BRACKET: -1}
 
+_COMMON_DIALECTS = ("postgres", "mysql", "sqlite")
 _WRITES: dict[type, str] = {
     exp.Insert: "insert",
     exp.Update: "update",
@@ -61,41 +60,17 @@ _STATEMENT_WORDS = {"delete", "update", "insert", "exec", "execute", "shutdown",
 _TSQL_WORDS = {"commit", "rollback", "checkpoint", "kill", "use", "begin", "revert", "setuser"}
 
 
-@dataclass(frozen=True)
-class SqlAllowList:
-    """The statement kinds and the tables that a rule allows."""
-
-    allow: frozenset[str]
-    tables: tuple[str, ...] | None
-
-    def kind_problem(self, kind: str) -> str | None:
-        if kind in self.allow:
-            return None
-        what = kind.upper() or "this kind of statement"
-        return f"may not use {what}; use only {', '.join(sorted(self.allow)).upper()}"
-
-    def table_problem(self, parts: Sequence[str]) -> str | None:
-        if self.tables is None:
-            return None
-        for table in self.tables:
-            globs = table.lower().split(".")
-            if len(globs) == len(parts) and all(map(fnmatchcase, map(str.lower, parts), globs)):
-                return None
-        return f"may not use the table {_printable('.'.join(parts))}; use only {', '.join(self.tables)}"
-
-
-def statement_problem(
-    query: str, allowed: SqlAllowList, dialects: Sequence[str], *, comments_checked: bool
-) -> str | None:
-    """The query must parse in one of the dialects, and pass in each one that parses it."""
+def statement_problem(query: str, allowed: Sql) -> str | None:
+    """The query must parse in the rule's dialect or else a common one, and pass in each one that parses it."""
     parsed = False
-    for name in dialects:
+    for name in [allowed.dialect] if allowed.dialect else _COMMON_DIALECTS:
         with _loading:
             dialect = Dialect.get_or_raise(name)
         silence = _parsing.set(True)
         try:
             tokens = dialect.tokenize(query)
-            if not comments_checked and any(t.comments or t.token_type is TokenType.HINT for t in tokens):
+            # With no dialect named, `quoting_problem` has already looked for comments.
+            if allowed.dialect and any(t.comments or t.token_type is TokenType.HINT for t in tokens):
                 return COMMENT
             if max(accumulate(_SQUARE.get(t.token_type, 0) for t in tokens), default=0) > _MAX_SQUARE_DEPTH:
                 return f"nests square brackets more than {_MAX_SQUARE_DEPTH} deep; simplify it"
@@ -111,13 +86,11 @@ def statement_problem(
         parsed = True
         if problem := next(filter(None, _problems(tree, tokens, allowed, name)), None):
             return problem
-    kinds = ", ".join(sorted(allowed.allow)).upper()
+    kinds = ", ".join(sorted(set(allowed.allow))).upper()
     return None if parsed else f"cannot be parsed as one statement of {kinds}; check its syntax"
 
 
-def _problems(
-    tree: exp.Expr, tokens: list[Token], allowed: SqlAllowList, dialect: str
-) -> Iterator[str | None]:
+def _problems(tree: exp.Expr, tokens: list[Token], allowed: Sql, dialect: str) -> Iterator[str | None]:
     is_query = isinstance(tree, exp.Query | exp.Values)
     yield allowed.kind_problem("select" if is_query else _WRITES.get(type(tree), ""))
     reserved = _STATEMENT_WORDS | _TSQL_WORDS if dialect in ("tsql", "fabric") else _STATEMENT_WORDS
@@ -139,16 +112,15 @@ def _problems(
             yield "holds a LATERAL that cannot be checked; give it a subquery or a function"
         elif isinstance(node, exp.Values) and isinstance(node.parent, exp.From | exp.Join):
             # The parser takes the table in `FROM VALUES (1), name` for one more row.
-            if any(
-                isinstance(first, exp.Column) for row in node.expressions for first in row.expressions[:1]
-            ):
+            firsts = (first for row in node.expressions for first in row.expressions[:1])
+            if any(isinstance(first, exp.Column) for first in firsts):
                 yield "starts a VALUES row with a name; use a subquery"
         elif isinstance(node, exp.In) and (field := node.args.get("field")):  # SQLite's `x IN table`
             if isinstance(field, exp.Column | exp.Literal):
                 yield allowed.table_problem([p.name for p in getattr(field, "parts", [field])])
         elif isinstance(node, exp.Identifier) and not node.quoted:
             if node.name.lower() in reserved:
-                yield f"uses the keyword {_printable(node.name)} as a name; quote it, and send one statement"
+                yield f"uses the keyword {printable(node.name)} as a name; quote it, and send one statement"
             if node.name.lower() == "nextval":
                 yield "advances a sequence; remove NEXTVAL"
     yield _call_problem(nodes, tokens)
@@ -174,7 +146,7 @@ def _kinds(node: exp.Expr) -> Iterator[str]:
         yield "delete"
 
 
-def _table_problem(table: exp.Table, allowed: SqlAllowList) -> str | None:
+def _table_problem(table: exp.Table, allowed: Sql) -> str | None:
     if isinstance(table.this, exp.Func):
         return None  # judged with the other calls
     parts = [part.name for part in table.parts]
@@ -216,15 +188,14 @@ def _call_problem(nodes: list[exp.Expr], tokens: list[Token]) -> str | None:
         if tokens[index + 1].token_type is not TokenType.L_PAREN or token.start in column_lists:
             continue
         quoted = token.token_type is TokenType.IDENTIFIER
-        if token.token_type is TokenType.STRING or not (
-            quoted or re.search(r"[\w$\x80-\U0010ffff]", token.text)
-        ):
+        is_name = quoted or re.search(r"[\w$\x80-\U0010ffff]", token.text)
+        if token.token_type is TokenType.STRING or not is_name:
             continue
         name = token.text if quoted else token.text.lower().split()[-1]
         if index > 1 and tokens[index - 1].token_type is TokenType.DOT:
             name = f"{tokens[index - 2].text.lower()}.{name}".removeprefix("pg_catalog.")
         if name not in HARMLESS_CALLS:
-            return f"calls {_printable(name)}, which is not known to be free of side effects; use common functions"
+            return f"calls {printable(name)}, which is not known to be free of side effects; use common functions"
     return None
 
 
@@ -233,7 +204,3 @@ def _takes_column_list(name: exp.Identifier) -> bool:
     if isinstance(parent, exp.Table):
         return isinstance(parent.parent, exp.Schema | exp.Index)
     return isinstance(parent, exp.TableAlias | exp.Schema | exp.IndexColumnConstraint)
-
-
-def _printable(name: str) -> str:
-    return f"`{name}`" if re.fullmatch(r"[\w.$]{1,64}", name) else "(an unusual name)"

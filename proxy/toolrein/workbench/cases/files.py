@@ -10,12 +10,10 @@ from pydantic_core import ErrorDetails
 
 from toolrein.core import jsonio
 from toolrein.core.records import Reason, VerdictWord
-from toolrein.rules.approvals import Duration
 from toolrein.rules.diagnostics import Diagnostic, Finding, nearest
 from toolrein.rules.document import Document, parse, typed
-from toolrein.rules.files import is_rule_file, read_file
-from toolrein.rules.loader import finding_for
-from toolrein.rules.schema import Rules
+from toolrein.rules.loader import finding_for, is_rule_file, read_file
+from toolrein.rules.schema import Duration, Rules
 from toolrein.rules.sections import Section, is_section, stamp, type_at
 from toolrein.rules.values import Flag, Name, Names, NotOneOf, OneOrMany, RiskValue, word
 from toolrein.workbench.bench import agent_named

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from toolrein.core import jsonio
-from toolrein.policy.guards.checks import first_failure
+from toolrein.policy.guards import first_failure
 from toolrein.policy.paths import ABSENT, WRONG_SHAPE, values_at
 from toolrein.policy.redaction import Redactor
 from toolrein.relevance.words import spaced

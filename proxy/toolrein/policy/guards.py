@@ -1,16 +1,23 @@
 """Applies guards and CEL conditions to a call's arguments. Values are only read, never run or fetched."""
 
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from toolrein.core.identity import Caller
-from toolrein.policy.guards.checks import first_failure
-from toolrein.policy.paths import values_at
+from toolrein.core.text import clip
+from toolrein.policy.paths import ABSENT, WRONG_SHAPE, values_at
 from toolrein.policy.tools import AppliedEntry
 from toolrein.policy.violations import Violation
 from toolrein.rules.conditions import ConditionError, condition_effort, holds
+from toolrein.rules.guards import Guard
 from toolrein.rules.guards.check import LEAST_EFFORT
+from toolrein.rules.guards.scalars import as_json
+
+_LONGEST_QUOTE = 120
+_LONGEST_ADVICE = 600
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def effort_of(entries: Sequence[AppliedEntry]) -> int:
@@ -69,12 +76,40 @@ def _from_rules(applied: AppliedEntry, variables: dict[str, Any], now: datetime)
                 continue
         except ConditionError as error:
             message = "a rule for this tool could not be checked"
-            yield Violation(
-                "error", message, rule.at("when"), shadow=applied.shadow, advice=f"{message}: {error}"
-            )
+            advice = f"{message}: {error}"
+            yield Violation("error", message, rule.at("when"), shadow=applied.shadow, advice=advice)
             continue
         asks = rule.then == "ask"
         say = rule.say or applied.entry.say
         message = say or ("it needs a person's approval" if asks else "a rule does not allow this call")
         advice = say or f"{message}, because this holds: {rule.when}"
         yield Violation("rule", message, rule.at("when"), asks=asks, shadow=applied.shadow, advice=advice)
+
+
+class FailedCheck(NamedTuple):
+    key: str
+    summary: str  # for end users: quotes neither the value nor the setting
+    advice: str  # for the model
+
+
+def first_failure(guard: Guard, values: Iterable[Any], arguments: Any = None) -> FailedCheck | None:
+    """The first check that a value fails. `arguments` are those of the whole call, where there is one."""
+    for value in values:
+        if value is WRONG_SHAPE:
+            advice = "has the wrong shape: send a list where the path has [] and an object before each dot"
+            return FailedCheck("", "has the wrong shape", advice)
+        if value is ABSENT:
+            if guard.required:
+                return FailedCheck("required", "is missing", "is required and may not be null")
+            continue
+        for check, setting in guard.settings:
+            if check.takes == "text" and (not isinstance(value, str) or _SURROGATE.search(value)):
+                problem = "holds half of a \\u escape pair" if isinstance(value, str) else "must be text"
+            else:
+                extra = [arguments or {}] if check.needs_arguments else []
+                problem = check.run(value, setting, *extra) or ""
+            if problem:
+                advice = f"{clip(problem, _LONGEST_ADVICE)}; you sent {clip(as_json(value), _LONGEST_QUOTE)}"
+                encodable = advice.encode(errors="backslashreplace").decode()
+                return FailedCheck(check.key, check.summary, encodable)
+    return None
