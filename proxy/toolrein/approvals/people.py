@@ -14,7 +14,7 @@ from toolrein.core.errors import SetupError
 from toolrein.rules.formats import key_digest
 from toolrein.rules.globs import matches
 from toolrein.rules.ruleset import RuleSet
-from toolrein.rules.schema import ADMIN
+from toolrein.rules.values import ADMIN
 from toolrein.store import Store
 
 

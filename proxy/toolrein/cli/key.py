@@ -6,7 +6,7 @@ import click
 
 from toolrein.cli.options import json_option, store_option
 from toolrein.rules.formats import key_digest
-from toolrein.rules.schema import ADMIN
+from toolrein.rules.values import ADMIN
 
 
 def _printable_name(_: click.Context, __: click.Parameter, name: str) -> str:

@@ -9,7 +9,8 @@ from toolrein.core.risk import Risk
 from toolrein.rules.diagnostics import Finding, KeyPath, nearest, warning
 from toolrein.rules.globs import is_glob, is_tag, matches, selects, tag_in
 from toolrein.rules.ruleset import RuleSet
-from toolrein.rules.schema import ADMIN, PROVIDERS, Agent, Limit, Rules, Task, ToolEntry
+from toolrein.rules.schema import PROVIDERS, Agent, Limit, Rules, Task, ToolEntry
+from toolrein.rules.values import ADMIN
 
 _ADD_APPROVER = "`toolrein key approver NAME` makes one"
 

@@ -39,7 +39,6 @@ from toolrein.rules.values import (
     word,
 )
 
-ADMIN = "admin"  # the name under which the admin token acts
 _LONGEST_SECONDS = 365 * 86_400
 _SECONDS = {**UNIT_SECONDS, "": 1.0, "ms": 0.001}
 

@@ -11,6 +11,7 @@ from toolrein.core.amounts import MILLION, to_millionths
 from toolrein.core.risk import Risk
 
 Window = Literal["second", "minute", "hour", "day", "month"]
+ADMIN = "admin"  # the name under which the admin token acts
 LARGEST_AMOUNT = 10**12
 
 _RISKS = [str(risk) for risk in Risk]
