@@ -6,8 +6,7 @@ import pytest
 
 from support.held import REDACTOR, TEAM, hold
 from toolrein.approvals import deciding
-from toolrein.approvals.errors import DecisionError
-from toolrein.approvals.people import THE_ADMIN, Person, admin_token, authenticate
+from toolrein.approvals.people import THE_ADMIN, DecisionError, Person, admin_token, authenticate
 from toolrein.approvals.stops import set_switch, stop_for
 from toolrein.rules.loader import load_rules
 from toolrein.store import open_store

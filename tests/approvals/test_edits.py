@@ -1,7 +1,7 @@
 import pytest
 
 from toolrein.approvals.edits import restore
-from toolrein.approvals.errors import DecisionError
+from toolrein.approvals.people import DecisionError
 from toolrein.approvals.views import shown_arguments
 from toolrein.policy.redaction import Redactor
 

@@ -14,7 +14,7 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from toolrein.approvals.notify import Notifier, check_channels, delivery, notifier, signing_secret
+from toolrein.approvals.notify import Notifier, check_channels, notifier, signing_secret
 from toolrein.approvals.notify.notices import defang
 from toolrein.core.approvals import Approval
 from toolrein.core.charges import BudgetAlert
@@ -75,16 +75,23 @@ def settings(tmp_path):
     return load
 
 
+def lost(caplog):
+    """The channel's kind, for each notification that the log reports as lost."""
+    reports = re.findall(r"(A|\d+) notifications? did not reach the (\w+) channel", caplog.text)
+    return [kind for count, kind in reports for _ in range(1 if count == "A" else int(count))]
+
+
 @pytest.fixture
-def rig(monkeypatch):
+def rig(monkeypatch, caplog):
     """A notifier, and a loopback receiver at $A and $B. It plays `replies` at $A, then accepts."""
-    monkeypatch.setattr(delivery, "RETRY_SECONDS", (0, 0))
+    monkeypatch.setattr(notifier, "RETRY_SECONDS", (0, 0))
     monkeypatch.setattr(notifier, "CLOSING_SECONDS", 30)
     monkeypatch.setenv("SECRET", SECRET + "\r\n")
 
     @asynccontextmanager
     async def start(*replies):
-        replies, got, failed = list(replies), defaultdict(list), []
+        replies, got = list(replies), defaultdict(list)
+        caplog.clear()
         arrived = defaultdict(asyncio.Event)
 
         async def receive(request):
@@ -105,15 +112,15 @@ def rig(monkeypatch):
         async with RawTestServer(receive) as server:
             for name in "AB":
                 monkeypatch.setenv(name, str(server.make_url(f"/{name}?access_token={TOKEN}")))
-            sender = Notifier("http://127.0.0.1:9/", STORE_KEY, on_failed=failed.append)
-            yield SimpleNamespace(sender=sender, got=got, failed=failed, arrived=arrived)
+            sender = Notifier("http://127.0.0.1:9/", STORE_KEY)
+            yield SimpleNamespace(sender=sender, got=got, arrived=arrived)
             await sender.close()
 
     return start
 
 
 @pytest.fixture
-def send(rig, settings):
+def send(rig, settings, caplog):
     def run(kind, more="", *, what=None, replies=(), console=""):
         rules = settings(f"kind: {kind}, url_env: A, {more}", console=console)
 
@@ -126,7 +133,7 @@ def send(rig, settings):
             return running
 
         done = asyncio.run(play())
-        return SimpleNamespace(posts=done.got["A"], failed=done.failed, others=done.got["B"])
+        return SimpleNamespace(posts=done.got["A"], failed=lost(caplog), others=done.got["B"])
 
     return run
 
@@ -243,9 +250,9 @@ def test_a_retry_keeps_its_id(send):
 
 def test_retries_back_off_and_obey_retry_after(send, monkeypatch):
     waits, sleep = [], asyncio.sleep
-    clock = SimpleNamespace(sleep=lambda seconds: waits.append(seconds) or sleep(0))
-    monkeypatch.setattr(delivery, "asyncio", clock)
-    monkeypatch.setattr(delivery, "RETRY_SECONDS", (1, 5, 20))
+    clock = SimpleNamespace(**vars(asyncio) | {"sleep": lambda seconds: waits.append(seconds) or sleep(0)})
+    monkeypatch.setattr(notifier, "asyncio", clock)
+    monkeypatch.setattr(notifier, "RETRY_SECONDS", (1, 5, 20))
     throttled = web.Response(status=429, headers={"Retry-After": "42"})
     send("slack", replies=[web.Response(status=500), throttled, web.Response(status=500)])
     assert waits == [1, 42, 20]
@@ -256,7 +263,7 @@ def test_retries_back_off_and_obey_retry_after(send, monkeypatch):
     [("Thu, 01 Jan 1970 00:01:00 GMT", 50), ("9" * 400, 600), ("nan", 0), ("-1", 0), ("", 0), ("1.2.3", 0)],
 )
 def test_retry_after_is_read_within_reason(header, seconds):
-    assert min(delivery.retry_after(header, 10), 600) == seconds
+    assert min(notifier.retry_after(header, 10), 600) == seconds
 
 
 @pytest.mark.parametrize(
@@ -274,7 +281,7 @@ def test_retry_after_is_read_within_reason(header, seconds):
         ("webhook", 500, 3, "HTTP 500"),
     ],
 )
-def test_a_failure_is_counted_and_logged_without_the_url(send, caplog, kind, reply, attempts, logged):
+def test_a_failure_is_logged_without_the_url(send, caplog, kind, reply, attempts, logged):
     replies = [
         web.Response(status=reply, headers={"Location": "/B"}) if isinstance(reply, int) else reply
         for _ in range(3)
@@ -286,26 +293,26 @@ def test_a_failure_is_counted_and_logged_without_the_url(send, caplog, kind, rep
 
 
 def test_a_silent_receiver_is_tried_again(send, monkeypatch):
-    monkeypatch.setattr(delivery, "TIMEOUT_SECONDS", 0.5)
+    monkeypatch.setattr(notifier, "TIMEOUT_SECONDS", 0.5)
     assert len(send("slack", replies=["hang"]).posts) >= 2
 
 
-def test_a_dead_channel_delays_no_other_and_its_queue_is_bounded(rig, settings, monkeypatch):
+def test_a_dead_channel_delays_no_other_and_its_queue_is_bounded(rig, settings, monkeypatch, caplog):
     monkeypatch.setattr(notifier, "MOST_QUEUED", 2)
     monkeypatch.setattr(notifier, "CLOSING_SECONDS", 0)
-    monkeypatch.setattr(delivery, "TIMEOUT_SECONDS", 3600)
+    monkeypatch.setattr(notifier, "TIMEOUT_SECONDS", 3600)
     dead, live = settings("kind: slack, url_env: A"), settings("kind: feishu, url_env: B")
 
     async def play():
         async with rig("hang") as running:
             for _ in range(3):
                 running.sender.held(dead, approval())
-            assert running.failed == ["slack"]
+            assert lost(caplog) == ["slack"]
             await running.arrived["A"].wait()
             running.sender.held(live, approval())
             await running.arrived["B"].wait()
         running.sender.held(dead, approval())
-        assert running.failed.count("slack") == 4
+        assert lost(caplog).count("slack") == 4
 
     asyncio.run(play())
 
@@ -321,13 +328,12 @@ def test_a_dead_channel_delays_no_other_and_its_queue_is_bounded(rig, settings, 
         ("https://a.example", TOKEN, "bytes in base64"),
     ],
 )
-def test_a_bad_variable_is_named_by_line_and_never_quoted(settings, monkeypatch, url, secret, fault):
+def test_a_bad_variable_is_named_by_line_and_never_quoted(settings, monkeypatch, url, secret, fault, caplog):
     monkeypatch.setenv("A", url)
     monkeypatch.setenv("SECRET", secret)
     rules = settings("kind: webhook, url_env: A, secret_env: SECRET")
     with pytest.raises(SetupError, match=rf"rules.yaml:3: .*{fault}") as caught:
         check_channels(rules)
     assert TOKEN not in str(caught.value)
-    failed = []
-    Notifier("http://127.0.0.1:9", STORE_KEY, failed.append).held(rules, approval())
-    assert failed == ["webhook"]
+    Notifier("http://127.0.0.1:9", STORE_KEY).held(rules, approval())
+    assert lost(caplog) == ["webhook"]

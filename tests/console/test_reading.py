@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 
 from support.audit_records import append, request, verdict
-from toolrein.console import trends
+from toolrein.console.api.overview import Trends
 from toolrein.store import open_store
 from toolrein.store.audit import queries
 from toolrein.store.audit.queries import AuditQuery, list_calls
@@ -51,7 +51,7 @@ def test_paging_finds_each_call_once_under_any_filter(store):
 def test_trends_count_each_record_once_as_the_log_grows_and_the_period_widens(store):
     now = int(time.time()) // 60 * 60
     append(store, *(verdict(n, time=now - 60 * n, arguments={"q": "\ud83d"}) for n in range(100, 0, -1)))
-    rolled = trends.Trends(store)
+    rolled = Trends(store)
 
     async def last(minutes):
         since = now - 60 * minutes

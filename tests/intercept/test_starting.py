@@ -70,8 +70,8 @@ def test_a_request_fails_when_the_addon_raises(start_door, upstream):
 
 def test_a_tunnel_closes_when_the_addon_raises(start_door, other):
     prelude = """
-        from toolrein.intercept import tunnels
-        tunnels.protocol_of = lambda *_: 1 / 0
+        from toolrein.intercept import addon
+        addon.protocol_of = lambda *_: 1 / 0
     """
     door = start_door(RULES, Mitmdump, prelude=prelude)
     with pytest.raises((ssl.SSLEOFError, ConnectionError)), door.tunnel("localhost", other.port, "localhost"):

@@ -22,7 +22,7 @@ def test_an_address_is_decrypted_if_its_whole_greeting_names_an_upstream(sni, ch
     from mitmproxy.addons.proxyserver import Proxyserver
     from mitmproxy.proxy import context, layers
 
-    from toolrein.intercept.tunnels import layer_for
+    from toolrein.intercept.addon import layer_for
 
     settings = options.Options()
     Proxyserver().load(settings)

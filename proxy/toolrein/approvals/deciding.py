@@ -7,8 +7,7 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from toolrein.approvals import edits
-from toolrein.approvals.errors import DecisionError
-from toolrein.approvals.people import Person, why_not_allowed
+from toolrein.approvals.people import DecisionError, Person, why_not_allowed
 from toolrein.approvals.views import shown_arguments, shown_text
 from toolrein.core import jsonio
 from toolrein.core.approvals import APPROVAL_ID, Approval, Vote

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from toolrein.approvals.errors import DecisionError
+from toolrein.approvals.people import DecisionError
 
 _MARKER = re.compile(r"(\[REDACTED:[^\[\]]+\])")
 _WORD = re.compile(r"\w+")

@@ -1,4 +1,4 @@
-"""Who holds a token, and which calls they may decide."""
+"""Who holds a token, which calls they may decide, and the error for a decision that is not taken."""
 
 import hmac
 import os
@@ -16,6 +16,14 @@ from toolrein.rules.formats import key_digest
 from toolrein.rules.globs import matches
 from toolrein.rules.ruleset import RuleSet
 from toolrein.store import Store
+
+
+class DecisionError(SetupError):
+    """A decision or a switch was not taken. `status` says why, in HTTP's terms."""
+
+    def __init__(self, message: str, status: int = 400) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 class Person(Struct, frozen=True):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from toolrein.approvals.errors import DecisionError
+from toolrein.approvals.people import DecisionError
 from toolrein.core.records import SwitchRecord
 from toolrein.rules.globs import is_tag, matches
 from toolrein.store import Transaction

@@ -11,7 +11,7 @@ from toolrein.core.errors import SetupError, StoreDown
 _COMMANDS = {
     "serve": "Run the proxy.",
     "intercept": "Run the proxy behind HTTPS_PROXY, for a fixed base URL.",
-    "demo": "ApprovalWaiter a scripted agent go through the proxy. Needs no key.",
+    "demo": "Watch a scripted agent go through the proxy. Needs no key.",
     "init": "Write starter rules.",
     "check": "Check rule files.",
     "test": "Run the rules' test cases.",
@@ -35,7 +35,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = import_module(f"toolrein.cli.{cmd_name}").command
+        module, name = ("stop", "resume") if cmd_name == "resume" else (cmd_name, "command")
+        command: click.Command = getattr(import_module(f"toolrein.cli.{module}"), name)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

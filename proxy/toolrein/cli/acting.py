@@ -1,6 +1,5 @@
 """Authentication and flags shared by `approvals`, `stop` and `resume`."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,11 +7,8 @@ from typing import NamedTuple
 
 import click
 
-from toolrein.approvals.errors import DecisionError
-from toolrein.approvals.people import THE_ADMIN, Person, authenticate
-from toolrein.approvals.stops import Scope, set_switch
+from toolrein.approvals.people import THE_ADMIN, DecisionError, Person, authenticate
 from toolrein.cli.options import flag, rules_option, store_option, together
-from toolrein.core.records import SwitchRecord
 from toolrein.core.text import visible
 from toolrein.policy.redaction import Redactor
 from toolrein.rules.loader import load_rules, locate_rules
@@ -26,24 +22,11 @@ class Actor(NamedTuple):
     store: Store
     person: Person
 
-    def switch(self, scope: Scope, name: str, *, stopped: bool, why: str | None) -> SwitchRecord | None:
-        said = self.redactor.text(why or "")
-        return self.store.run_sync(
-            lambda tx: set_switch(tx, scope, name, stopped, self.person.name, said, time.time())
-        )
-
 
 actor_options = together(
     rules_option,
     store_option,
     flag("token", help="An approver's token. Default: the admin token beside the store."),
-)
-# These have no variables: one left in a shell must not choose what is stopped.
-switch_options = together(
-    click.option("--tool", metavar="NAME", help="A tool's name, or a glob."),
-    click.option("--agent", metavar="NAME", help="An agent."),
-    click.option("--all", "everything", is_flag=True, help="Everything."),
-    click.option("--why", metavar="TEXT", help="A reason, for the audit log."),
 )
 
 
@@ -59,15 +42,3 @@ def acting(rules_path: Path | None, store_location: str | None, token: str | Non
             yield Actor(ruleset, Redactor(ruleset.rules.redact.patterns), store, person)
         except DecisionError as error:
             raise click.ClickException(visible(str(error))) from None
-
-
-def chosen_switch(tool: str | None, agent: str | None, everything: bool) -> tuple[Scope, str]:
-    given: dict[Scope, str | None] = {"tool": tool, "agent": agent, "all": "" if everything else None}
-    chosen = [(scope, name.strip()) for scope, name in given.items() if name is not None]
-    if len(chosen) != 1:
-        raise click.UsageError("Give one of --tool, --agent and --all.")
-    return chosen[0]
-
-
-def subject(scope: Scope, name: str) -> str:
-    return "everything" if scope == "all" else f"{scope} {visible(name)}"

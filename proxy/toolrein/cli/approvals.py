@@ -10,7 +10,7 @@ from toolrein.approvals import deciding
 from toolrein.approvals.people import is_shown
 from toolrein.approvals.views import view
 from toolrein.cli.acting import acting, actor_options
-from toolrein.cli.formats import json_lines
+from toolrein.cli.formats import echo_json, json_lines
 from toolrein.cli.options import json_option
 from toolrein.core.text import visible
 from toolrein.policy.arguments import Malformed, parse_value
@@ -47,7 +47,7 @@ def list_command(as_json: bool, **where: Any) -> None:
         if approval.expires > now and is_shown(ruleset, person, approval)
     ]
     if as_json:
-        click.echo("".join(json_lines(items)).encode(), nl=False)
+        echo_json(items)
     elif items:
         click.echo("\n\n".join("\n".join(map(visible, _card(item))) for item in items))
     else:
@@ -100,7 +100,7 @@ def _json(arguments: dict[str, Any]) -> str:
 
 
 def _card(item: dict[str, Any]) -> Iterator[str]:
-    """The arguments are never cut short: the part left out might be the one that matters."""
+    """The lines that describe one held call. Arguments are shown whole, since any part may matter."""
     yield f"{item['id']}  {item['tool']}  ({item['risk']} risk)"
     by = f" ({', '.join(item['approved_by'])})" if item["approved_by"] else ""
     rows = {

@@ -1,23 +1,55 @@
-"""`toolrein audit`: list, verify, export and prune the audit log."""
+"""`toolrein audit`: list, verify, export and prune the audit log. `replay` and `learn` reuse its filters."""
 
 import os
+import re
 import sys
 import time
 from collections.abc import Iterable
+from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 from toolrein.cli import formats
-from toolrein.cli.filters import audit_flag, filter_options, read_moment
-from toolrein.cli.options import json_option, store_option
+from toolrein.cli.options import flag, json_option, store_option, together
+from toolrein.core.records import VerdictWord
+from toolrein.rules.durations import UNIT_SECONDS
 from toolrein.store import open_store
-from toolrein.store.audit.pruning import WouldDiscardEvidence, prune
 from toolrein.store.audit.queries import AuditQuery, iso_time, list_calls, list_events
-from toolrein.store.audit.verification import verify
+from toolrein.store.audit.verification import WouldDiscardEvidence, prune, verify
 
+audit_flag = partial(flag, prefix="TOOLREIN_AUDIT_")
 _FINDINGS_SHOWN = 20
+
+
+def read_moment(_: click.Context, __: click.Parameter, value: str | None) -> float | None:
+    """An age or an ISO 8601 date, as seconds since the epoch."""
+    if value is None:
+        return None
+    age = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([a-z]+)", value.strip().lower())
+    if age and age[2] in UNIT_SECONDS:
+        return max(0.0, time.time() - float(age[1]) * UNIT_SECONDS[age[2]])
+    try:
+        date = datetime.fromisoformat(value.strip().upper())
+    except ValueError:
+        raise click.BadParameter(
+            f"{value!r} is neither an age (30m, 12h, 90d) nor a date (2026-01-31, 2026-01-31T09:00+01:00)."
+        ) from None
+    return max(0.0, date.replace(tzinfo=date.tzinfo or UTC).timestamp())
+
+
+filter_options = together(
+    audit_flag("session", help="Only this session."),
+    audit_flag("agent", help="Only this agent."),
+    audit_flag("tool", help="Only the tool of exactly this name."),
+    audit_flag(
+        "verdict", type=click.Choice(get_args(VerdictWord), case_sensitive=False), help="Only this verdict."
+    ),
+    audit_flag("since", metavar="WHEN", callback=read_moment, help="An age such as 1h, or a date (UTC)."),
+    audit_flag("limit", metavar="N", type=click.IntRange(min=0), help="Only the newest N."),
+)
 
 
 @click.group("audit")
@@ -43,20 +75,16 @@ def list_command(store_location: str | None, as_json: bool, **filters: Any) -> N
 @command.command("export", epilog="Example: toolrein audit export --since 30d --output calls.csv")
 @store_option
 @filter_options
-@click.option(
-    "--format",
+@audit_flag(
+    "format",
     "format_name",
     type=click.Choice(["jsonl", "csv"], case_sensitive=False),
-    envvar="TOOLREIN_AUDIT_FORMAT",
-    show_envvar=True,
     help="Default: csv if --output ends in .csv, else jsonl.",
 )
-@click.option(
-    "--output",
+@audit_flag(
+    "output",
     "-o",
     type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
-    envvar="TOOLREIN_AUDIT_OUTPUT",
-    show_envvar=True,
     help="A file to write. Default: standard output.",
 )
 @audit_flag(
@@ -127,7 +155,7 @@ def _records(count: int) -> str:
 
 
 def _print(lines: Iterable[str], encoding: str = "utf-8") -> bool:
-    """Says whether there was anything to print."""
+    """Write the lines to standard output. False if there were none."""
     printed = False
     try:
         for line in lines:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from toolrein.cli.options import json_option, rules_option
+from toolrein.cli.options import EXISTING_FILE, flag, json_option, rules_option
 from toolrein.core.conversation import Message, Tool
 from toolrein.core.text import visible
 from toolrein.policy.guards.checks import first_failure
@@ -24,13 +24,11 @@ from toolrein.workbench.definitions import declares, describes_arguments
 
 @click.command("check", epilog="Example: toolrein check --rules rules/ --tools tools.json")
 @rules_option
-@click.option(
-    "--tools",
+@flag(
+    "tools",
     "tool_files",
     multiple=True,
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    envvar="TOOLREIN_TOOLS",
-    show_envvar=True,
+    type=EXISTING_FILE,
     help="Tool definitions, in any form that `lint` reads, to check field names against. May be repeated.",
 )
 @click.option("--schema", "prints_schema", is_flag=True, help="Print the JSON Schema of rule files instead.")
@@ -79,7 +77,7 @@ def _definitions(files: Sequence[Path]) -> list[Tool]:
 
 
 def review(ruleset: RuleSet, tools: Sequence[Tool] = ()) -> tuple[Diagnostic, ...]:
-    """The loader's warnings, and those that take the policy code to find."""
+    """Every warning: the loader's, plus those about rules that never apply and fields that no tool has."""
     rules = ruleset.rules
     given: dict[str, list[Declares]] = {}
     for tool in filter(describes_arguments, tools):

@@ -12,7 +12,7 @@ from click.core import ParameterSource
 from rich.console import Console
 
 from toolrein.cli.options import PORT, flag
-from toolrein.cli.serving import run_until_stopped
+from toolrein.cli.serve import run_until_stopped
 from toolrein.console.app import sign_in_link
 from toolrein.demo.play import play
 from toolrein.demo.traffic.runner import traffic
@@ -31,7 +31,7 @@ _FAST_PACE = 0.1
 @flag("admin-port", type=PORT, default=8485, help="With --traffic: the port of /metrics and the console.")
 @click.pass_context
 def command(ctx: click.Context, /, fast: bool, traffic: bool, **addresses: Any) -> None:
-    """ApprovalWaiter a scripted agent go through the proxy.
+    """Watch a scripted agent go through the proxy.
 
     Needs no key and no network, and leaves no files behind. In a terminal, it ends with a call
     for you to decide in the console.

@@ -1,12 +1,11 @@
 import os
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import click
 
-from toolrein.cli import formats
-from toolrein.cli.options import json_option, rules_option, store_option
+from toolrein.cli.formats import echo_json
+from toolrein.cli.options import flag, json_option, rules_option, store_option
 from toolrein.core.conversation import Call
 from toolrein.core.errors import ProxyError, SetupError, UnknownTask
 from toolrein.core.identity import Identity
@@ -23,9 +22,7 @@ from toolrein.workbench.explain.items import Item, explain_call, explain_recorde
 from toolrein.workbench.explain.saved import BY_NAME, read_saved
 from toolrein.workbench.explain.text import lines_for
 
-
-def _option(name: str, **settings: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    return click.option(f"--{name}", envvar=f"TOOLREIN_EXPLAIN_{name.upper()}", show_envvar=True, **settings)
+_flag = partial(flag, prefix="TOOLREIN_EXPLAIN_")
 
 
 @click.command("explain", epilog="""Example: toolrein explain db_query '{"sql": "DROP TABLE users"}'""")
@@ -33,11 +30,11 @@ def _option(name: str, **settings: Any) -> Callable[[Callable[..., None]], Calla
 @click.argument("arguments", required=False)
 @rules_option
 @store_option
-@_option("agent", help="Who asks. Needed if the rules have several agents.")
-@_option("task", help="The task that the request names.")
-@_option("user", help="The end user.")
-@_option("message", help="With a call: the user's message, for `match` and `source`.")
-@_option(
+@_flag("agent", help="Who asks. Needed if the rules have several agents.")
+@_flag("task", help="The task that the request names.")
+@_flag("user", help="The end user.")
+@_flag("message", help="With a call: the user's message, for `match` and `source`.")
+@_flag(
     "dialect", type=click.Choice(list(BY_NAME), case_sensitive=False), help="Default: by the file's shape."
 )
 @json_option
@@ -60,7 +57,7 @@ def command(
     else:
         items = _recorded(ruleset, target, store_location)
     if as_json:
-        click.echo("".join(formats.json_lines(items)).encode(), nl=False)
+        echo_json(items)
     else:
         click.echo("\n".join(visible(line) for item in items for line in lines_for(item)))
 

@@ -1,10 +1,12 @@
-"""What commands print as JSON Lines, CSV and a table. Its text is a model's or a client's, and stays text."""
+"""Output as JSON Lines, CSV or a table. Values come from models and clients, so each format escapes them."""
 
 import csv
 import io
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
+
+import click
 
 from toolrein.core import jsonio
 from toolrein.core.text import printable, visible
@@ -30,6 +32,10 @@ def json_lines(items: Iterable[Item]) -> Iterator[str]:
         yield _json(item) + "\n"
 
 
+def echo_json(items: Iterable[Item]) -> None:
+    click.echo("".join(json_lines(items)).encode(), nl=False)  # as bytes: JSON is UTF-8 whatever the locale
+
+
 def calls_csv(calls: Iterable[Item]) -> Iterator[str]:
     return _csv(CALL_FIELDS, ([call[field] for field in CALL_FIELDS] for call in calls))
 
@@ -43,7 +49,7 @@ def events_csv(events: Iterable[Item]) -> Iterator[str]:
 
 
 def calls_table(calls: Iterable[Item]) -> Iterator[str]:
-    """Nothing for no calls. The first rows set the widths, so that a long log starts to print at once."""
+    """The table's lines, if there are calls. The first rows set the widths, so a long log prints at once."""
     from rich.cells import cell_len
 
     rows = map(_table_row, calls)
@@ -57,7 +63,7 @@ def calls_table(calls: Iterable[Item]) -> Iterator[str]:
 
 
 def _json(value: object) -> str:
-    """JSON's own escapes for what a terminal would obey or a line splitter would split at."""
+    """JSON with unprintable characters escaped, since they could control a terminal or split a line."""
     text = jsonio.dumps(value).decode()
     if text.isprintable():
         return text

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import click
 
+from toolrein.cli.options import flag
 from toolrein.core.errors import SetupError
 from toolrein.rules.files import is_rule_file, read_rule_files
 from toolrein.rules.loader import starter_rules
@@ -12,21 +13,17 @@ _STARTER_FILES = ("main.yaml", "tools.yaml")  # in a checkout, a user's own file
 
 
 @click.command("init", epilog="Example: toolrein init --preset coding --rules config/rules")
-@click.option(
-    "--rules",
+@flag(
+    "rules",
     "path",
     type=click.Path(path_type=Path),
     default="rules",
-    envvar="TOOLREIN_RULES",
     show_default=True,
-    show_envvar=True,
     help="The folder to write, or one *.yaml file.",
 )
-@click.option(
-    "--preset",
+@flag(
+    "preset",
     type=click.Choice(sorted(file.stem for file in PRESETS.glob("*.yaml")), case_sensitive=False),
-    envvar="TOOLREIN_PRESET",
-    show_envvar=True,
     help="Rules for one kind of agent, in place of the starter rules.",
 )
 def command(path: Path, preset: str | None) -> None:
@@ -52,9 +49,9 @@ def command(path: Path, preset: str | None) -> None:
             click.echo(f"Wrote {target}")
     except OSError as error:
         raise SetupError(f"Cannot write to {path}: {error.strerror}. Choose another with --rules.") from None
-    flag = "" if path == Path("rules") else f" --rules {shlex.quote(str(path))}"
+    option = "" if path == Path("rules") else f" --rules {shlex.quote(str(path))}"
     click.echo(
-        f"Edit them, then run `toolrein check{flag}`, `toolrein test{flag}` and `toolrein serve{flag}`."
+        f"Edit them, then run `toolrein check{option}`, `toolrein test{option}` and `toolrein serve{option}`."
     )
 
 

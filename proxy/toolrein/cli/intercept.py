@@ -3,12 +3,14 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.resources import files
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import click
 
 from toolrein import __version__
-from toolrein.cli.serving import run_until_stopped, server_options, settings_of, summary
+from toolrein.cli.options import flag
+from toolrein.cli.serve import run_until_stopped, server_options, summary
 from toolrein.core.errors import SetupError
 from toolrein.intercept.environment import exports
 from toolrein.server import Settings
@@ -16,16 +18,16 @@ from toolrein.server import Settings
 
 @click.command("intercept", context_settings={"show_default": True})
 @server_options(port=8486, port_help="For HTTPS_PROXY.", workers_help="Only 1: mitmproxy is one process.")
-@click.option(
-    "--mode",
+@flag(
+    "mode",
     default="regular",
     metavar="MODE",
-    envvar="TOOLREIN_MODE",
-    show_envvar=True,
     help="`regular`, or `reverse:URL` to stand in for one provider.",
 )
 @click.option("--addon-path", is_flag=True, help="Print the script to give to `mitmdump -s`, and exit.")
-def command(mode: str, addon_path: bool, **flags: Any) -> None:
+def command(
+    rules_path: Path | None, store_location: str | None, mode: str, addon_path: bool, **flags: Any
+) -> None:
     """Run the proxy behind HTTPS_PROXY, for an agent whose base URL cannot be changed.
 
     \b
@@ -47,7 +49,7 @@ def command(mode: str, addon_path: bool, **flags: Any) -> None:
     if addon_path:
         click.echo(files("toolrein.intercept") / "script.py")
     else:
-        run_until_stopped(_intercepting(settings_of(**flags), mode))
+        run_until_stopped(_intercepting(Settings(rules_path, store_location, **flags), mode))
 
 
 @asynccontextmanager

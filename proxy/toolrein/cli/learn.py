@@ -1,9 +1,10 @@
+from functools import partial
 from pathlib import Path
 
 import click
 
-from toolrein.cli.filters import read_moment
-from toolrein.cli.options import store_option
+from toolrein.cli.audit import read_moment
+from toolrein.cli.options import EXISTING_FILE, OUTPUT_FILE, flag, store_option
 from toolrein.core.errors import SetupError
 from toolrein.store import open_store
 from toolrein.store.audit.queries import AuditQuery
@@ -11,38 +12,21 @@ from toolrein.workbench.learn import save_draft, write_draft
 from toolrein.workbench.sources import read_source
 from toolrein.workbench.sources.audit import read_audit
 
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_flag = partial(flag, prefix="TOOLREIN_LEARN_")
 
 
 @click.command("learn", epilog="Example: toolrein learn --since 7d --output draft/rules.yaml")
-@click.argument("source", type=_FILE, required=False)
+@click.argument("source", type=EXISTING_FILE, required=False)
 @store_option
-@click.option(
-    "--since",
+@_flag(
+    "since",
     metavar="WHEN",
     callback=read_moment,
-    envvar="TOOLREIN_LEARN_SINCE",
-    show_envvar=True,
     help="From the audit log: an age such as 7d, or a date (UTC).",
 )
-@click.option(
-    "--agent", envvar="TOOLREIN_LEARN_AGENT", show_envvar=True, help="From the audit log: only this agent."
-)
-@click.option(
-    "--tools",
-    "tools_path",
-    type=_FILE,
-    envvar="TOOLREIN_LEARN_TOOLS",
-    show_envvar=True,
-    help="The tools' definitions, which the audit log lacks.",
-)
-@click.option(
-    "--output",
-    type=click.Path(dir_okay=False, path_type=Path),
-    envvar="TOOLREIN_LEARN_OUTPUT",
-    show_envvar=True,
-    help="A new file for the draft. Default: standard output.",
-)
+@_flag("agent", help="From the audit log: only this agent.")
+@_flag("tools", "tools_path", type=EXISTING_FILE, help="The tools' definitions, which the audit log lacks.")
+@_flag("output", type=OUTPUT_FILE, help="A new file for the draft. Default: standard output.")
 def command(
     source: Path | None,
     store_location: str | None,

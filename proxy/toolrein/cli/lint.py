@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from toolrein.cli.options import json_option
+from toolrein.cli.options import EXISTING_FILE, json_option
 from toolrein.core.text import printable
 from toolrein.policy.redaction import SECRETS, Redactor
 from toolrein.workbench.lint import review, tokens
@@ -13,9 +13,7 @@ _LONGEST_LINE = 2000
 
 
 @click.command("lint", epilog="Example: toolrein lint tools.json")
-@click.argument(
-    "files", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False, path_type=Path)
-)
+@click.argument("files", nargs=-1, required=True, type=EXISTING_FILE)
 @json_option
 def command(files: tuple[Path, ...], as_json: bool) -> None:
     """Review tool definitions. Exits 1 if there are findings.

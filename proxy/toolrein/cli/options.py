@@ -10,12 +10,14 @@ Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
 
 PORT = click.IntRange(0, 65535)
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
-def flag(name: str, prefix: str = "TOOLREIN_", **details: Any) -> Decorator:
-    """`--name`, with a variable of the same name."""
+def flag(name: str, *aliases: str, prefix: str = "TOOLREIN_", **details: Any) -> Decorator:
+    """The option `--name`, which an environment variable can set too. `aliases` are click's other names."""
     variable = prefix + name.upper().replace("-", "_")
-    return click.option(f"--{name}", envvar=variable, show_envvar=True, **details)
+    return click.option(f"--{name}", *aliases, envvar=variable, show_envvar=True, **details)
 
 
 def together(*options: Decorator) -> Decorator:
@@ -27,22 +29,16 @@ def together(*options: Decorator) -> Decorator:
     return decorate
 
 
-rules_option = click.option(
-    "--rules",
+rules_option = flag(
+    "rules",
     "rules_path",
     type=click.Path(exists=True, path_type=Path),
-    envvar="TOOLREIN_RULES",
-    show_envvar=True,
     help="A rule file, or a folder of them. Default: ./rules, else the starter rules.",
 )
-store_option = click.option(
-    "--store",
+store_option = flag(
+    "store",
     "store_location",
     metavar="PATH|URL",
-    envvar="TOOLREIN_STORE",
-    show_envvar=True,
     help="An SQLite file or a postgresql:// URL. Default: toolrein.db in your state folder.",
 )
-json_option = click.option(
-    "--json", "as_json", is_flag=True, envvar="TOOLREIN_JSON", show_envvar=True, help="Print JSON Lines."
-)
+json_option = flag("json", "as_json", is_flag=True, help="Print JSON Lines.")

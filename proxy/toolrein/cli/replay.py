@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from toolrein.cli import formats
-from toolrein.cli.filters import filter_options
+from toolrein.cli.audit import filter_options
+from toolrein.cli.formats import echo_json
 from toolrein.cli.options import json_option, rules_option, store_option
 from toolrein.core import jsonio
 from toolrein.core.records import VerdictRecord
@@ -35,7 +35,7 @@ def command(rules_path: Path | None, store_location: str | None, as_json: bool, 
         for each in _chosen(replay(bench, store), wanted):
             (calls if isinstance(each.record, VerdictRecord) else requests)[each.status] += 1
             if each.status != "same" and as_json:
-                click.echo("".join(formats.json_lines([each.as_json()])).encode(), nl=False)
+                echo_json([each.as_json()])
             elif each.status != "same":
                 click.echo("\n".join(map(visible, _lines(each))))
     summary = (

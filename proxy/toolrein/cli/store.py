@@ -1,6 +1,6 @@
 import click
 
-from toolrein.cli.options import store_option
+from toolrein.cli.options import flag, store_option
 from toolrein.store.moving import move as move_store
 from toolrein.store.opening import is_postgres, open_store
 
@@ -12,13 +12,11 @@ def command() -> None:
 
 @command.command()
 @store_option
-@click.option(
-    "--to",
+@flag(
+    "to",
     "url",
     metavar="URL",
     required=True,
-    envvar="TOOLREIN_TO",
-    show_envvar=True,
     help="The postgresql:// URL of a database whose store is absent or empty.",
 )
 def move(store_location: str | None, url: str) -> None:

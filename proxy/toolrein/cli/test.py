@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from toolrein.cli.options import rules_option
+from toolrein.cli.options import OUTPUT_FILE, flag, rules_option
 from toolrein.core.text import visible
 from toolrein.rules.diagnostics import RulesError
 from toolrein.rules.loader import load_rules, locate_rules
@@ -12,13 +12,7 @@ from toolrein.workbench.cases import CaseResult, default_cases, junit_xml, load_
 @click.command("test", epilog="Example: toolrein test --rules rules/ --junit report.xml")
 @click.argument("files", nargs=-1, type=click.Path(exists=True, path_type=Path))
 @rules_option
-@click.option(
-    "--junit",
-    type=click.Path(dir_okay=False, path_type=Path),
-    envvar="TOOLREIN_JUNIT",
-    show_envvar=True,
-    help="Also write the results to this file, as JUnit XML.",
-)
+@flag("junit", type=OUTPUT_FILE, help="Also write the results to this file, as JUnit XML.")
 def command(files: tuple[Path, ...], rules_path: Path | None, junit: Path | None) -> None:
     """Run the cases in FILES, or in tests/ in the rules' folder. Exits 1 if one fails, or there are none."""
     by_file, errors = _run(locate_rules(rules_path), files)

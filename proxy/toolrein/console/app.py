@@ -12,16 +12,12 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from toolrein.approvals.errors import DecisionError
-from toolrein.approvals.people import admin_token
+from toolrein.approvals.people import DecisionError, admin_token
 from toolrein.console.api import account, activity, approvals, overview, switches
-from toolrein.console.backend import Backend
-from toolrein.console.operations import error_response, json_response, openapi_document, routes
-from toolrein.console.trends import Trends
+from toolrein.console.api.overview import Trends
+from toolrein.console.operations import Backend, error_response, json_response, openapi_document, routes
 from toolrein.core.errors import SetupError, StoreDown
 from toolrein.store import Store
-
-__all__ = ["Backend", "admin_app", "sign_in_link"]
 
 _STATIC = Path(__file__).with_name("static")
 _PAGES = ("/", "/approvals", "/approvals/{id}", "/activity", "/activity/session", "/overview", "/switches")

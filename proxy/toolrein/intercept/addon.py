@@ -1,19 +1,23 @@
 """The mitmproxy addon. mitmproxy carries on when a hook raises, so each of ours turns an error into a refusal."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from mitmproxy import connection, ctx, exceptions, http, tls
 from mitmproxy.net.http.url import parse_authority
-from mitmproxy.proxy import layer
+from mitmproxy.proxy import commands, events, layer, layers
+from mitmproxy.proxy.context import Context
+from mitmproxy.proxy.layers.http import HTTPMode
+from mitmproxy.proxy.layers.tls import parse_client_hello
 from mitmproxy.proxy.mode_specs import ProxyMode, RegularMode, ReverseMode
 from yarl import URL
 
-from toolrein.core.errors import ProxyError
+from toolrein.core.errors import BadRequest, ProxyError
 from toolrein.core.log import log, log_bug
-from toolrein.intercept import destinations, tunnels
+from toolrein.intercept import destinations
 from toolrein.intercept.destinations import HostPort
+from toolrein.intercept.opening import protocol_of
 from toolrein.server import Server
 from toolrein.transport.targets import Target
 
@@ -45,7 +49,7 @@ class InterceptAddon:
     def http_connect(self, flow: http.HTTPFlow) -> None:
         with _refusing(flow):
             if self._admit(flow.client_conn, [(flow.request.host, flow.request.port)]) and not flow.response:
-                # With an answer in hand, mitmproxy opens no connection to the provider.
+                # Answering CONNECT ourselves keeps mitmproxy from connecting to the provider.
                 flow.response = http.Response.make(200)
                 flow.response.headers.clear()
 
@@ -54,10 +58,10 @@ class InterceptAddon:
         if context.server.address is None:
             return  # not in a tunnel yet: `http_connect` or `requestheaders` comes next
         try:
-            choice.layer = tunnels.layer_for(choice, lambda names: bool(self._admit(context.client, names)))
+            choice.layer = layer_for(choice, lambda names: bool(self._admit(context.client, names)))
         except Exception as error:
             _report(error)
-            choice.layer = tunnels.Closed(context)
+            choice.layer = _Closed(context)
         if choice.layer is None:
             raise exceptions.AddonHalt  # or mitmproxy would guess, where we wait for more bytes
 
@@ -122,7 +126,7 @@ def _addresses(flow: http.HTTPFlow) -> list[HostPort]:
 
 
 def _restore(flow: http.HTTPFlow) -> None:
-    """A flow that is shown or saved names the provider, and holds no secret of ours."""
+    """Undo the redirect, so that a flow that is shown or saved names the provider and holds no secret of ours."""
     request = flow.request
     request.headers.pop(_DOOR_HEADER, None)
     if addressed := flow.metadata.pop(_ADDRESSED, None):
@@ -149,3 +153,47 @@ def _report(error: Exception) -> None:
         log.warning("Refused: %s", error.message)
     else:
         log_bug("intercepting a request", error)
+
+
+class _Closed(layer.Layer):
+    def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
+        if isinstance(event, events.Start):
+            yield commands.CloseConnection(self.context.client)
+
+
+def layer_for(choice: layer.NextLayer, admit: Callable[[list[HostPort]], bool]) -> layer.Layer | None:
+    """Choose whether a tunnel is decrypted, read as plain HTTP or relayed untouched. None waits for more bytes.
+
+    `admit` returns whether the names are an upstream's, or raises to refuse them.
+    """
+    context, data = choice.context, choice.data_client()
+    assert context.server.address
+    host, port = context.server.address
+    protocol = protocol_of(data)
+    if isinstance(context.client.proxy_mode, ReverseMode) or admit([(host, port)]):
+        return _decrypted(context) if protocol == "tls" else _http(context)
+    if protocol == "http":
+        return _http(context)  # each request has a Host of its own
+    if protocol == "tls":
+        try:
+            hello = parse_client_hello(data)
+        except ValueError:
+            raise BadRequest("A TLS greeting could not be read, so its host is not known.") from None
+        if hello is None:
+            return None
+        if hello.sni and admit([(host, port), (hello.sni, port)]):
+            return _decrypted(context)
+    elif protocol is None and not choice.data_server():
+        return None
+    return layers.TCPLayer(context, ignore=True)
+
+
+def _http(context: Context) -> layer.Layer:
+    return layers.HttpLayer(context, HTTPMode.transparent)
+
+
+def _decrypted(context: Context) -> layer.Layer:
+    """A layer that speaks TLS with the client only, since the gateway connects to the provider."""
+    tls = layers.ClientTLSLayer(context)
+    tls.child_layer = _http(context)
+    return tls

@@ -61,7 +61,7 @@ def check_egress(rules: Rules, peer: str, addresses: Iterable[HostPort]) -> None
 
 
 def check_key_is_guarded(rules: Rules, peer: str, target: Target) -> None:
-    """A user's own mitmproxy listens on every address, unless told otherwise."""
+    """Refuse to spend the provider's key for an unknown machine. A user's own mitmproxy listens publicly."""
     if target.key and rules.agents is None and not is_loopback(canonical_host(peer)):
         raise Refused(
             "Another machine may spend the provider's key only as one of the `agents` in the rules.",

@@ -1,4 +1,4 @@
-"""The variables that send a program through mitmproxy, and that must not send us through it."""
+"""The environment variables and the CA bundle that send an agent's traffic through mitmproxy."""
 
 import os
 import shlex
@@ -15,7 +15,7 @@ _PROXY_VARIABLES = ("HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy")
 
 
 def forget_own_proxy(host: str, port: int) -> None:
-    """Started in a shell that has our exports, the gateway would send its own requests back to mitmproxy."""
+    """Unset proxy variables that point at us, or the gateway would send its own requests back to mitmproxy."""
     own_names = (host, "0.0.0.0", "::", socket.gethostname().lower())
     for name, value in list(os.environ.items()):
         if name.lower() not in ("https_proxy", "http_proxy", "all_proxy"):
@@ -29,7 +29,7 @@ def forget_own_proxy(host: str, port: int) -> None:
 
 
 def write_bundle(ca: Path) -> Path:
-    """The usual roots and ours. Tunnelled hosts show their own certificates, so ours alone would not do."""
+    """Write a bundle of the usual root certificates and ours. Hosts that we only relay show their own."""
     ours = ca.read_bytes()
     roots = Path(ssl.get_default_verify_paths().cafile or certifi.where()).read_bytes()
     bundle = ca.with_name("bundle.pem")

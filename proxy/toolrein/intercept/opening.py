@@ -9,7 +9,7 @@ _MOST_BYTES = 2**16
 
 
 def protocol_of(data: bytes) -> Literal["tls", "http", "other"] | None:
-    """None if it is too early to tell: the answer must not depend on how the bytes were split."""
+    """The protocol, or None until there are enough bytes, so that how they were split never matters."""
     if data.startswith(_TLS_HANDSHAKE):
         return "tls"
     line, ended, _ = data.lstrip(b"\r\n").upper().partition(b"\n")

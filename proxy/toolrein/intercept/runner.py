@@ -1,4 +1,4 @@
-"""mitmproxy and the gateway in one process."""
+"""Runs mitmproxy and the gateway in one process."""
 
 import asyncio
 import logging

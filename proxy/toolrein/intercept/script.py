@@ -1,4 +1,4 @@
-"""For a user's own mitmdump or mitmweb: `mitmdump -s "$(toolrein intercept --addon-path)"`."""
+"""The script for a user's own mitmdump or mitmweb: `mitmdump -s "$(toolrein intercept --addon-path)"`."""
 
 import asyncio
 import os
@@ -26,7 +26,7 @@ _OPTIONS = {
 
 
 class GatewayThread:
-    """mitmproxy starts and stops a script with plain calls, so the gateway needs a loop of its own."""
+    """Runs the gateway on its own thread and loop, since mitmproxy starts and stops a script synchronously."""
 
     name = "toolrein-gateway"
 

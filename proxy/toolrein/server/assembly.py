@@ -1,39 +1,77 @@
-"""The steps of a start that a lone process, a supervisor and a worker have in common."""
+"""What a single process, a supervisor and a worker share: settings, start-up steps and background work."""
 
 import asyncio
+import gc
+import logging
 import socket
+import sys
 import time
-from collections.abc import AsyncIterator, Coroutine
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from toolrein.approvals import leases
+from toolrein.approvals import deciding, leases
 from toolrein.approvals.notify import SIGNING_PURPOSE, Notifier, check_channels
 from toolrein.approvals.waiter import ApprovalWaiter
-from toolrein.core.errors import SetupError
-from toolrein.core.log import log
+from toolrein.core.charges import Level
+from toolrein.core.errors import SetupError, StoreDown
+from toolrein.core.log import log, log_bug
 from toolrein.core.network import is_loopback
+from toolrein.core.records import Record
 from toolrein.enforcement.commit import Committed
 from toolrein.enforcement.enforcer import Enforcer
 from toolrein.gateway.app import Gateway
 from toolrein.gateway.services import Services
+from toolrein.policy.limits import shared_meters
 from toolrein.policy.policy import Policy
 from toolrein.policy.prices import load_catalogue
 from toolrein.policy.shortfalls import alerts
 from toolrein.rules.ruleset import RuleSet
 from toolrein.server.listening import serving
-from toolrein.server.settings import Settings
-from toolrein.server.upkeep import every, renew_holds
-from toolrein.store import Store
+from toolrein.store import Store, Transaction
 from toolrein.telemetry import Telemetry
 from toolrein.transport.targets import Targets
 from toolrein.transport.upstream import Upstreams
 
 
+@dataclass(frozen=True)
+class Settings:
+    rules: Path | None = None
+    store: str | None = None
+    host: str = "127.0.0.1"
+    port: int = 8484
+    admin_port: int = 8485
+    upstream: str | None = None
+    workers: int = 1
+    max_requests: int = 4096  # for each worker
+
+
+def run_process(main: Coroutine[Any, Any, None]) -> None:
+    """Set up logging, the interpreter and the limit on open files, then run `main` on an event loop."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
+    logging.getLogger("toolrein").setLevel(logging.INFO)
+    gc.set_threshold(5000, 10, 10)  # most objects die with their request, and need no collector
+    # While another thread computes, the loop waits this long after each system call. The default is 5 ms.
+    sys.setswitchinterval(0.0002)
+    if sys.platform == "win32":
+        from asyncio import run
+    else:
+        import resource
+
+        from uvloop import run
+
+        # A request takes two sockets, so the usual 1,024 would run out before any load is shed.
+        _, allowed = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, allowed))
+    run(main)
+
+
 @dataclass
 class _Reporter:
-    """The enforcer's observer: it tells telemetry and people of what has been committed."""
+    """Passes what the enforcer has committed on to telemetry and the notification channels."""
 
     telemetry: Telemetry
     notifier: Notifier
@@ -85,8 +123,8 @@ async def open_services(
     stack.push_async_callback(enforcer.close)
     services = Services(enforcer, targets, telemetry, upstreams, waiter)
     stack.callback(services.rankers.close)
-    await stack.enter_async_context(in_background(every(1, lambda _: enforcer.catch_up(), services)))
-    await stack.enter_async_context(in_background(every(20, lambda _: store.maintain(time.time()), services)))
+    in_background(stack, every(1, lambda _: enforcer.catch_up(), services))
+    in_background(stack, every(20, lambda _: store.maintain(time.time()), services))
     return services
 
 
@@ -97,18 +135,64 @@ async def serve_proxy(
     services.rankers.use_model(services.policy.rules.relevance.model)
     load_catalogue()  # now, so that the first request does not wait for it
     gateway = Gateway(services, settings.max_requests)
-    await stack.enter_async_context(in_background(waiter.run()))
-    await stack.enter_async_context(in_background(every(leases.RENEW_SECONDS, renew_holds, services)))
+    in_background(stack, waiter.run())
+    in_background(stack, every(leases.RENEW_SECONDS, renew_holds, services))
     await stack.enter_async_context(serving(gateway, listener))
     stack.callback(waiter.close)  # held replies end with their notes, and stay pending
 
 
-@asynccontextmanager
-async def in_background(work: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
+def in_background(stack: AsyncExitStack, work: Coroutine[Any, Any, None]) -> None:
+    """Run `work` as a task, which is cancelled when `stack` closes."""
     task = asyncio.create_task(work)
-    try:
-        yield
-    finally:
+
+    @stack.push_async_callback
+    async def cancel() -> None:
         task.cancel()
         with suppress(asyncio.CancelledError):
             await task
+
+
+async def every(seconds: float, work: Callable[[Services], Awaitable[None]], services: Services) -> None:
+    """Repeat `work`, whatever it raises. An outage of the store is logged once."""
+    was_down = False
+    while True:
+        await asyncio.sleep(seconds)
+        try:
+            await work(services)
+            was_down = False
+        except StoreDown as error:
+            services.telemetry.store_failed()
+            if not was_down:
+                log.error("%s", error)
+            was_down = True
+        except Exception as error:
+            log_bug("doing periodic work", error)
+
+
+async def tend_approvals(services: Services) -> None:
+    """Expire overdue approvals, and pass the decisions of every process on to telemetry."""
+    store, now = services.store, time.time()
+
+    def collect(tx: Transaction) -> list[Record]:
+        deciding.expire_due(tx, now)
+        return deciding.take_outbox(tx)
+
+    if await store.read(lambda tx: deciding.has_work(tx, now)):
+        services.telemetry.emit(await store.run(collect))
+    services.telemetry.observe_pending(*await store.read(lambda tx: tx.approvals.pending_summary(now)))
+
+
+async def gauge_budgets(services: Services) -> None:
+    """Update the budget gauges. Usage changes without requests here: it ages out, and other processes spend."""
+    now = time.time()
+    meters = [meter for meter, _ in shared_meters(services.policy, now)]
+    used = await services.store.read(lambda tx: [tx.counters.used(meter, now) for meter in meters])
+    services.telemetry.observe_levels(
+        [Level(meter, each, each) for meter, each in zip(meters, used, strict=True)]
+    )
+
+
+async def renew_holds(services: Services) -> None:
+    """Renew this process's lease, so that others know that the clients held here are still waiting."""
+    if services.waiter.count:
+        await services.store.run(lambda tx: leases.renew(tx, time.time()))

@@ -4,13 +4,14 @@ With one worker it serves the proxy port too; with more, it leaves that port to 
 """
 
 import sys
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
-from toolrein.console.app import Backend, admin_app
+from toolrein.console.app import admin_app
+from toolrein.console.operations import Backend
 from toolrein.core.errors import SetupError
 from toolrein.core.log import log
 from toolrein.gateway.services import Services
@@ -18,12 +19,19 @@ from toolrein.rules.loader import build_rules, locate_rules
 from toolrein.rules.ruleset import RuleSet
 from toolrein.rules.sources import read_sources
 from toolrein.rules.watch import watch_rules
-from toolrein.server.assembly import checked_targets, in_background, open_services, serve_proxy, use_rules
-from toolrein.server.control import WorkerConfig
+from toolrein.server.assembly import (
+    Settings,
+    checked_targets,
+    every,
+    gauge_budgets,
+    in_background,
+    open_services,
+    serve_proxy,
+    tend_approvals,
+    use_rules,
+)
 from toolrein.server.listening import bind, serving, url_of
-from toolrein.server.settings import Settings
-from toolrein.server.supervisor import Supervisor
-from toolrein.server.upkeep import every, gauge_budgets, tend_approvals
+from toolrein.server.supervisor import Supervisor, WorkerConfig
 from toolrein.store import Store, open_store
 from toolrein.store.audit.feed import Feed
 from toolrein.telemetry import Telemetry
@@ -49,13 +57,12 @@ async def running(settings: Settings, decisions: TextIO | None) -> AsyncIterator
     rules_path = locate_rules(settings.rules)
     sources = read_sources(rules_path)
     ruleset = build_rules(sources)
-    checked_targets(ruleset, settings)  # before a store is made
+    checked_targets(ruleset, settings)  # fail before a store is created
     async with AsyncExitStack() as stack:
         proxy_socket = stack.enter_context(bind(settings.host, settings.port, "--port"))
         admin_socket = stack.enter_context(bind(settings.host, settings.admin_port, "--admin-port"))
         admin_url = url_of(admin_socket)
-        store = open_store(settings.store)
-        stack.callback(store.close)
+        store = stack.enter_context(open_store(settings.store))
         pooled = PooledMetrics() if settings.workers > 1 else None
         telemetry = Telemetry(decisions, lambda: Feed(store), pooled)
         stack.callback(telemetry.close)
@@ -67,22 +74,15 @@ async def running(settings: Settings, decisions: TextIO | None) -> AsyncIterator
         start = WorkerConfig(settings, sources, admin_url, proxy_socket.fileno())
         supervisor = Supervisor(start, proxy_socket, pooled.pool) if pooled else None
 
-        def pass_on(edited: RuleSet) -> None:
-            if supervisor:
-                _share(supervisor, rules_path, edited)
-            else:
-                services.rankers.use_model(edited.rules.relevance.model)
-
-        await stack.enter_async_context(in_background(_follow_rules(rules_path, services, settings, pass_on)))
-        await stack.enter_async_context(in_background(every(1, tend_approvals, services)))
-        await stack.enter_async_context(in_background(every(5, gauge_budgets, services)))
-        await stack.enter_async_context(in_background(every(1, lambda _: store.checkpoint(), services)))
+        in_background(stack, _follow_rules(rules_path, services, settings, supervisor))
+        in_background(stack, every(1, tend_approvals, services))
+        in_background(stack, every(5, gauge_budgets, services))
+        in_background(stack, every(1, lambda _: store.checkpoint(), services))
         admin = admin_app(backend, supervisor.gather_metrics if supervisor else None)
         await stack.enter_async_context(serving(admin, admin_socket))
         if supervisor:
-            # Between scrapes too, so that a worker that is killed takes few counts with it.
-            gathering = every(5, lambda _: supervisor.gather_metrics(), services)
-            await stack.enter_async_context(in_background(gathering))
+            # Gather between scrapes too, so that few counts are lost if a worker is killed.
+            in_background(stack, every(5, lambda _: supervisor.gather_metrics(), services))
             await stack.enter_async_context(supervisor.running())
         else:
             await serve_proxy(stack, services, settings, proxy_socket)
@@ -90,7 +90,7 @@ async def running(settings: Settings, decisions: TextIO | None) -> AsyncIterator
 
 
 def _share(supervisor: Supervisor, path: Path, ruleset: RuleSet) -> None:
-    """Compiled rules cannot cross to another process, so their text does."""
+    """Send edited rules to the workers, as text, since compiled rules cannot be pickled."""
     sources = read_sources(path)
     if build_rules(sources).version != ruleset.version:
         raise SetupError("changed while it was being loaded")
@@ -104,11 +104,14 @@ def _announce(ruleset: RuleSet, telemetry: Telemetry) -> None:
 
 
 async def _follow_rules(
-    path: Path, services: Services, settings: Settings, pass_on: Callable[[RuleSet], None]
+    path: Path, services: Services, settings: Settings, supervisor: Supervisor | None
 ) -> None:
     def on_loaded(ruleset: RuleSet) -> None:
         checked_targets(ruleset, settings)  # an edit that is refused goes no further
-        pass_on(ruleset)
+        if supervisor:
+            _share(supervisor, path, ruleset)
+        else:
+            services.rankers.use_model(ruleset.rules.relevance.model)
         use_rules(services, ruleset, settings)
         services.rules_error = None
         log.info("Rules reloaded: version %s.", ruleset.version)

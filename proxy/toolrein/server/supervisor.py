@@ -1,22 +1,86 @@
-"""Keeps the workers running, hands them the rules, and gathers their metrics."""
+"""Keeps the workers running, sends them the rules, and gathers their metrics.
+
+The supervisor and each worker exchange pickled messages, over a socket pair that only those two hold.
+"""
 
 import asyncio
+import pickle
 import socket
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 
+from prometheus_client import Metric
+
 from toolrein.core.errors import SetupError
 from toolrein.core.log import log
 from toolrein.rules.sources import Sources
-from toolrein.server.control import ControlChannel, MetricsRequest, MetricsSnapshot, StartFailed, WorkerConfig
+from toolrein.server.assembly import Settings
 from toolrein.server.listening import DRAIN_SECONDS
 from toolrein.telemetry.pooling import Pool
 
+_LENGTH_BYTES = 8
 _REPORT_SECONDS = 2  # a worker that takes longer is shown as it last reported
 _RESTART_SECONDS = 1
 _STOP_SECONDS = DRAIN_SECONDS + 4
+
+
+@dataclass(frozen=True)
+class WorkerConfig:
+    settings: Settings
+    rules: Sources
+    admin_url: str
+    listener: int  # the inherited descriptor of the proxy port
+
+
+@dataclass(frozen=True)
+class MetricsRequest:
+    number: int
+
+
+@dataclass(frozen=True)
+class MetricsSnapshot:
+    """A worker's metrics. Its first report also means that it is serving."""
+
+    number: int  # of the `MetricsRequest` that it answers, or 0
+    metrics: list[Metric]
+
+
+@dataclass(frozen=True)
+class StartFailed:
+    why: str
+
+
+ControlMessage = WorkerConfig | Sources | MetricsRequest | MetricsSnapshot | StartFailed
+
+
+class ControlChannel:
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._reader = reader
+        self._writer = writer
+
+    @classmethod
+    async def over(cls, end: socket.socket) -> "ControlChannel":
+        return cls(*await asyncio.open_connection(sock=end))
+
+    def send(self, message: ControlMessage) -> None:
+        if not self._writer.is_closing():
+            data = pickle.dumps(message)
+            self._writer.write(len(data).to_bytes(_LENGTH_BYTES) + data)
+
+    async def receive(self) -> ControlMessage | None:
+        """The next message, or None once the other process is gone."""
+        try:
+            length = int.from_bytes(await self._reader.readexactly(_LENGTH_BYTES))
+            message: ControlMessage = pickle.loads(await self._reader.readexactly(length))
+        except (asyncio.IncompleteReadError, ConnectionError):
+            return None
+        return message
+
+    async def close(self) -> None:
+        self._writer.close()
+        await asyncio.gather(self._writer.wait_closed(), return_exceptions=True)
 
 
 @dataclass(eq=False)
@@ -39,7 +103,7 @@ class Supervisor:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Entered once every worker serves, and left once all have drained."""
+        """Start the workers and wait until all serve. On exit, let them finish their requests and stop."""
         loop = asyncio.get_running_loop()
         started = [loop.create_future() for _ in range(self._start.settings.workers)]
         slots = [asyncio.create_task(self._keep_running(each)) for each in started]
@@ -60,7 +124,7 @@ class Supervisor:
             await asyncio.gather(*slots)
 
     def share_rules(self, rules: Sources) -> None:
-        """A new worker starts from these too: the files may by then hold an edit that was refused."""
+        """Send rules to every worker, and keep them for new ones: the files may later hold a refused edit."""
         self._start = replace(self._start, rules=rules)
         for worker in self._workers:
             worker.channel.send(rules)
@@ -79,7 +143,7 @@ class Supervisor:
                         await worker.updated.wait()
 
     async def _keep_running(self, started: asyncio.Future[str | None]) -> None:
-        """`started` is given None when the first worker serves, or else the reason why it does not."""
+        """Run one worker, and replace it if it ends. `started` gets None once it serves, or why it failed to."""
         while not self._stopping:
             try:
                 ending = await self._read_until_exit(await self._spawn(), started)

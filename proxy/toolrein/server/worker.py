@@ -13,10 +13,21 @@ from toolrein.core.log import log_bug
 from toolrein.gateway.services import Services
 from toolrein.rules.loader import build_rules
 from toolrein.rules.sources import Sources
-from toolrein.server.assembly import in_background, open_services, serve_proxy, use_rules
-from toolrein.server.control import ControlChannel, MetricsRequest, MetricsSnapshot, StartFailed, WorkerConfig
-from toolrein.server.process import run_process
-from toolrein.server.settings import Settings
+from toolrein.server.assembly import (
+    Settings,
+    in_background,
+    open_services,
+    run_process,
+    serve_proxy,
+    use_rules,
+)
+from toolrein.server.supervisor import (
+    ControlChannel,
+    MetricsRequest,
+    MetricsSnapshot,
+    StartFailed,
+    WorkerConfig,
+)
 from toolrein.store import open_store
 from toolrein.telemetry import Telemetry
 
@@ -39,13 +50,12 @@ async def _serve(channel: ControlChannel, start: WorkerConfig) -> None:
     settings = start.settings
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(socket.socket(fileno=start.listener))
-        store = open_store(settings.store, create=False)
-        stack.callback(store.close)
+        store = stack.enter_context(open_store(settings.store, create=False))
         telemetry = Telemetry(sys.stdout)  # with no feed: the supervisor exports the audit log
         stack.callback(telemetry.close)
         ruleset = build_rules(start.rules)
         services = await open_services(stack, settings, ruleset, store, telemetry, start.admin_url)
-        await stack.enter_async_context(in_background(_obey(channel, services, settings)))
+        in_background(stack, _follow_supervisor(channel, services, settings))
         await serve_proxy(stack, services, settings, listener)
         gc.freeze()
         channel.send(MetricsSnapshot(0, telemetry.report()))
@@ -53,7 +63,7 @@ async def _serve(channel: ControlChannel, start: WorkerConfig) -> None:
     channel.send(MetricsSnapshot(0, telemetry.report()))
 
 
-async def _obey(channel: ControlChannel, services: Services, settings: Settings) -> None:
+async def _follow_supervisor(channel: ControlChannel, services: Services, settings: Settings) -> None:
     try:
         while (message := await channel.receive()) is not None:
             if isinstance(message, MetricsRequest):
@@ -63,7 +73,7 @@ async def _obey(channel: ControlChannel, services: Services, settings: Settings)
                 services.rankers.use_model(services.policy.rules.relevance.model)
     except Exception as error:
         log_bug("following the supervisor", error)
-    os._exit(1)  # cut off from rule edits, it must not go on serving
+    os._exit(1)  # without its supervisor, a worker would go on serving outdated rules
 
 
 if __name__ == "__main__":

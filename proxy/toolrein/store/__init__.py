@@ -6,7 +6,6 @@ engine is in `sqlite/` and `postgres/`.
 """
 
 from toolrein.store.opening import open_store
-from toolrein.store.store import Store
-from toolrein.store.transaction import Transaction
+from toolrein.store.store import Store, Transaction
 
 __all__ = ["Store", "Transaction", "open_store"]

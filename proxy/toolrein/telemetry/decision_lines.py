@@ -16,7 +16,6 @@ from toolrein.core.records import (
     VerdictRecord,
 )
 from toolrein.core.text import printable
-from toolrein.telemetry.attributes import error_type
 
 MAX_SESSIONS = 4096
 MAX_NAMES = 6  # on one line
@@ -158,6 +157,13 @@ def _hidden_tools(record: RequestRecord) -> Iterator[_Row]:
             yield _Row(
                 record.time, "hidden", names, _who(record), _WHY_HIDDEN.get(reason, reason), rule, shadow
             )
+
+
+def error_type(record: RequestRecord) -> str | None:
+    """Why the request failed, or None if it did not."""
+    if record.refusal and not record.refusal.shadow:
+        return record.error or record.refusal.reason
+    return record.error or (str(record.status) if record.status >= 400 else None)
 
 
 def _request_failure(record: RequestRecord) -> Iterator[_Row]:

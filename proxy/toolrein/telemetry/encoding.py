@@ -1,6 +1,7 @@
 """Turns audit records into OTLP export requests, of spans or of logs.
 
 It fills in the generated protobuf classes directly: the SDK's objects and encoder cost far more CPU.
+Attributes are named by OpenTelemetry's GenAI conventions, or else `toolrein.*`.
 """
 
 import time
@@ -23,6 +24,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import (
 
 from toolrein import __version__
 from toolrein.core import jsonio
+from toolrein.core.amounts import MILLION
 from toolrein.core.records import (
     DecisionRecord,
     Record,
@@ -32,7 +34,7 @@ from toolrein.core.records import (
     VerdictRecord,
 )
 from toolrein.core.text import printable
-from toolrein.telemetry import attributes
+from toolrein.telemetry.decision_lines import error_type
 
 MAX_NAME = 160
 MAX_LENGTH = 512
@@ -41,6 +43,23 @@ MAX_BODY_BYTES = 128 * 1024  # by default Loki rejects a line over 256 KB
 _MAX_INTEGER = 2**63 - 1
 _SAMPLED = 1  # W3C's trace flag
 _SCOPE = InstrumentationScope(name="toolrein", version=__version__)
+# By host, since an operator may give an upstream any name.
+_PROVIDERS = {
+    "api.openai.com": "openai",
+    "api.anthropic.com": "anthropic",
+    "generativelanguage.googleapis.com": "gcp.gemini",
+}
+# The fields of any record that its log can be filtered by.
+_LOG_FILTERS = {
+    "tool": "gen_ai.tool.name",
+    "model": "gen_ai.request.model",
+    "verdict": "toolrein.verdict",
+    "reason": "toolrein.reason",
+    "outcome": "toolrein.outcome",
+    "approval_id": "toolrein.approval.id",
+    "decision": "toolrein.approval.decision",
+    "shadow": "toolrein.shadow",
+}
 
 
 def encode_spans(resource: Mapping[str, Any], records: Iterable[TrafficRecord]) -> ExportTraceServiceRequest:
@@ -95,15 +114,15 @@ def _nanoseconds(seconds: float) -> int:
 def _add_span(scope: ScopeSpans, record: TrafficRecord) -> None:
     start = end = record.time
     if isinstance(record, RequestRecord):
-        name, values = f"{attributes.operation_of(record)} {record.model}", attributes.of_request(record)
+        name, values = f"{_operation_of(record)} {record.model}", _request_attributes(record)
         end += max(record.duration_ms, 0) / 1000
     elif isinstance(record, VerdictRecord):
-        name, values = f"toolrein.judge {record.tool}", attributes.of_verdict(record)
+        name, values = f"toolrein.judge {record.tool}", _verdict_attributes(record)
     elif isinstance(record, ResultRecord):
-        name, values = f"execute_tool {record.tool}", attributes.of_result(record)
+        name, values = f"execute_tool {record.tool}", _result_attributes(record)
         start -= max(record.duration_ms, 0) / 1000
     elif isinstance(record, DecisionRecord):
-        name, values = f"toolrein.approval {record.tool}", attributes.of_decision(record)
+        name, values = f"toolrein.approval {record.tool}", _decision_attributes(record)
         start -= max(record.waited_ms, 0) / 1000
     else:
         return
@@ -118,12 +137,12 @@ def _add_span(scope: ScopeSpans, record: TrafficRecord) -> None:
         status=Status(code=Status.STATUS_CODE_ERROR) if values.get("error.type") else None,
         flags=SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK,  # the parent is known to be local
     )
-    _add_attributes(span, attributes.of_caller(record) | values)
+    _add_attributes(span, _caller_attributes(record) | values)
 
 
 def _add_log(scope: ScopeLogs, record: Record) -> None:
-    values = attributes.of_log(record)
-    is_warning = (isinstance(record, RequestRecord) and attributes.error_type(record) is not None) or (
+    values = _log_attributes(record)
+    is_warning = (isinstance(record, RequestRecord) and error_type(record) is not None) or (
         isinstance(record, VerdictRecord) and record.verdict == "denied"
     )
     log = scope.log_records.add(
@@ -149,3 +168,104 @@ def _body(record: Record) -> str:
     elif len(body) > MAX_BODY_BYTES and isinstance(record, DecisionRecord):
         body = jsonio.dumps(replace(record, edited_arguments={}))
     return body[:MAX_BODY_BYTES].decode(errors="replace")
+
+
+def _log_attributes(record: Record) -> dict[str, Any]:
+    values = {name: getattr(record, field, None) for field, name in _LOG_FILTERS.items()}
+    values["toolrein.kind"] = str(record.__struct_config__.tag)
+    return values | _caller_attributes(record) if isinstance(record, TrafficRecord) else values
+
+
+def _caller_attributes(record: TrafficRecord) -> dict[str, Any]:
+    return {
+        "gen_ai.agent.name": record.agent,
+        "user.id": record.user,
+        # Not gen_ai.conversation.id: the conventions forbid an id that we may have made up.
+        "toolrein.session": record.session,
+        "toolrein.task": record.task,
+        "toolrein.request_id": record.request_id,
+    }
+
+
+def _operation_of(record: RequestRecord) -> str:
+    return "generate_content" if record.dialect == "gemini" else "chat"
+
+
+def _request_attributes(record: RequestRecord) -> dict[str, Any]:
+    host, _, port = record.server.rpartition(":")
+    if not port.isdecimal():
+        host, port = record.server, ""
+    first_chunk = record.first_chunk_ms if record.stream else None
+    attributes: dict[str, Any] = {
+        "gen_ai.operation.name": _operation_of(record),
+        "gen_ai.provider.name": _PROVIDERS.get(host, record.provider),
+        "gen_ai.request.model": record.model,
+        "gen_ai.request.stream": record.stream,
+        "gen_ai.response.id": record.response_id,
+        "gen_ai.response.model": record.response_model,
+        "gen_ai.response.finish_reasons": record.finish_reasons,
+        "gen_ai.response.time_to_first_chunk": None if first_chunk is None else first_chunk / 1000,
+        "server.address": host.strip("[]") or None,
+        "server.port": int(port) if port else None,
+        "http.response.status_code": record.status,
+        "error.type": error_type(record),
+        "toolrein.dialect": record.dialect,
+        "toolrein.attempt": record.attempt,
+        "toolrein.upstream_retries": record.upstream_retries,
+        "toolrein.rules_version": record.rules_version,
+        "toolrein.tools.offered": len(record.tools_offered),
+        "toolrein.tools.hidden": tuple(each.tool for each in record.tools_hidden if not each.shadow),
+        "toolrein.cost_usd": None if record.cost_micro_usd is None else record.cost_micro_usd / MILLION,
+    }
+    if usage := record.usage:
+        attributes |= {
+            "gen_ai.usage.input_tokens": usage.input,
+            "gen_ai.usage.output_tokens": usage.output,
+            "gen_ai.usage.cache_read.input_tokens": usage.cache_read or None,
+            "gen_ai.usage.cache_write.input_tokens": usage.cache_write or None,
+            "gen_ai.usage.reasoning.output_tokens": usage.reasoning or None,
+            "toolrein.usage_estimated": usage.estimated or None,
+        }
+    if refusal := record.refusal:
+        attributes |= {
+            "toolrein.reason": refusal.reason,
+            "toolrein.rule": refusal.rule,
+            "toolrein.shadow": refusal.shadow,
+        }
+    return attributes
+
+
+def _verdict_attributes(record: VerdictRecord) -> dict[str, Any]:
+    return {
+        "gen_ai.tool.name": record.tool,
+        "gen_ai.tool.call.id": record.call_id or None,
+        "toolrein.verdict": record.verdict,
+        "toolrein.reason": record.reason,
+        "toolrein.rule": record.rule,
+        "toolrein.risk": record.risk,
+        "toolrein.approval.id": record.approval_id,
+        "toolrein.shadow": record.shadow,
+        "toolrein.rules_version": record.rules_version,
+        "toolrein.cost_usd": record.cost_micro_usd / MILLION,
+    }
+
+
+def _decision_attributes(record: DecisionRecord) -> dict[str, Any]:
+    return {
+        "gen_ai.tool.name": record.tool,
+        "toolrein.approval.id": record.approval_id,
+        "toolrein.approval.decision": record.decision,
+        "toolrein.approval.status": record.status,
+        "toolrein.approval.by": record.by,
+        "toolrein.approval.edited": record.edited_arguments is not None,
+    }
+
+
+def _result_attributes(record: ResultRecord) -> dict[str, Any]:
+    return {
+        "gen_ai.operation.name": "execute_tool",
+        "gen_ai.tool.name": record.tool,
+        "gen_ai.tool.call.id": record.call_id or None,
+        "toolrein.outcome": record.outcome,
+        "error.type": "tool_error" if record.outcome == "error" else None,
+    }

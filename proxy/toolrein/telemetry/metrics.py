@@ -1,7 +1,9 @@
-"""Every metric that we export. Dashboards and alerts depend on these names and labels."""
+"""Every metric that we export, and how records update them. Dashboards depend on these names and labels."""
 
 import time
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 from prometheus_client import (
     CollectorRegistry,
@@ -15,8 +17,18 @@ from prometheus_client import (
 from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 
-from toolrein.core.records import HiddenTool
-from toolrein.telemetry.series import LabelValues, Series, ZeroInitializer
+from toolrein.core.amounts import MILLION
+from toolrein.core.charges import Level
+from toolrein.core.conversation import Usage
+from toolrein.core.records import (
+    DecisionRecord,
+    HiddenTool,
+    Record,
+    RequestRecord,
+    ResultRecord,
+    VerdictRecord,
+)
+from toolrein.telemetry.series import LabelValues, M, Series, ZeroInitializer
 
 MODEL_SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 120, 300, 600)
 TOOL_SECONDS = (0.01, 0.05, 0.25, 1, 2.5, 10, 30, 120, 600)
@@ -25,6 +37,7 @@ OVERHEAD_SECONDS = (0.0005, 0.001, 0.002, 0.004, 0.008, 0.016, 0.032, 0.064, 0.2
 _MAX_TALLIES = 64
 
 _Offer = tuple[tuple[str, str], tuple[str, ...], tuple[HiddenTool, ...], bool]
+_FLAG = {True: "true", False: "false"}
 
 
 class ToolOfferCounter:
@@ -82,7 +95,11 @@ class Metrics:
         self._zero_initializer = ZeroInitializer(self.registry, time.monotonic())
         self._values = LabelValues()
         ProcessCollector(namespace="toolrein", registry=self.registry)
-        counter, gauge, histogram = self._counter, self._gauge, self._histogram
+        metric, series = self._metric, self._series
+        counter, gauge = partial(series, Counter), partial(series, Gauge)
+
+        def histogram(name: str, meaning: str, labels: str, buckets: Sequence[float]) -> Series[Histogram]:
+            return series(Histogram, name, meaning, labels, buckets=buckets)
 
         self.requests = counter(
             "requests", "Model requests, sent or refused.", "dialect provider model agent task status code"
@@ -97,11 +114,8 @@ class Metrics:
         self.first_chunk = histogram(
             "upstream_first_chunk_seconds", "Time to a stream's first byte.", "provider model", MODEL_SECONDS
         )
-        self.overhead = Histogram(
-            "toolrein_overhead_seconds",
-            "Time that the proxy adds to a request.",
-            buckets=OVERHEAD_SECONDS,
-            registry=self.registry,
+        self.overhead = metric(
+            Histogram, "overhead_seconds", "Time that the proxy adds to a request.", buckets=OVERHEAD_SECONDS
         )
 
         self.tokens = counter("tokens", "Tokens, by types that do not overlap.", "type model agent task")
@@ -150,27 +164,17 @@ class Metrics:
             "tool status",
             APPROVAL_SECONDS,
         )
-        self.pending = Gauge(
-            "toolrein_approvals_pending", "Calls that wait for people.", registry=self.registry
-        )
-        self.oldest_pending = Gauge(
-            "toolrein_approvals_oldest_seconds", "How long the oldest has waited.", registry=self.registry
-        )
+        self.pending = metric(Gauge, "approvals_pending", "Calls that wait for people.")
+        self.oldest_pending = metric(Gauge, "approvals_oldest_seconds", "How long the oldest has waited.")
 
-        self.rules_valid = Gauge(
-            "toolrein_rules_valid", "1 if the rule files loaded at the last try.", registry=self.registry
-        )
+        self.rules_valid = metric(Gauge, "rules_valid", "1 if the rule files loaded at the last try.")
         self.rules_info = gauge("rules_info", "The version of the rules in force.", "version")
         self.reloads = counter("rules_reloads", "Tries to load the rules, the first included.", "result")
-        self.store_failures = Counter(
-            "toolrein_store_failures", "Store operations that failed.", registry=self.registry
-        )
+        self.store_failures = metric(Counter, "store_failures", "Store operations that failed.")
         self.dropped = counter("telemetry_dropped", "Records that did not reach an output.", "signal cause")
         self.export_failures = counter("export_failures", "Batches that an output did not take.", "signal")
-        self.export_backlog = Gauge(
-            "toolrein_audit_export_backlog",
-            "Audit records that are not yet exported.",
-            registry=self.registry,
+        self.export_backlog = metric(
+            Gauge, "audit_export_backlog", "Audit records that are not yet exported."
         )
         self.export_failures("logs")
         # Create these at 0, since `rate()` sees no increase in a series that starts at 1.
@@ -190,23 +194,104 @@ class Metrics:
             encode, content_type = choose_encoder("")
         if prometheus is None:
             return encode(self.registry), content_type
-        return encode(
-            _Collected(list(self._zero_initializer.collect_for(prometheus, time.monotonic())))
-        ), content_type
+        collected = list(self._zero_initializer.collect_for(prometheus, time.monotonic()))
+        return encode(_Collected(collected)), content_type
 
-    def _counter(self, name: str, meaning: str, labels: str) -> Series[Counter]:
-        names = labels.split()
-        metric = Counter(f"toolrein_{name}", meaning, names, registry=self.registry)
-        return Series(metric, names, self._values)
+    def _metric(self, kind: type[M], name: str, meaning: str, **options: Any) -> M:
+        return kind(f"toolrein_{name}", meaning, registry=self.registry, **options)
 
-    def _gauge(self, name: str, meaning: str, labels: str) -> Series[Gauge]:
+    def _series(self, kind: type[M], name: str, meaning: str, labels: str, **options: Any) -> Series[M]:
         names = labels.split()
-        metric = Gauge(f"toolrein_{name}", meaning, names, registry=self.registry)
-        return Series(metric, names, self._values)
+        return Series(self._metric(kind, name, meaning, labelnames=names, **options), names, self._values)
 
-    def _histogram(
-        self, name: str, meaning: str, labels: str, buckets: tuple[float, ...]
-    ) -> Series[Histogram]:
-        names = labels.split()
-        metric = Histogram(f"toolrein_{name}", meaning, names, registry=self.registry, buckets=buckets)
-        return Series(metric, names, self._values)
+
+def count(metrics: Metrics, record: Record) -> None:
+    if isinstance(record, RequestRecord):
+        _count_request(metrics, record)
+    elif isinstance(record, VerdictRecord):
+        _count_verdict(metrics, record)
+    elif isinstance(record, ResultRecord):
+        metrics.results(record.tool, record.outcome, record.agent, record.task or "").inc()
+        metrics.tool_duration(record.tool).observe(*_timing(record.duration_ms, record.trace_id))
+    elif isinstance(record, DecisionRecord):
+        edited = _FLAG[record.edited_arguments is not None]
+        metrics.decisions(record.tool, record.decision, edited, record.agent, record.task or "").inc()
+        if record.status != "pending":
+            metrics.approval_wait(record.tool, record.status).observe(
+                *_timing(record.waited_ms, record.trace_id)
+            )
+
+
+def gauge_level(metrics: Metrics, level: Level) -> None:
+    meter = level.meter
+    if meter.scope not in ("agent", "all"):  # a series for each session or user would be unbounded
+        return
+    agent = meter.subject if meter.scope == "agent" else ""
+    for cap in meter.caps:
+        ratio = level.used / cap.maximum if cap.maximum else 1.0
+        metrics.budget(meter.scope, agent, meter.unit, cap.description, _FLAG[cap.shadow]).set(ratio)
+
+
+def _timing(milliseconds: float, trace_id: str) -> tuple[float, dict[str, str]]:
+    """An observation and its exemplar. A clock that was set back gives no negative time."""
+    return max(milliseconds, 0) / 1000, {"trace_id": trace_id}
+
+
+def _count_request(metrics: Metrics, record: RequestRecord) -> None:
+    who = record.agent, record.task or ""
+    where = record.provider, record.model
+    code = record.error or ""
+    if refusal := record.refusal:
+        metrics.refusals(refusal.reason, refusal.rule or "", *who, _FLAG[refusal.shadow]).inc()
+        if not refusal.shadow:
+            code = code or refusal.reason
+    metrics.requests(record.dialect, *where, *who, str(record.status), code).inc()
+    if record.upstream_retries:
+        metrics.retries(record.provider).inc(record.upstream_retries)
+    if record.upstream_ms is not None:
+        metrics.upstream_duration(*where).observe(*_timing(record.upstream_ms, record.trace_id))
+    if record.stream and record.first_chunk_ms is not None:
+        metrics.first_chunk(*where).observe(*_timing(record.first_chunk_ms, record.trace_id))
+    if record.reask:
+        metrics.reasks(record.reask, *who).inc()
+    metrics.offers.add(who, record.tools_offered, record.tools_hidden, record.upstream_ms is not None)
+    if record.cost_micro_usd:
+        metrics.model_spend(record.model, *who).inc(record.cost_micro_usd / MILLION)
+    if usage := record.usage:
+        for token_type, tokens in _disjoint(usage).items():
+            if tokens > 0:
+                metrics.tokens(token_type, record.model, *who).inc(tokens)
+        if record.saved_tokens:
+            metrics.saved_tokens(record.model, *who).inc(record.saved_tokens)
+            metrics.saved_usd(record.model, *who).inc(record.saved_micro_usd / MILLION)
+        if record.masked:
+            metrics.masked(*who).inc(record.masked)
+        if usage.estimated:
+            metrics.estimated(record.model).inc()
+        if record.cost_micro_usd is None:
+            metrics.unpriced(record.model).inc()
+
+
+def _disjoint(usage: Usage) -> dict[str, int]:
+    """Tokens by types that do not overlap, so that their sum is the total."""
+    return {
+        "input": usage.input - usage.cache_read - usage.cache_write,
+        "cache_read": usage.cache_read,
+        "cache_write": usage.cache_write,
+        "output": usage.output - usage.reasoning,
+        "reasoning": usage.reasoning,
+    }
+
+
+def _count_verdict(metrics: Metrics, record: VerdictRecord) -> None:
+    who = record.agent, record.task or ""
+    verdict = record.verdict, record.reason or "", *who, _FLAG[record.shadow]
+    metrics.calls(record.tool, *verdict).inc()
+    if record.rule and record.verdict != "allowed":
+        metrics.rule_hits(record.rule, *verdict).inc()
+    if record.cost_micro_usd and (record.verdict == "allowed" or record.shadow):
+        metrics.tool_spend(record.tool, *who).inc(record.cost_micro_usd / MILLION)
+    if record.repairs:
+        metrics.repairs(record.tool, *who).inc()
+    for kind in record.redacted:
+        metrics.redactions(kind, *who).inc()

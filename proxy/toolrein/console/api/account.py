@@ -2,8 +2,7 @@ from msgspec import Struct
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from toolrein.console.operations import ApiContext, Input, Operation, json_response
-from toolrein.console.visitors import set_cookie, token_owner
+from toolrein.console.operations import ApiContext, Input, Operation, json_response, set_cookie, token_owner
 
 
 class SignIn(Input):

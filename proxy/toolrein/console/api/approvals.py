@@ -9,8 +9,7 @@ from starlette.exceptions import HTTPException
 from toolrein.approvals import deciding
 from toolrein.approvals.people import Person, is_shown, why_not_allowed
 from toolrein.approvals.views import view
-from toolrein.console.backend import Backend
-from toolrein.console.operations import ApiContext, Input, Json, Operation
+from toolrein.console.operations import ApiContext, Backend, Input, Json, Operation
 from toolrein.core.approvals import Approval
 from toolrein.core.records import ApprovalStatus
 from toolrein.store import Transaction

@@ -7,8 +7,8 @@ import random
 import secrets
 import shutil
 import time
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,19 +16,97 @@ from tempfile import TemporaryDirectory
 from typing import Any, TextIO
 
 import aiohttp
+from aiohttp import web
 
 from toolrein.approvals.deciding import approve, reject
-from toolrein.approvals.errors import DecisionError
-from toolrein.approvals.people import THE_ADMIN
+from toolrein.approvals.people import THE_ADMIN, DecisionError
 from toolrein.core.approvals import Approval
 from toolrein.core.log import log, log_bug
-from toolrein.demo.model import listening
-from toolrein.demo.traffic.jobs import AGENTS, DEFINITIONS, AgentProfile, Job
-from toolrein.demo.traffic.provider import ScriptedProvider
+from toolrein.demo.model import choice_for, listening
+from toolrein.demo.traffic.jobs import AGENTS, DEFINITIONS, AgentProfile, Job, Outage, Step
 from toolrein.policy.policy import Policy
 from toolrein.rules.formats import key_digest
 from toolrein.server import Server, Settings, running
 from toolrein.store import Transaction
+
+_ROUND_SECONDS = 12
+_LARGEST_REFUND = 500
+_MAX_TURNS = 10
+_LONGEST_REST_SECONDS = 60
+
+
+class ScriptedProvider:
+    """A Chat Completions server that follows one script for each conversation, and takes its time."""
+
+    def __init__(self, pace: float) -> None:
+        self._pace = pace
+        self._scripts: dict[str, tuple[Job, Iterator[Step]]] = {}
+
+    @contextmanager
+    def following(self, job: Job) -> Iterator[str]:
+        """Yields the name that a request gives as `metadata.script`."""
+        name = secrets.token_hex(6)
+        self._scripts[name] = job, iter(job.steps)
+        try:
+            yield name
+        finally:
+            del self._scripts[name]
+
+    async def complete(self, request: web.Request) -> web.StreamResponse:
+        body = await request.json()
+        script = self._scripts.get(body["metadata"]["script"])
+        if script is None:  # its agent has left
+            return _error(410)
+        job, steps = script
+        step = next(steps, "That is all.")
+        await self._think(0.4)
+        if isinstance(step, Outage):
+            return _error(step.status)
+        reply = {"id": f"chatcmpl-{secrets.token_hex(6)}", "model": body["model"]}
+        choice, usage = choice_for(step), _usage(job, len(body["messages"]))
+        if body.get("stream"):
+            return await self._stream(request, reply, choice, usage)
+        await self._think(1)
+        return web.json_response(reply | {"object": "chat.completion", "choices": [choice], "usage": usage})
+
+    async def _stream(
+        self, request: web.Request, reply: dict[str, Any], choice: dict[str, Any], usage: dict[str, Any]
+    ) -> web.StreamResponse:
+        response = web.StreamResponse(headers={"content-type": "text/event-stream"})
+
+        async def send(**fields: Any) -> None:
+            chunk = reply | {"object": "chat.completion.chunk"} | fields
+            await response.write(f"data: {json.dumps(chunk)}\n\n".encode())
+
+        for index, call in enumerate(choice["message"].get("tool_calls", [])):
+            call["index"] = index
+        with suppress(ConnectionError):
+            await response.prepare(request)
+            await send(choices=[{"index": 0, "delta": choice["message"]}])
+            await self._think(1)
+            await send(choices=[{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}])
+            await send(choices=[], usage=usage)
+            await response.write(b"data: [DONE]\n\n")
+        return response
+
+    async def _think(self, seconds: float) -> None:
+        await asyncio.sleep(self._pace * seconds * random.lognormvariate(0, 0.5))
+
+
+def _error(status: int) -> web.Response:
+    return web.json_response(
+        {"error": {"message": "A scripted outage.", "type": "server_error"}}, status=status
+    )
+
+
+def _usage(job: Job, messages: int) -> dict[str, Any]:
+    prompt, completion = job.prompt_tokens + 80 * messages, random.randint(20, 200)
+    return {
+        "prompt_tokens": prompt,
+        "completion_tokens": completion,
+        "total_tokens": prompt + completion,
+        "prompt_tokens_details": {"cached_tokens": job.prompt_tokens if messages > 1 else 0},
+    }
 
 
 @asynccontextmanager
@@ -78,10 +156,6 @@ def _write_rules(folder: Path, keys: dict[str, str]) -> Path:
     return rules
 
 
-_ROUND_SECONDS = 12
-_LARGEST_REFUND = 500
-
-
 async def decide_refunds(server: Server, pace: float) -> None:
     """Decide refunds after a while, and leave other held calls to expire."""
     while True:
@@ -95,10 +169,6 @@ async def decide_refunds(server: Server, pace: float) -> None:
 def _decide(policy: Policy, approval: Approval, tx: Transaction) -> None:
     decide = approve if approval.record.arguments["dollars"] <= _LARGEST_REFUND else reject
     decide(tx, policy.ruleset, policy.redactor, THE_ADMIN, approval.id, time.time())
-
-
-_MAX_TURNS = 10
-_LONGEST_REST_SECONDS = 60
 
 
 @dataclass(frozen=True)
