@@ -14,8 +14,7 @@ from toolrein.policy.session import Session
 from toolrein.policy.tasks import ceiling_for, named_task
 from toolrein.rules import globs
 from toolrein.rules.loader import load_rules
-from toolrein.workbench.learn import write_draft
-from toolrein.workbench.learn.draft import as_glob
+from toolrein.workbench.learn import as_glob, write_draft
 from toolrein.workbench.sources import RecordedCall, Recording
 
 NAMES = [

@@ -12,7 +12,7 @@ from support import chat
 from support.provider import Call, reply
 from support.proxy import json_lines, sha256
 from toolrein.core.risk import Risk
-from toolrein.workbench.learn.risks import guess_risk
+from toolrein.workbench.learn.inventory import guess_risk
 
 TOKEN = "ghp" + "_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7cF0iL3oR6"
 AGENTS = {"support": "key-one", "night shift": "key-two", "db": "key-three"}

@@ -50,7 +50,7 @@ class Ending(Struct):
 class Reply(ABC):
     """One reply of the upstream, on its way to the client: `feed` it, `close` it, then `finish` it."""
 
-    streamed: bool
+    streamed = False  # True if the client gets a stream
     usage: Usage | None = None
     response_id: str | None = None
     response_model: str | None = None
@@ -260,9 +260,7 @@ class Address(NamedTuple):
 class Dialect:
     name: str
     provider: str  # the kind of upstream that speaks it
-    route: Callable[
-        [str], RouteKind | None
-    ]  # classifies the path of a POST; None if it is not this dialect's
+    route: Callable[[str], RouteKind | None]  # classifies a POST's path; None if it is not this dialect's
     read: Callable[[bytes, Address], Request]
     error_body: Callable[[ProxyError], bytes]
 

@@ -21,6 +21,7 @@ _MAX_SCHEMA = 200_000
 _MAX_SCHEMA_NODES = 500
 
 Scores = NDArray[np.floating]
+_Integers = NDArray[np.intp]
 
 _K1, _B = 1.2, 0.5  # a long definition is mostly a thorough one, so length is penalised less than usual
 _NGRAM_WEIGHT = 0.15
@@ -106,7 +107,7 @@ class Index:
                 found |= self._ngrams.counts(start) == len(set(start))
         return np.asarray(found)
 
-    def similarity(self, tools: NDArray[np.intp]) -> Scores:
+    def similarity(self, tools: _Integers) -> Scores:
         """A row for each of `tools`: its cosine similarity to every tool, by the words that they share."""
         return self._vectors[tools] @ self._vectors.T
 
@@ -119,9 +120,8 @@ class _Postings:
         keys = np.concatenate([counted.keys for counted in tools])
         order = np.argsort(keys)
         counts = np.concatenate([counted.counts for counted in tools])[order]
-        self._tools = np.repeat(
-            np.arange(self._size, dtype=np.int32), [len(counted.keys) for counted in tools]
-        )[order]
+        terms_per_tool = [len(counted.keys) for counted in tools]
+        self._tools = np.repeat(np.arange(self._size, dtype=np.int32), terms_per_tool)[order]
         self._keys, self._starts, self._frequencies = np.unique(
             keys[order], return_index=True, return_counts=True
         )
@@ -138,7 +138,7 @@ class _Postings:
         sums = np.bincount(cells, self._weights[places], len(texts) * self._size)
         return sums.reshape(len(texts), self._size).astype(np.float64)
 
-    def counts(self, text: list[str]) -> NDArray[np.intp]:
+    def counts(self, text: list[str]) -> _Integers:
         """How many of these terms each tool has."""
         return np.bincount(self._tools[self._find([text])[1]], minlength=self._size)
 
@@ -152,7 +152,7 @@ class _Postings:
         vectors[self._tools[places], columns] = self._weights[places] / norms[self._tools[places]]
         return vectors
 
-    def _find(self, texts: Sequence[list[str]]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    def _find(self, texts: Sequence[list[str]]) -> tuple[_Integers, _Integers]:
         distinct = [dict.fromkeys(text) if len(self._keys) else {} for text in texts]
         keys = np.fromiter(map(hash, chain.from_iterable(distinct)), np.int64)
         rows = np.arange(len(texts)).repeat([len(text) for text in distinct])
@@ -160,9 +160,7 @@ class _Postings:
         known = self._keys[at] == keys
         return self._expand(rows[known], at[known])
 
-    def _expand(
-        self, labels: NDArray[np.intp], at: NDArray[np.intp]
-    ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    def _expand(self, labels: _Integers, at: _Integers) -> tuple[_Integers, _Integers]:
         """The position of every posting of the terms at `at`, each paired with its term's label."""
         spans = self._frequencies[at]
         places = (self._starts[at] - spans.cumsum() + spans).repeat(spans)

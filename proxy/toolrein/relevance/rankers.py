@@ -40,6 +40,9 @@ class Query(NamedTuple):
         return [self.latest, *self.clauses, *self.earlier]
 
 
+_Chooser = Callable[[Index, Query, int, Scores | None], list[int]]
+
+
 def parse_query(text: str, earlier: Sequence[str] = ()) -> Query:
     latest = shorten(text, _MAX_QUERY)
     recent = [shorten(text, _MAX_EARLIER) for text in reversed(earlier[-len(_EARLIER_WEIGHTS) :])]
@@ -122,13 +125,7 @@ class Ranker:
             self._model.close()
         self._model = None
 
-    async def _choose(
-        self,
-        choose: Callable[[Index, Query, int, Scores | None], list[int]],
-        tools: tuple[Tool, ...],
-        query: Query,
-        count: int,
-    ) -> list[str]:
+    async def _choose(self, choose: _Chooser, tools: tuple[Tool, ...], query: Query, count: int) -> list[str]:
         if not tools or count <= 0:
             return []
         index = self._indexes.get(tools) or await asyncio.to_thread(self._build_index, tools)

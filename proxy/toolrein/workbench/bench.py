@@ -58,7 +58,7 @@ class _ManualClock(Clock):
         return
 
 
-class _Unobserved:
+class _NoTelemetry:
     def committed(self, committed: Committed) -> None:
         return
 
@@ -67,15 +67,15 @@ class _Unobserved:
 
 
 class Bench:
-    """The workbench's door. `run` awaits one of `enforcer`'s methods at the time in `clock.time`."""
+    """Rules under trial. `run` awaits one of `enforcer`'s methods, which takes `clock.time` for the time."""
 
     def __init__(self, ruleset: RuleSet, store: Store, runner: asyncio.Runner) -> None:
         self.policy = Policy(ruleset)
-        # Rules in shadow mode are asked what they would do.
+        # Shadow mode is turned off, to learn what the rules would do. `shadow` marks those verdicts.
         self.shadow, self.policy.shadow = self.policy.shadow, False
         self.clock = _ManualClock()
         self.clock.time = time.time()
-        self.enforcer = Enforcer(store, self.policy, _Unobserved(), None, self.clock)
+        self.enforcer = Enforcer(store, self.policy, _NoTelemetry(), None, self.clock)
         self.run = runner.get_loop().run_until_complete
 
     def session_of(self, identity: Identity, request: Request) -> Session:
@@ -106,7 +106,7 @@ def open_bench(ruleset: RuleSet) -> Iterator[Bench]:
 
 
 def agent_named(rules: Rules, name: str | None) -> str:
-    """Raises NotOneOf. The name may be left out where there is only one."""
+    """The agent to act as. `name` may be None if the rules have only one. Raises NotOneOf."""
     agents = list(rules.agents or [DEFAULT_AGENT])
     if name in agents or (name is None and len(agents) == 1):
         return name or agents[0]
@@ -119,5 +119,5 @@ def chat_request(messages: list[dict[str, Any]], tools: list[dict[str, Any]]) ->
 
 
 def as_approved(decision: Decision) -> Decision:
-    """For `Enforcer.commit`: as if a person had approved the call, knowing every reason to ask."""
+    """For `Enforcer.commit`: the decision as if a person had approved the call."""
     return replace(decision, violations=tuple(each for each in decision.violations if not each.asks))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from toolrein.core import jsonio
 from toolrein.core.conversation import Tool
+from toolrein.dialects.fields import object_of
 from toolrein.relevance.words import spaced, terms
 from toolrein.workbench.sources import Recording
 
@@ -103,7 +104,7 @@ def _review_tool(tool: Tool) -> Iterator[LintFinding]:
     elif _is_vague(tool.name, tool.description):
         yield LintFinding("vague_description", tool.name, None, f"its description says too little; {advice}")
     schema = jsonio.loads(tool.schema or b"{}")
-    if (count := len(_object(_object(schema).get("properties")))) > MOST_PARAMETERS:
+    if (count := len(object_of(object_of(schema).get("properties")))) > MOST_PARAMETERS:
         message = (
             f"it has {count} parameters, over {MOST_PARAMETERS}; split it, or let your code fill some in"
         )
@@ -122,25 +123,21 @@ def _review_tool(tool: Tool) -> Iterator[LintFinding]:
         yield LintFinding("token_cost", tool.name, None, message)
 
 
-def _object(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
-
-
 def _fields(schema: Any, path: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    schema = _object(schema)
-    for name, field in _object(schema.get("properties")).items():
+    schema = object_of(schema)
+    for name, field in object_of(schema.get("properties")).items():
         inner = f"{path}.{name}" if path else name
-        yield inner, _object(field)
+        yield inner, object_of(field)
         yield from _fields(field, inner)
     if "items" in schema:
         yield from _fields(schema["items"], f"{path}[]")
-    for name, shared in (_object(schema.get("$defs")) | _object(schema.get("definitions"))).items():
+    for name, shared in (object_of(schema.get("$defs")) | object_of(schema.get("definitions"))).items():
         yield from _fields(shared, name)
 
 
 def _is_free_text(field: dict[str, Any]) -> bool:
     if isinstance(options := field.get("anyOf"), list):  # as an optional field is often written
-        return any(_is_free_text(_object(option)) for option in options)
+        return any(_is_free_text(object_of(option)) for option in options)
     return field.get("type") in ("string", ["string", "null"]) and not field.keys() & _CONSTRAINTS
 
 

@@ -1,4 +1,4 @@
-"""The audit log's traffic as records, and how much of what was sent they still hold."""
+"""Reads the audit log as typed records, and tells which of their values were redacted or clipped."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -37,7 +37,7 @@ def is_redacted(text: str) -> bool:
 
 
 def is_whole(name: str) -> bool:
-    """Neither redacted nor clipped on its way into the log."""
+    """True if the log holds this name as it was sent, neither redacted nor clipped."""
     return not (is_redacted(name) or (len(name) == _LONGEST_NAME and name.endswith("…")))
 
 
@@ -55,13 +55,9 @@ def was_refused_its_task(record: RequestRecord) -> bool:
 
 
 def loses_task(record: RequestRecord) -> bool:
-    """It went on in shadow mode without the task that it named, and the log lacks the name."""
+    """True if shadow mode let the request through despite a refused task, whose name the log lacks."""
     went_on = record.refusal is not None and record.refusal.shadow
     return went_on and was_refused_its_task(record) and task_named_in(record) is None
-
-
-def is_hosted(record: VerdictRecord) -> bool:
-    return record.run_by == "provider"
 
 
 def is_search(record: VerdictRecord) -> bool:

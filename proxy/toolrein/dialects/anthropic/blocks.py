@@ -1,7 +1,7 @@
-"""The content blocks of a reply: what kind each is, and how it is put together from its deltas."""
+"""The content blocks of a reply: their kinds, how each is built from its deltas, and their signatures."""
 
 import re
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +9,7 @@ from msgspec import Raw
 
 from toolrein.core import jsonio
 from toolrein.core.conversation import Call
+from toolrein.core.text import digest
 from toolrein.dialects.base import TextFilter
 from toolrein.dialects.fields import object_of, objects_within, replayable_arguments, replayable_name, text_of
 
@@ -124,3 +125,54 @@ class Block:
         return arguments == given and all(
             original.get(key) == call.get(key) for key in ("type", "id", "name", "toolset_name")
         )
+
+
+class Signatures:
+    """Tracks which thinking blocks are left out of a conversation, so that later requests leave them out too.
+
+    A signature covers the system prompt, the tools and all that came before its block, so edits can void it.
+    """
+
+    def __init__(self, messages: list[dict[str, Any]]) -> None:
+        keys = _signature_keys(messages)
+        self.last = keys[-1] if keys else None
+        self.has_restored = False
+        self.drops_all = False
+        self._known = set(keys)
+        self._inherited: set[str] = set()
+
+    def resume(self, state: Any) -> None:
+        self._inherited = set(state["dropped"])
+
+    def note_restored(self, messages: list[dict[str, Any]]) -> None:
+        self.has_restored = True
+        self._known.update(_signature_keys(messages))
+
+    @property
+    def any_known(self) -> bool:
+        return bool(self._known)
+
+    def is_dropped(self, block: dict[str, Any]) -> bool:
+        if not (self.drops_all or self._inherited):
+            return False
+        key = _signature_key(block)
+        return key in self._inherited or (self.drops_all and key in self._known)
+
+    def saved_states(self, delivered: Iterable[dict[str, Any]]) -> dict[str, Any]:
+        """The dropped blocks, under every signature that the client got, since it may keep any as its last."""
+        keys = [key for block in delivered if (key := _signature_key(block))] or (
+            [self.last] if self.last else []
+        )
+        dropped = sorted(self._inherited | self._known if self.drops_all else self._inherited)
+        return {key: {"dropped": dropped} for key in keys}
+
+
+def _signature_key(block: dict[str, Any]) -> str | None:
+    if block.get("type") not in THINKING:
+        return None
+    signature = text_of(block.get("signature")) or text_of(block.get("data"))
+    return "thinking:" + digest(signature) if signature else None
+
+
+def _signature_keys(messages: Iterable[dict[str, Any]]) -> list[str]:
+    return [key for message in messages for block in blocks_of(message) if (key := _signature_key(block))]

@@ -11,12 +11,12 @@ from toolrein.dialects.anthropic.blocks import (
     HOSTED_CALLS,
     THINKING,
     Block,
+    Signatures,
     call_block,
     call_name,
     holds_call,
     text_block,
 )
-from toolrein.dialects.anthropic.history import Signatures
 from toolrein.dialects.anthropic.tools import server_name
 from toolrein.dialects.base import (
     BufferedReply,
@@ -86,15 +86,10 @@ class AnthropicReply(Reply):
             # Some servers close cut-off JSON themselves, so the last block counts as cut even if it parses.
             in_doubt = was_cut and (block is self._blocks[-1] or replayable_arguments(arguments) is None)
             cut_off = in_doubt or block.incomplete or not self._ended
-            calls.append(
-                Call(
-                    text_of(block.opening.get("id")) or new_call_id(),
-                    call_name(block.opening),
-                    arguments if cut_off or arguments.strip() else "{}",
-                    cut_off=cut_off,
-                    native=block,
-                )
-            )
+            if not (cut_off or arguments.strip()):
+                arguments = "{}"
+            call_id = text_of(block.opening.get("id")) or new_call_id()
+            calls.append(Call(call_id, call_name(block.opening), arguments, cut_off=cut_off, native=block))
         return [calls]
 
     def hosted_calls(self) -> list[Call]:
@@ -163,9 +158,8 @@ class AnthropicReply(Reply):
             reason = "end_turn"
         else:
             return {}
-        return (
-            {} if reason == original else {"stop_reason": reason, "stop_sequence": None, "stop_details": None}
-        )
+        changes = {"stop_reason": reason, "stop_sequence": None, "stop_details": None}
+        return {} if reason == original else changes
 
     def _record_shown(self, earlier: int = 0) -> None:
         """Set `shown`. The first `earlier` blocks of the client's message came from hidden turns."""
@@ -228,8 +222,6 @@ def read_message(data: bytes) -> dict[str, Any]:
 
 
 class AnthropicWhole(BufferedReply, AnthropicReply):
-    streamed = False
-
     def close(self) -> bytes:
         data = self._json
         message = self._message = read_message(data)

@@ -213,9 +213,8 @@ class AnthropicStream(AnthropicReply):
         if notes:
             writer.send_whole(Block(text_block(note_text(notes, after_text=writer.has_text))))
         # A block sent ahead of the held calls has moved them, which voids the signatures after them.
-        for block in self._with_released_calls(
-            self._held, ending, intact=len(self._delivered) == self._held_at
-        ):
+        intact = len(self._delivered) == self._held_at
+        for block in self._with_released_calls(self._held, ending, intact):
             writer.send_whole(block)
         self._record_shown(self._shown_before)
         self._send_end(self._stop(ending))

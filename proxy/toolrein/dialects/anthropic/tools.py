@@ -244,11 +244,10 @@ class AnthropicCatalog:
         servers = [left for server in self._servers if (left := _server_without(server, hidden))]
         if servers != self._servers:
             body.set("mcp_servers", servers) if servers else body.remove("mcp_servers")
+        any_edited = any(entry.definition.edited for entry in self._entries)
         if self._entries and not kept:
             body.remove("tools")
-        elif kept != [entry.definition.raw for entry in self._entries] or any(
-            entry.definition.edited for entry in self._entries
-        ):
+        elif kept != [entry.definition.raw for entry in self._entries] or any_edited:
             body.set("tools", kept)
         if hidden and not (kept or servers or has_inline or self._in_compaction):
             body.remove("tool_choice")
@@ -268,9 +267,8 @@ class AnthropicCatalog:
             if value is None:
                 if entry.breakpoint and anchor is not None:
                     previous = _editable(kept[anchor])
-                    kept[anchor] = previous | {
-                        "cache_control": previous.get("cache_control") or entry.breakpoint
-                    }
+                    cache_control = previous.get("cache_control") or entry.breakpoint
+                    kept[anchor] = previous | {"cache_control": cache_control}
                 continue
             if entry.deferred and load_all:
                 value = _editable(value)
@@ -298,10 +296,8 @@ class AnthropicCatalog:
         entry = _inline_entry(block)
         if entry is None:
             server = object_of(block.get("tool")).get("server_name")
-            is_hidden = _changed_name(block) in self._hidden or (
-                server and server_name(server) in self._hidden
-            )
-            return None if is_hidden else block
+            server_is_hidden = server and server_name(server) in self._hidden
+            return None if server_is_hidden or _changed_name(block) in self._hidden else block
         left = entry.without(self._hidden)
         return None if left is None else block | {"tool": block["tool"] | {"definition": _editable(left)}}
 

@@ -143,12 +143,11 @@ class Collector:
 
     def calls(self, finish_reason: str | None, ended: bool) -> list[Call]:
         fragments = [fragment for fragment in self._fragments if fragment.arguments or not fragment.doubtful]
+        stopped_early = finish_reason in _CUT_OFF_REASONS
         calls = []
         for fragment in fragments:
             # Some servers close cut-off JSON themselves, so the last call counts as cut even if it parses.
-            was_cut = finish_reason in _CUT_OFF_REASONS and (
-                fragment is self._last or not fragment.is_whole()
-            )
+            was_cut = stopped_early and (fragment is self._last or not fragment.is_whole())
             cut_off = was_cut or not ended
             arguments = fragment.arguments
             if not (fragment.free_text or cut_off or arguments.strip()):

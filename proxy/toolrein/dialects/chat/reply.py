@@ -62,13 +62,8 @@ class ChatReply(Reply):
         context = self._context
         recovers = context.options.recover_text_calls and context.tools and not context.structured
         make_filter = context.options.text_filter
-        self._choices.append(
-            Choice(
-                Collector(context),
-                TextCallDetector({tool.name for tool in context.tools}) if recovers else None,
-                make_filter() if make_filter else None,
-            )
-        )
+        detector = TextCallDetector({tool.name for tool in context.tools}) if recovers else None
+        self._choices.append(Choice(Collector(context), detector, make_filter() if make_filter else None))
         return self._choices[-1]
 
     @property
@@ -88,12 +83,8 @@ class ChatReply(Reply):
             key: "".join(parts) if all(isinstance(part, str) for part in parts) else parts
             for key, parts in choice.reasoning.items()
         }
-        message = {
-            "role": "assistant",
-            "content": self._text or None,
-            **reasoning,
-            **choice.collector.write(calls),
-        }
+        written = choice.collector.write(calls)
+        message = {"role": "assistant", "content": self._text or None, **reasoning, **written}
         return [message] + [
             {"role": "function", "name": call.name, "content": text}
             if call.native.legacy
@@ -131,7 +122,6 @@ class ChatReply(Reply):
 
 
 class ChatWhole(BufferedReply, ChatReply):
-    streamed = False
     _edited = False
 
     def close(self) -> bytes:

@@ -1,3 +1,5 @@
+"""A Chat request: its messages and tools, read for policy and edited for the provider."""
+
 import secrets
 import time
 from collections.abc import Sequence, Set
@@ -6,16 +8,16 @@ from typing import Any
 from msgspec import Raw
 
 from toolrein.core import jsonio
-from toolrein.core.conversation import Call, ModelTurn, Result, Tool
+from toolrein.core.conversation import Call, Message, ModelTurn, Result, Tool
 from toolrein.core.errors import BadRequest
-from toolrein.dialects.base import GAP, Reply, ReplyOptions, Request
-from toolrein.dialects.body import Body, expect
+from toolrein.core.text import digest
+from toolrein.dialects.base import GAP, HistoryReader, Reply, ReplyOptions, Request
+from toolrein.dialects.body import Body, expect, optional
 from toolrein.dialects.chat.calls import MAX_CHOICES, ChatContext, call_entry
-from toolrein.dialects.chat.history import ChatHistory
 from toolrein.dialects.chat.reply import ChatWhole
 from toolrein.dialects.chat.stream import ChatStream, ChatStreamFromWhole
 from toolrein.dialects.definitions import DefinitionReader, make_tool
-from toolrein.dialects.fields import object_of, text_of
+from toolrein.dialects.fields import arguments_of, object_of, text_of
 from toolrein.dialects.messages import Messages, Rewrite, TextWalker
 from toolrein.dialects.sse import Event
 
@@ -31,6 +33,73 @@ _TEXTS = TextWalker(
     ),
     data_keys=frozenset({"arguments"}),
 )
+
+
+class ChatHistory(HistoryReader):
+    def __init__(self, messages: list[Any]) -> None:
+        super().__init__()
+        self._last_legacy_id = ""
+        self._last_prompt = ""
+        for position, message in enumerate(messages):
+            if type(message) is not dict or type(role := message.get("role")) is not str:
+                where = f"messages[{position}]"
+                role = expect(expect(message, dict, where).get("role"), str, f"{where}.role")
+            self.history.append(self._read(message, role, position))
+
+    def legacy_id(self, name: str, arguments: str) -> str:
+        """An id for a deprecated `function_call`, which has none, derived from what the next request will repeat."""
+        return "fn_" + digest(self._last_legacy_id, self._last_prompt, name, arguments)
+
+    def _read(self, message: dict[str, Any], role: str, position: int) -> Message | ModelTurn | Result:
+        content = message.get("content")
+        is_plain = content is None or type(content) is str
+        text, media = (content or "", b"") if is_plain else self._content(content)
+        if role == "assistant":
+            calls = self._read_calls(message, position)
+            return ModelTurn(text or text_of(message.get("refusal")), calls, position)
+        if role in ("tool", "function"):
+            call_id = text_of(message.get("tool_call_id")) if role == "tool" else self._last_legacy_id
+            return Result(self._calls.get(call_id), call_id, text, False, media, position)
+        self._last_prompt = text
+        return Message("user" if role == "user" else "system", text)
+
+    def _read_calls(self, message: dict[str, Any], position: int) -> list[Call]:
+        entries = message.get("tool_calls")
+        if type(entries) is not list:
+            entries = optional(entries, list, f"messages[{position}].tool_calls") or []
+        calls = []
+        for entry in entries:
+            if type(entry) is not dict:
+                expect(entry, dict, f"messages[{position}].tool_calls[]")
+            calls.append(call := _read_call(entry))
+            self._calls[call.id] = call
+        if "function_call" in message and (legacy := object_of(message["function_call"])):
+            name, arguments = text_of(legacy.get("name")), arguments_of(legacy.get("arguments"))
+            self._last_legacy_id = self.legacy_id(name, arguments)
+            calls.append(call := Call(self._last_legacy_id, name, arguments))
+            self._calls[call.id] = call
+        return calls
+
+    def _content(self, content: object) -> tuple[str, bytes]:
+        """Its text, and its other parts."""
+        if not isinstance(content, list):
+            return arguments_of(content), b""
+        texts, media = [], []
+        for part in content:
+            text = part.get("text", part.get("refusal")) if isinstance(part, dict) else part
+            if isinstance(text, str):
+                texts.append(text)
+            else:
+                media.append(jsonio.dumps(part))
+        self.attachments += media
+        return "\n".join(texts), b"".join(media)
+
+
+def _read_call(entry: dict[str, Any]) -> Call:
+    free_text = bool(entry.get("custom"))
+    inner = object_of(entry.get("custom" if free_text else "function"))
+    arguments = arguments_of(inner.get("input" if free_text else "arguments"))
+    return Call(text_of(entry.get("id")), text_of(inner.get("name")), arguments, free_text)
 
 
 def _read_tool(value: dict[str, Any]) -> Tool:
@@ -121,14 +190,10 @@ class ChatRequest(Request):
                 continue
             kept: list[Any] = listed.without(hidden)
             if extra:
-                inner = {
-                    "name": extra.name,
-                    "description": extra.description,
-                    "parameters": Raw(extra.schema),
-                }
-                self._body.set(
-                    member, [*kept, {"type": "function", "function": inner} if member == "tools" else inner]
-                )
+                schema = Raw(extra.schema)
+                inner = {"name": extra.name, "description": extra.description, "parameters": schema}
+                added = {"type": "function", "function": inner} if member == "tools" else inner
+                self._body.set(member, [*kept, added])
                 extra = None
             elif not kept:
                 self._body.remove(member, *_TOOL_OPTIONS[member])
@@ -175,17 +240,10 @@ class ChatRequest(Request):
 
     def own_reply(self, calls: Sequence[Call]) -> bytes:
         written = [{"index": index, **call_entry(call)} for index, call in enumerate(calls)]
-        made = (
-            {"tool_calls": written}
-            if self._definitions["tools"]
-            else {"function_call": written[0]["function"]}
-        )
-        message = {"role": "assistant", "content": None, **made}
-        choice = {
-            "index": 0,
-            "delta" if self.stream else "message": message,
-            "finish_reason": next(iter(made)),
-        }
+        key = "tool_calls" if self._definitions["tools"] else "function_call"
+        made = written if key == "tool_calls" else written[0]["function"]
+        message = {"role": "assistant", "content": None, key: made}
+        choice = {"index": 0, "delta" if self.stream else "message": message, "finish_reason": key}
         reply = {
             "id": "chatcmpl-" + secrets.token_hex(12),
             "object": "chat.completion.chunk" if self.stream else "chat.completion",

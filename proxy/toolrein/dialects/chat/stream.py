@@ -84,10 +84,8 @@ class ChatStream(ChatReply):
                 self._choices[index].collector.take(message, whole=True)
         for index, read in enumerate(self._choices):
             self._pass_held_text(index, read)
-        unfinished = [
-            choice for index, choice in enumerate(self._choices) if index not in self.finish_reasons
-        ]
-        if not self._stopped and any(choice.collector for choice in unfinished):
+        with_calls = (index for index, choice in enumerate(self._choices) if choice.collector)
+        if not self._stopped and any(index not in self.finish_reasons for index in with_calls):
             raise UpstreamFailed("The upstream's stream ended in the middle of a tool call.")
         self._ended = True
         # A re-ask would append a second JSON answer to the one that the client has.

@@ -41,9 +41,8 @@ class HostedCalls:
             arguments = get(sent, "args")
             # Each query is one use, as it is in the metadata.
             queries = listed(get(arguments, "queries")) if name == self._search else []
-            self._in_parts += [_hosted_call(name, {"query": query}) for query in queries] or [
-                _hosted_call(name, arguments)
-            ]
+            uses = [{"query": query} for query in queries] or [arguments]
+            self._in_parts += [_hosted_call(name, use) for use in uses]
 
     def read_metadata(self, candidate: dict[str, Any]) -> None:
         for page in listed(get(get(candidate, "urlContextMetadata"), "urlMetadata")):

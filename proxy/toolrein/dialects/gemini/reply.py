@@ -157,8 +157,6 @@ class GeminiReply(Reply):
 
 
 class GeminiWhole(BufferedReply, GeminiReply):
-    streamed = False
-
     def close(self) -> bytes:
         data = self._json
         body = self._body = reply_object(data)
@@ -195,9 +193,8 @@ class GeminiWhole(BufferedReply, GeminiReply):
                 for part in (*taken[:at], *notes, *taken[at:])
                 if not isinstance(part, PendingCall) or part in written
             ]
-            self._body["candidates"][index] = self._with_normal_end(
-                index, self._body["candidates"][index], parts
-            )
+            sent = self._body["candidates"]
+            sent[index] = self._with_normal_end(index, sent[index], parts)
         data = bytes(self._data)
         if not may_hold_call(data) and self._body == reply_object(data.removeprefix(BOM)):
             return data

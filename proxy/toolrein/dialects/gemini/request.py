@@ -1,7 +1,7 @@
 import re
 import secrets
 from collections.abc import Sequence, Set
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import parse_qsl
 
 from msgspec import Raw
@@ -13,11 +13,10 @@ from toolrein.dialects.base import Address, Reply, ReplyOptions, Request, RouteK
 from toolrein.dialects.body import Body, expect
 from toolrein.dialects.gemini.calls import UNSIGNED, call_member
 from toolrein.dialects.gemini.candidate import GeminiContext
-from toolrein.dialects.gemini.framing import GeminiWriter
 from toolrein.dialects.gemini.history import GeminiHistory, with_result_text, without_our_ids, without_repeats
 from toolrein.dialects.gemini.reply import MAX_CANDIDATES, GeminiWhole
 from toolrein.dialects.gemini.spelling import get, keys_in, objects, spellings
-from toolrein.dialects.gemini.stream import GeminiStream
+from toolrein.dialects.gemini.stream import GeminiStream, GeminiWriter
 from toolrein.dialects.gemini.tools import GeminiCatalog
 from toolrein.dialects.messages import Messages, Rewrite, TextWalker
 
@@ -26,6 +25,7 @@ _PATH = re.compile(
     r":(generateContent|streamGenerateContent|countTokens)",
     re.ASCII,
 )
+_FORMAT_KEYS = ("alt", "$alt")
 _WRAPPERS = spellings("generateContentRequest")
 _SYSTEM = spellings("systemInstruction")
 _MOST_TOKENS = 10**9
@@ -40,32 +40,11 @@ _TEXTS = TextWalker(
 )
 
 
-class GeminiMethod(NamedTuple):
-    """What the URL says: the model, the method and the format of a stream."""
-
-    model: str
-    counts: bool
-    stream: bool
-    sse: bool  # else a stream is one JSON array
-
-
 def route(path: str) -> RouteKind | None:
     found = _PATH.fullmatch(path)
     if found is None:
         return None
     return "count" if found[2] == "countTokens" else "generate"
-
-
-def read_address(address: Address) -> GeminiMethod:
-    found = _PATH.fullmatch(address.path)
-    if found is None:
-        raise BadRequest("The path must name a model and a method, as in /v1beta/models/M:generateContent.")
-    formats = {value.partition(";")[0] for key, value in parse_qsl(address.query) if key in ("alt", "$alt")}
-    if not formats <= {"json", "sse"}:
-        raise BadRequest("toolrein can judge only JSON replies, so `alt` must be `json` or `sse`.")
-    return GeminiMethod(
-        found[1], found[2] == "countTokens", found[2] == "streamGenerateContent", "sse" in formats
-    )
 
 
 def _count(configs: list[dict[str, Any]], name: str, most: int) -> int | None:
@@ -92,13 +71,10 @@ class GeminiRequest(Request):
     _reader: GeminiHistory
 
     def __init__(self, data: bytes, address: Address) -> None:
-        self._method = method = read_address(address)
-        self.model, self.stream = method.model, method.stream
-        if not method.sse:
-            self.stream_type = b"application/json"
+        self._read_address(address)
         self._outer = body = Body(data, unparsed=("tools",))
         # countTokens takes either contents, or a whole request inside its own.
-        wrappers = [key for key in _WRAPPERS if method.counts and body.optional(key, dict) is not None]
+        wrappers = [key for key in _WRAPPERS if self._only_counts and body.optional(key, dict) is not None]
         if len(wrappers) > 1:
             raise BadRequest("`generateContentRequest` is given twice, once in each spelling.")
         self._wrapper = wrappers[0] if wrappers else None
@@ -115,15 +91,30 @@ class GeminiRequest(Request):
         self._read_contents()
         self._only_cache = not self.tools and any(map(body.get, spellings("cachedContent")))
         answers_calls = bool(self.history) and isinstance(self.history[-1], Result)
-        if self._only_cache and not method.counts and (answers_calls or catalog.demands_call):
+        if self._only_cache and not self._only_counts and (answers_calls or catalog.demands_call):
             raise BadRequest(
                 "This request relies on tools inside `cachedContent`, which toolrein cannot see, so every "
                 "call would be refused. Send them in `tools`, without `cachedContent`."
             )
 
+    def _read_address(self, address: Address) -> None:
+        found = _PATH.fullmatch(address.path)
+        if found is None:
+            raise BadRequest(
+                "The path must name a model and a method, as in /v1beta/models/M:generateContent."
+            )
+        formats = {value.partition(";")[0] for key, value in parse_qsl(address.query) if key in _FORMAT_KEYS}
+        if not formats <= {"json", "sse"}:
+            raise BadRequest("toolrein can judge only JSON replies, so `alt` must be `json` or `sse`.")
+        self.model, method = found.groups()
+        self.stream, self._only_counts = method == "streamGenerateContent", method == "countTokens"
+        self._sse = "sse" in formats
+        if not self._sse:
+            self.stream_type = b"application/json"  # the stream is one JSON array
+
     def _read_contents(self) -> None:
         body = self._body
-        if body.get("contents") is None and not self._method.counts:
+        if body.get("contents") is None and not self._only_counts:
             raise BadRequest("`contents` is missing.")
         self._reader = GeminiHistory(self._catalog.actions)
         self.history = self._reader.history
@@ -158,9 +149,8 @@ class GeminiRequest(Request):
         if not shown:
             return
         contents = [self._messages.values[position] for position in turn.native]
-        for position, content, left in zip(
-            turn.native, contents, without_repeats(contents, shown), strict=True
-        ):
+        trimmed = without_repeats(contents, shown)
+        for position, content, left in zip(turn.native, contents, trimmed, strict=True):
             if left is not content:
                 self._messages.replace(position, left)
 
@@ -172,17 +162,16 @@ class GeminiRequest(Request):
             {"functionCall": call_member(call, self._catalog.actions)} for call in calls
         ]
         parts[0]["thoughtSignature"] = UNSIGNED
-        reply = jsonio.dumps(
-            {
-                "candidates": [
-                    {"content": {"role": "model", "parts": parts}, "finishReason": "STOP", "index": 0}
-                ],
-                "usageMetadata": {"promptTokenCount": 0, "candidatesTokenCount": 0, "totalTokenCount": 0},
-                "modelVersion": self.model,
-                "responseId": secrets.token_urlsafe(16),
-            }
-        )
-        return GeminiWriter(self._method.sse).end([reply]) if self.stream else reply
+        body = {
+            "candidates": [
+                {"content": {"role": "model", "parts": parts}, "finishReason": "STOP", "index": 0}
+            ],
+            "usageMetadata": {"promptTokenCount": 0, "candidatesTokenCount": 0, "totalTokenCount": 0},
+            "modelVersion": self.model,
+            "responseId": secrets.token_urlsafe(16),
+        }
+        reply = jsonio.dumps(body)
+        return GeminiWriter(self._sse).end([reply]) if self.stream else reply
 
     def encode(self) -> bytes:
         encoded = super().encode()
@@ -203,5 +192,5 @@ class GeminiRequest(Request):
             options=options,
         )
         if streamed or self.stream:
-            return GeminiStream(context, self._method.sse)
+            return GeminiStream(context, self._sse)
         return GeminiWhole(context)

@@ -82,8 +82,4 @@ class ResponseChain:
 
 
 def _is_output(item: Item | None) -> bool:
-    return (
-        item is not None
-        and text_of(item.get("type")).endswith("_output")
-        and bool(text_of(item.get("call_id")))
-    )
+    return bool(item and text_of(item.get("type")).endswith("_output") and text_of(item.get("call_id")))

@@ -149,3 +149,9 @@ def outputs_for(answers: list[tuple[str, str, str]]) -> list[Item]:
         outputs.append(output)
     # Some types of output cannot hold text, so theirs follows as a message.
     return [*outputs, user_message("\n".join(notes))] if notes else outputs
+
+
+def summarize(item: Item) -> dict[str, Any]:
+    """Enough of an item to recognize it in a later request, even if the client has dropped its id."""
+    encrypted = text_of(item.get("encrypted_content"))[-32:]
+    return {"id": item.get("id"), "type": type_of(item), "text": message_text(item), "seal": encrypted}

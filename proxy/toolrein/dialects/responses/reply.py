@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 from msgspec import Raw
@@ -115,9 +116,8 @@ class ResponsesReply(Reply):
     def _read_end(self, response: Item, status: str) -> None:
         self._read_envelope(response)
         self._ended = status in ("completed", "incomplete")
-        self.finish_reasons[0] = (
-            text_of(object_of(response.get("incomplete_details")).get("reason")) or status
-        )
+        reason = text_of(object_of(response.get("incomplete_details")).get("reason"))
+        self.finish_reasons[0] = reason or status
         self._total_usage = summed(self._total_usage, response.get("usage"))
         usage = object_of(response.get("usage"))
         details = object_of(usage.get("input_tokens_details"))
@@ -189,9 +189,8 @@ class ResponsesReply(Reply):
         ids = [call.id for call, _ in answers]
         by_slot = {slot: slot.item for slot in self._slots if not slot.is_call}
         outputs = []
-        for (call, text), call_id in zip(
-            answers, ids if provider_keeps_it else replayable_ids(ids), strict=True
-        ):
+        replayed_ids = ids if provider_keeps_it else replayable_ids(ids)
+        for (call, text), call_id in zip(answers, replayed_ids, strict=True):
             item = by_slot[call.native] = _replayable_call(call) | {"call_id": call_id}
             outputs.append((type_of(item), call_id, text))
         items = [by_slot[slot] for slot in self._slots if slot in by_slot]
@@ -213,13 +212,10 @@ class ResponsesReply(Reply):
         else:
             released = {call.native for call in self._ending.released}
             withheld = [call for call in self.calls()[0] if call.native not in released]
-            notes = (
-                self._ending.notes if len(self._ending.notes) == len(withheld) else [_NOT_RUN] * len(withheld)
-            )
-            pairs = zip(withheld, notes, strict=True)
-            pending = outputs_for(
-                [(type_of(c.native.item), c.id, note) for c, note in pairs if c.id_is_fixed]
-            )
+            has_notes = len(self._ending.notes) == len(withheld)
+            pairs = zip(withheld, self._ending.notes if has_notes else repeat(_NOT_RUN), strict=False)
+            answers = [(type_of(call.native.item), call.id, note) for call, note in pairs if call.id_is_fixed]
+            pending = outputs_for(answers)
         tokens = self.usage.input + self.usage.output if self.usage else 0
         state = chain.saved_state(self.response_id, pending, self._catalog.stored_declarations(), tokens)
         return {key: jsonio.loads(jsonio.dumps(state))}
@@ -251,8 +247,6 @@ def read_response(data: bytes) -> Item:
 
 
 class ResponsesWhole(BufferedReply, ResponsesReply):
-    streamed = False
-
     def close(self) -> bytes:
         data = self._json
         response = read_response(data)

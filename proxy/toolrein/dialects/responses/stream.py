@@ -9,13 +9,13 @@ from toolrein.dialects.base import BufferedReply, Ending
 from toolrein.dialects.fields import object_of, reply_object, size_of, text_of
 from toolrein.dialects.responses.calls import Slot, is_for_client
 from toolrein.dialects.responses.events import ADDED, DONE, PAYLOAD_EVENTS, ResponsesWriter, frame
-from toolrein.dialects.responses.history import summarize
 from toolrein.dialects.responses.items import (
     PAYLOAD_KEYS,
     Item,
     looks_like_call,
     message_text,
     parts_of,
+    summarize,
     type_of,
 )
 from toolrein.dialects.responses.reply import ResponsesContext, ResponsesReply, may_hide_call, read_response
@@ -247,11 +247,8 @@ class ResponsesStream(ResponsesReply):
             if slot and slot.is_call and kind.startswith(_CALL_EVENTS):
                 slot.deltas.append(delta)
             return
-        if (
-            "response" in event
-            or "item" in event
-            or is_for_client(object_of(event.get("part")), self._catalog)
-        ):
+        part = object_of(event.get("part"))
+        if "response" in event or "item" in event or is_for_client(part, self._catalog):
             return
         if slot is None:
             if "_call" not in kind and "call_id" not in event and PAYLOAD_KEYS.isdisjoint(event):

@@ -35,7 +35,7 @@ def explain_request(bench: Bench, identity: Identity, request: Request) -> Itera
     if session.refusal:
         return
     policy, caller = bench.policy, session.caller
-    irrelevant = _irrelevant(bench, session, request)
+    irrelevant = _hidden_as_irrelevant(bench, session, request)
     task = policy.rules.tasks.get(caller.task or "")
     for name, tool in session.selection.offered.items():
         rules = policy.tool_rules(caller, tool)
@@ -54,7 +54,7 @@ def explain_request(bench: Bench, identity: Identity, request: Request) -> Itera
         else:
             status, grounds = "kept", {}
         named = {"kind": "tool", "tool": policy.stored_name(name), "status": status}
-        yield named | _NO_GROUNDS | grounds | _applying(policy, caller, tool)
+        yield named | _NO_GROUNDS | grounds | _applicable_rules(policy, caller, tool)
 
 
 def explain_call(bench: Bench, identity: Identity, message: str, call: Call) -> Iterator[Item]:
@@ -73,12 +73,12 @@ def explain_call(bench: Bench, identity: Identity, message: str, call: Call) -> 
         **bench.verdict(deciding)._asdict(),
         "also": [bench.verdict(each)._asdict() for each in decision.violations if each is not deciding],
         "repairs": [bench.policy.redactor.text(repair) for repair in decision.repairs],
-        **_applying(bench.policy, session.caller, request.tools[0]),
+        **_applicable_rules(bench.policy, session.caller, request.tools[0]),
     }
 
 
 def explain_recorded(policy: Policy, store: Store, wanted: str) -> Iterator[Item]:
-    """The verdicts are the recorded ones. The entries are those of the rules at hand."""
+    """Explain the request, call or approval with the id `wanted`: recorded verdicts, with current entries."""
     named = [event for event in list_events(store, AuditQuery()) if wanted in map(event.get, _IDS)]
     requests = {event["request_id"] for event in named}
     refs = {event["ref"] for event in named if "ref" in event}
@@ -89,8 +89,8 @@ def explain_recorded(policy: Policy, store: Store, wanted: str) -> Iterator[Item
             elif event.get("ref") in refs and event["kind"] == "verdict":
                 keys = ("time", "tool", "call_id", "ref", "approval_id", "arguments", "repairs")
                 recorded = {key: event[key] for key in (*keys, *Verdict._fields, "risk")}
-                applying = _applying(policy, _caller_of(policy, event), Tool(event["tool"]))
-                yield {"kind": "call"} | applying | {"risk_rule": None} | recorded
+                applicable = _applicable_rules(policy, _caller_of(policy, event), Tool(event["tool"]))
+                yield {"kind": "call"} | applicable | {"risk_rule": None} | recorded
             elif event.get("ref") in refs:
                 yield {key: event[key] for key in _FOLLOW_UP_KEYS if key in event}
 
@@ -105,8 +105,8 @@ def _recorded_request(policy: Policy, event: Item, with_tools: bool) -> Iterator
     hidden = {each["tool"]: each for each in event["tools_hidden"]}
     for name in event["tools_offered"] if with_tools else ():
         named = {"kind": "tool", "tool": name, "status": "hidden" if name in hidden else "kept"}
-        applying = _applying(policy, _caller_of(policy, event), Tool(name))
-        yield named | _NO_GROUNDS | hidden.get(name, {}) | applying
+        applicable = _applicable_rules(policy, _caller_of(policy, event), Tool(name))
+        yield named | _NO_GROUNDS | hidden.get(name, {}) | applicable
 
 
 def _caller_of(policy: Policy, event: Item) -> Caller:
@@ -138,13 +138,13 @@ def _grounds(bench: Bench, violation: Violation) -> Item:
     return {key: value for key, value in bench.verdict(violation)._asdict().items() if key != "verdict"}
 
 
-def _irrelevant(bench: Bench, session: Session, request: Request) -> set[str]:
+def _hidden_as_irrelevant(bench: Bench, session: Session, request: Request) -> set[str]:
     with closing(Ranker()) as rankers:
         found = bench.run(shortlist_for(rankers, request, session))
     return found.hidden if found else set()
 
 
-def _applying(policy: Policy, caller: Caller, tool: Tool) -> Item:
+def _applicable_rules(policy: Policy, caller: Caller, tool: Tool) -> Item:
     """A tool's risk, and each entry and limit that applies to it."""
     rules = policy.tool_rules(caller, tool)
     names = {

@@ -10,8 +10,8 @@ from toolrein.dialects.base import Address, Request
 from toolrein.dialects.registry import DIALECTS
 
 BY_NAME = {dialect.name: dialect for dialect in DIALECTS}
-_GEMINI_ADDRESS = Address("/v1beta/models/gemini:generateContent", "")  # the others ignore it
-_CALL_HOLDERS = ("function", "custom", "functionCall", "function_call", "params")  # the last is MCP's
+_GEMINI_ADDRESS = Address("/v1beta/models/gemini:generateContent", "")  # only Gemini reads the URL
+_CALL_HOLDERS = ("function", "custom", "functionCall", "function_call", "params")  # `params` is MCP's
 _DEFINITION_KEYS = {"description", "parameters", "input_schema", "inputSchema"}
 
 
@@ -31,9 +31,8 @@ def _call_in(body: Any) -> Call | None:
     call = next((body[key] for key in _CALL_HOLDERS if isinstance(body.get(key), dict)), body)
     if not isinstance(call.get("name"), str) or call.keys() & _DEFINITION_KEYS:
         return None
-    arguments: Any = next(
-        (call[key] for key in ("arguments", "input", "args") if call.get(key) is not None), {}
-    )
+    given = (call[key] for key in ("arguments", "input", "args") if call.get(key) is not None)
+    arguments: Any = next(given, {})
     text = arguments if isinstance(arguments, str) else jsonio.dump_text(arguments)
     return Call("call", call["name"], text, free_text=body.get("type") in ("custom", "custom_tool_call"))
 

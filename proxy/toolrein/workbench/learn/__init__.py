@@ -1,5 +1,222 @@
-"""`toolrein learn`: a first draft of least-privilege rules, from tool definitions and recorded calls."""
+"""`toolrein learn`: writes a first draft of least-privilege rules, from tool definitions and recorded calls.
 
-from toolrein.workbench.learn.draft import save_draft, write_draft
+Clients and models chose the names and values, so each is quoted to stay text in YAML.
+"""
 
-__all__ = ["save_draft", "write_draft"]
+import re
+from bisect import bisect_left
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from toolrein.core.errors import SetupError
+from toolrein.core.identity import DEFAULT_AGENT
+from toolrein.core.risk import Risk
+from toolrein.core.text import visible
+from toolrein.policy.redaction import Redactor
+from toolrein.rules.diagnostics import RulesError
+from toolrein.rules.files import RuleFile, is_rule_file
+from toolrein.rules.globs import is_glob
+from toolrein.rules.loader import build_rules
+from toolrein.rules.sources import read_sources
+from toolrein.workbench.definitions import declares, describes_arguments
+from toolrein.workbench.learn.guards import propose, with_headroom
+from toolrein.workbench.learn.inventory import Inventory, ObservedTool
+from toolrein.workbench.sources.traffic import Recording
+
+_LOWEST_RATE = 10
+_ONE_APPROVER = "min_approvers: 1  # remove this to need two, once `approvals.approvers` names them"
+
+_PLAIN = re.compile(r"(?!(?:null|true|false|yes|no|on|off)\Z)[a-z_][\w-]*", re.ASCII | re.IGNORECASE)
+_SPECIAL = re.compile(r"[*?\[]|\A\s|\s\Z|\At(?=ag:)", re.IGNORECASE)
+_LONGEST_KEY = 1000  # YAML allows 1024 characters before a colon
+
+_MOST_SHOWN = 5
+
+
+class Draft(NamedTuple):
+    text: str
+    omissions: list[str]  # what was left out, which its opening comment also lists
+
+
+def write_draft(traffic: Recording) -> Draft:
+    redactor = Redactor()
+    inventory = Inventory(traffic, redactor)
+    reachable = [observed for observed in inventory.tools if observed.calls or not traffic.recorded]
+    omissions = [f"Left out: {what} ({count})." for what, count in inventory.left_out.items()]
+    basis = (
+        f"{len(traffic.calls)} calls in {traffic.requests} requests" if traffic.recorded else "definitions"
+    )
+    lines = [
+        f"# A first draft by `toolrein learn`, from {basis}. Read it before you enforce it:",
+        "# risks are guesses from words, and whatever was recorded is taken to be wanted.",
+        *(f"# {line}" for line in omissions),
+        "# Add your own upstreams, agents, approvers and limits. Without `agents`, no key is checked.",
+        "",
+        "defaults:",
+        "  unlisted: deny  # a tool that is not named below is hidden and refused",
+        f"  max_risk: {max((observed.guess.risk for observed in reachable), default=Risk.LOW)}",
+        "",
+        "tools:",
+    ]
+    for observed in inventory.tools:
+        settings = _called(observed) if observed.calls else _not_called(observed, traffic.recorded)
+        lines.append(_yaml_key(_exact_pattern(observed.name), "  "))
+        lines.append(f"    risk: {observed.guess.risk}  # {observed.guess.why}")
+        lines += (f"    {line}" for line in settings)
+        lines += _guards(observed, redactor)
+    if not traffic.callers <= {(DEFAULT_AGENT, None)}:
+        lines += _tasks(inventory)
+    return Draft("\n".join([*lines, ""]), omissions)
+
+
+def _approval(risk: Risk) -> str:
+    return "two people's approval" if risk is Risk.CRITICAL else "one person's approval"
+
+
+def _not_called(observed: ObservedTool, recorded: bool) -> Iterator[str]:
+    risk = observed.guess.risk
+    if recorded:
+        yield "deny: true  # never called"
+    elif risk is Risk.CRITICAL:
+        yield _ONE_APPROVER
+    elif risk is Risk.HIGH:
+        yield f"requires_approval: true  # each call waits for {_approval(risk)}"
+
+
+def _called(observed: ObservedTool) -> Iterator[str]:
+    risk = observed.guess.risk
+    approved = sum(call.was_approved for call in observed.calls)
+    if approved == len(observed.calls):
+        yield "requires_approval: true  # a person approved each of its calls"
+        if risk is Risk.CRITICAL:
+            yield _ONE_APPROVER
+    else:
+        if approved:
+            yield f"# A person approved {approved} of its calls. Carry over the rule that held them."
+        if risk >= Risk.HIGH:
+            yield f"requires_approval: false  # it is in use; without this line, each call needs {_approval(risk)}"
+            if any(call.repeats_failure for call in observed.calls):
+                yield "# A failed call was repeated. At this risk, such a repeat waits for a person."
+    if observed.is_open_server:
+        yield "# This allows every tool of the server. To allow fewer, list them in the request."
+    if any(tool.asks_approval or (tool.declared_risk or 0) >= Risk.HIGH for tool in observed.definitions):
+        yield "# Its own definition asks for approval, which no rule can waive."
+    times = sorted(call.time for call in observed.calls)
+    peak = max(at + 1 - bisect_left(times, time - 60) for at, time in enumerate(times))
+    most = max(with_headroom(peak), _LOWEST_RATE)
+    yield f"rate: {most}/minute  # {peak} in the busiest minute, {len(times)} in all"
+
+
+def _guards(observed: ObservedTool, redactor: Redactor) -> Iterator[str]:
+    """The tool's `args` lines. With no schema they go under a glob, where a wrong field refuses nothing."""
+    if any(each.hosted for each in observed.calls) or any(each.hosted for each in observed.definitions):
+        return  # a guard would hide a tool that the provider runs
+    described = list(filter(describes_arguments, observed.definitions))
+    proposals = list(propose([call.arguments for call in observed.calls], redactor))
+    guards = [
+        each for each in proposals if each.settings and all(declares(tool, each.path) for tool in described)
+    ]
+    for each in proposals:
+        if not each.settings:
+            yield f"    # {_yaml(each.path)} has no guard: its values were too few or redacted, or none fits them all."
+    is_known = {call.tool for call in observed.calls} <= {tool.name for tool in described}
+    name = _exact_pattern(observed.name) if is_known else as_glob(observed.name)
+    if not guards or name is None:
+        return
+    if name != _exact_pattern(observed.name):
+        comment = "# the same tool: as a glob, it may guard fields that the schema lacks"
+        yield f"{_yaml_key(name, '  ')}  {comment}"
+    yield "    args:"
+    for guard in guards:
+        # Under a glob, nothing else would notice that the field has been renamed.
+        is_required = (
+            not is_known and guard.confines and guard.calls == len(observed.calls) and "[" not in guard.path
+        )
+        settings = guard.settings | ({"required": True} if is_required else {})
+        yield f"      {_yaml(guard.path)}: {_yaml(settings)}  # from {guard.calls} calls"
+        if guard.launchers:
+            yield f"      # These can run other programs: {', '.join(map(_yaml, guard.launchers))}."
+
+
+def _tasks(inventory: Inventory) -> Iterator[str]:
+    yield from ("", "tasks:  # a request that has no task may use every tool above")
+    for name, tools in inventory.tools_by_task().items():
+        yield _yaml_key(name, "  ")
+        yield f"    tools: {_yaml(sorted(map(_exact_pattern, tools)))}"
+    agents = inventory.tasks_by_agent()
+    if agents.keys() - {DEFAULT_AGENT}:
+        yield from ("", "# To hold each agent to its tasks, fill in its key's digest.", "# agents:")
+        for agent, tasks in agents.items():
+            yield f'#   {_yaml(agent)}: {{key_sha256: "", tasks: {_yaml(tasks)}}}'
+
+
+def _exact_pattern(name: str) -> str:
+    """The name as a rule key for this tool alone: glob characters, `tag:` and outer spaces are escaped."""
+    return _SPECIAL.sub(r"[\g<0>]", name)
+
+
+def as_glob(name: str) -> str | None:
+    """A glob that matches this tool alone, such as `[r]ead`. None if no character can stand in brackets."""
+    if is_glob(escaped := _exact_pattern(name)):
+        return escaped
+    at = next((at for at, each in enumerate(name) if each != "!" and len(each.casefold()) == 1), None)
+    return None if at is None else f"{name[:at]}[{name[at]}]{name[at + 1 :]}"
+
+
+def _yaml(value: Any) -> str:
+    """The value as one line of YAML."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_yaml(key)}: {_yaml(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_yaml, value)) + "]"
+    if isinstance(value, bool):
+        return str(value).lower()
+    if not isinstance(value, str) or _PLAIN.fullmatch(value):
+        return str(value)
+    return '"' + "".join(map(_escaped, value)) + '"'
+
+
+def _yaml_key(name: str, indent: str) -> str:
+    written = _yaml(name)
+    return f"{indent}{written}:" if len(written) < _LONGEST_KEY else f"{indent}? {written}\n{indent}:"
+
+
+def _escaped(character: str) -> str:
+    if character in '"\\':
+        return "\\" + character
+    if character.isprintable():
+        return character
+    code = ord(character)
+    return f"\\u{code:04x}" if code <= 0xFFFF else f"\\U{code:08x}"
+
+
+def save_draft(path: Path, text: str) -> None:
+    try:
+        if not path.exists() and is_rule_file(path) and path.parent.is_dir():
+            _refuse_conflicts(path, text)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("xb") as file:
+            file.write(text.encode())
+    except OSError as error:
+        raise SetupError(f"Cannot write {path}: {error.strerror}. Give --output a new file.") from None
+
+
+def _refuse_conflicts(path: Path, text: str) -> None:
+    """Raise if the rules in the draft's folder load now, but would not load with the draft among them."""
+    try:
+        existing = read_sources(path.parent)
+        build_rules(existing)
+    except RulesError:
+        return
+    try:
+        build_rules(existing._replace(rules=(*existing.rules, RuleFile(path.name, text))))
+    except RulesError as error:
+        conflicts, folder = error.diagnostics, path.parent
+        lines = [
+            f"Nothing was written: the rules in {folder} would no longer load with the draft beside them.",
+            *(f"  {conflict}" for conflict in conflicts[:_MOST_SHOWN]),
+            *([f"  and {len(conflicts) - _MOST_SHOWN} more"] if conflicts[_MOST_SHOWN:] else []),
+            f"Give the draft a folder of its own, as in --output {folder / 'learned' / path.name}",
+        ]
+        raise SetupError("\n".join(map(visible, lines))) from None

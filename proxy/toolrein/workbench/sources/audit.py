@@ -5,7 +5,7 @@ from toolrein.core.risk import Risk
 from toolrein.policy.fingerprints import fingerprint
 from toolrein.store import Store
 from toolrein.store.audit.queries import AuditQuery
-from toolrein.workbench.recorded import is_hosted, is_search, loses_task, records_in, task_named_in
+from toolrein.workbench.recorded import is_search, loses_task, records_in, task_named_in
 from toolrein.workbench.sources.traffic import INVALID_CALLS, RecordedCall, Recording
 
 _LOST_TASKS = (
@@ -38,10 +38,9 @@ def read_audit(store: Store, wanted: AuditQuery) -> Recording:
             risk = None if call.reason == "banned" else Risk.named(call.risk)
             who = _caller(call)
             traffic.callers.add(who)
-            seen = RecordedCall(call.tool, call.arguments, call.time, *who, is_hosted(call), risk)
-            traffic.calls.append(
-                seen._replace(repeats_failure=call.ref in retries, was_approved=bool(call.approval_id))
-            )
+            hosted, again, approved = call.run_by == "provider", call.ref in retries, bool(call.approval_id)
+            seen = RecordedCall(call.tool, call.arguments, call.time, *who, hosted, risk)
+            traffic.calls.append(seen._replace(repeats_failure=again, was_approved=approved))
     return traffic
 
 

@@ -38,14 +38,3 @@ class Recording:
 
     def define(self, tool: Tool) -> None:
         self.definitions.setdefault((tool.name, tool.description, tool.schema), tool)
-
-
-class CapturedRequest(NamedTuple):
-    """A POST and its answer, from a capture."""
-
-    time: float
-    target: str  # a URL, or a path with its query
-    task: str | None  # from the header
-    request: bytes
-    status: int
-    response: bytes

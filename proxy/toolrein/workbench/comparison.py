@@ -1,13 +1,16 @@
-"""The checks on a recorded call that need something which the audit log does not hold."""
+"""A recorded verdict beside the one that other rules would give, and the doubts about the new one.
+
+A doubt is a check that needs something the audit log does not hold, such as a prompt or a redacted value.
+"""
 
 import re
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 
 from toolrein.core import jsonio
-from toolrein.core.records import VerdictRecord
+from toolrein.core.records import RequestRecord, VerdictRecord
 from toolrein.policy.decision import Decision
 from toolrein.policy.paths import ABSENT, steps, values_at
 from toolrein.policy.policy import Policy
@@ -15,6 +18,7 @@ from toolrein.policy.redaction.detectors import DETECTORS
 from toolrein.policy.tools import AppliedEntry
 from toolrein.policy.violations import Violation
 from toolrein.rules import globs
+from toolrein.store.audit.queries import AuditQuery, iso_time
 from toolrein.workbench.bench import Verdict
 from toolrein.workbench.recorded import MARKER
 
@@ -22,8 +26,8 @@ Fields = set[tuple[str, ...]]  # a tool's name, and then the keys that lead to o
 
 _NOT_SECRETS = {detector.kind for detector in DETECTORS if detector.group != "secret"}
 _ARGS = re.compile(r"\bargs\b(?:\s*\.\s*(\w+)\b(?!\s*\())?")
-_READ_NO_VALUE = {"source", "required", "else_", "say"}  # keys of a guard
-_BARRIERS = ("banned", "task", "risk")
+_READ_NO_VALUE = {"source", "required", "else_", "say"}  # guard keys that do not inspect the value
+_HIDING_REASONS = ("banned", "task", "risk")  # they refuse a tool whatever its arguments
 
 
 class Doubt(NamedTuple):
@@ -45,12 +49,15 @@ def fields_in(value: Any, above: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
 
 
 class Doubts:
+    """The doubts about one replayed call. `fields` are the argument paths of all recorded calls."""
+
     def __init__(self, policy: Policy, decision: Decision, record: VerdictRecord, fields: Fields) -> None:
         self.record = record
         self.found: list[Doubt] = []
         self._decision = decision
         self._fields = fields
-        self._unfounded: list[Callable[[Violation], bool]] = []
+        self._doubted: set[tuple[str | None, str]] = set()  # the rule and reason of each unsure check
+        self._redacted_paths: list[str] = []  # of guarded arguments
         for applied in decision.rules.entries:
             self._doubt_guards(applied)
             if record.redacted:
@@ -60,18 +67,18 @@ class Doubts:
             if limit.sum and applies and self._is_redacted(limit.sum):
                 self._doubt(f"`{limit.sum}` was redacted", limit.at("sum"), "budget")
 
-    def sift(self, decision: Decision) -> Decision:
-        """Take away the violations that rest on what the log lacks."""
+    def drop_doubtful(self, decision: Decision) -> Decision:
+        """The decision without the violations that depend on something the log does not hold."""
         kept = []
         for violation in decision.violations:
-            if why := self._why_no_sure_repeat(violation):
+            if why := self._why_repeat_is_unsure(violation):
                 self.found.append(Doubt(why, violation.rule, violation.asks))
-            elif not any(is_unfounded(violation) for is_unfounded in self._unfounded):
+            elif not self._is_doubted(violation):
                 kept.append(violation)
         return replace(decision, violations=tuple(kept))
 
     def that_matter(self, now: Verdict) -> list[Doubt]:
-        """A sure refusal stands whatever the rest would say, and a sure hold unless they could refuse."""
+        """The doubts that could change `now`: none for a denial, and for a hold only those that could deny."""
         if now.verdict == "denied":
             return []
         return list(dict.fromkeys(each for each in self.found if now.verdict == "allowed" or not each.asks))
@@ -79,28 +86,34 @@ class Doubts:
     def assumption(self, now: Verdict) -> str | None:
         if now.reason == "loop" or now.reason == "retry":
             return "the user did not speak between a result and the next call"
-        if now.verdict != "denied" and self.record.reason in _BARRIERS:
+        if now.verdict != "denied" and self.record.reason in _HIDING_REASONS:
             return "the client's schema and risk marks allow it; the log holds neither"
         return None
 
     def _doubt(self, why: str, rule: str | None, *reasons: str, asks: bool = False) -> None:
         self.found.append(Doubt(why, rule, asks))
-        self._unfounded.append(lambda violation: violation.rule == rule and violation.reason in reasons)
+        self._doubted.update((rule, reason) for reason in reasons)
+
+    def _is_doubted(self, violation: Violation) -> bool:
+        advice = violation.advice or ""
+        if violation.reason == "guard" and any(
+            advice.startswith(f"`{path}` ") for path in self._redacted_paths
+        ):
+            return True
+        return (violation.rule, violation.reason) in self._doubted
 
     def _doubt_guards(self, applied: AppliedEntry) -> None:
-        entry = applied.entry
+        entry, arguments = applied.entry, self.record.arguments
         for path, guards in entry.args.items():
             for guard in guards:
                 asks = guard.else_ == "ask"
-                if guard.source and any(
-                    each is not ABSENT for each in values_at(self.record.arguments, path)
-                ):
+                if guard.source and any(each is not ABSENT for each in values_at(arguments, path)):
                     why = f"the log holds no prompts or results to show where `{path}` came from"
                     self._doubt(why, guard.at("source"), "untrusted", asks=asks)
                 if self._is_redacted(path) and guard.model_fields_set - _READ_NO_VALUE:
                     self.found.append(Doubt(f"`{path}` was redacted", guard.at(), asks))
             if self._is_redacted(path):
-                self._unfounded.append(_is_about(path))
+                self._redacted_paths.append(path)
         has_schema = any(each.entry.schema_ for each in self._decision.rules.entries)
         named = {path: guards[0].at() for path, guards in entry.args.items()}
         named |= dict.fromkeys(entry.once or (), entry.at("once"))
@@ -121,7 +134,7 @@ class Doubts:
         if entry.secrets == "deny" and not _NOT_SECRETS.issuperset(self.record.redacted):
             self._doubt("what was redacted may be a credential", entry.at("secrets"), "secret")
 
-    def _why_no_sure_repeat(self, violation: Violation) -> str | None:
+    def _why_repeat_is_unsure(self, violation: Violation) -> str | None:
         if violation.reason == self.record.reason and violation.reason != "loop":
             return None  # the real values were found alike at the time
         if violation.reason == "loop" and self.record.reason != "loop" and "in a row" in violation.message:
@@ -148,5 +161,52 @@ def _has_marker(value: Any) -> bool:
     return MARKER in jsonio.dump_text(value)
 
 
-def _is_about(path: str) -> Callable[[Violation], bool]:
-    return lambda violation: violation.reason == "guard" and (violation.advice or "").startswith(f"`{path}` ")
+class Comparison(NamedTuple):
+    record: RequestRecord | VerdictRecord
+    was: Verdict
+    now: Verdict  # if there are doubts, it rests only on the checks that could be made
+    doubts: Sequence[Doubt] = ()
+    assuming: str | None = None
+
+    @property
+    def status(self) -> Literal["same", "changed", "unknown"]:
+        return "unknown" if self.doubts else "same" if self.was.verdict == self.now.verdict else "changed"
+
+    def is_among(self, wanted: AuditQuery) -> bool:
+        record = self.record
+        return (
+            wanted.session in (None, record.session)
+            and wanted.agent in (None, record.agent)
+            and wanted.tool in (None, getattr(record, "tool", None))
+            and wanted.verdict in (None, self.was.verdict)
+            and record.time >= (wanted.since or 0)
+        )
+
+    def as_json(self) -> dict[str, Any]:
+        keys = ("request_id", "session", "agent", "user", "task", "tool", "call_id", "ref", "arguments")
+        return {
+            "status": self.status,
+            "kind": "call" if isinstance(self.record, VerdictRecord) else "request",
+            "time": iso_time(self.record.time),
+            **{key: getattr(self.record, key, None) for key in keys},
+            "was": self.was._asdict(),
+            "now": None if self.doubts else self.now._asdict(),
+            "cannot_tell": [{"why": doubt.why, "rule": doubt.rule} for doubt in self.doubts],
+            "assuming": self.assuming,
+        }
+
+
+def recorded_verdict(record: VerdictRecord) -> Verdict:
+    """The verdict of the rules at the time: a held call is `pending`, whatever the approver decided."""
+    if record.verdict != "pending" and (record.approval_id or record.reason in ("rejected", "expired")):
+        return Verdict("pending", "approval", record.rule)
+    return Verdict(
+        record.verdict, record.reason, record.rule, record.detail, record.shadow and bool(record.reason)
+    )
+
+
+def is_beyond_rules(record: VerdictRecord) -> bool:
+    """Refused for what no rule file changes: a broken call or reply, the client's schema, a stop switch."""
+    if record.verdict != "denied" or record.rule:
+        return False
+    return record.reason in ("malformed", "not_offered", "schema", "error", "banned")
