@@ -123,22 +123,22 @@ IBANS = {
 }
 WORDS = ["maple", "Harbor", "tiger", "Winter", "admin", "qwer", "Falcon", "zhang", "lotus"]
 
-CaseCall = tuple[str, str]  # the format's name, and a value
+Made = tuple[str, str]  # the format's name, and a value
 
 
 def fill(rng: Random, shape: str) -> str:
     return re.sub(r"<(\w)(\d+)>", lambda m: "".join(rng.choices(ALPHABETS[m[1]], k=int(m[2]))), shape)
 
 
-def shaped(shapes: dict[str, list[str]]) -> Callable[[Random], CaseCall]:
-    def make(rng: Random) -> CaseCall:
+def shaped(shapes: dict[str, list[str]]) -> Callable[[Random], Made]:
+    def make(rng: Random) -> Made:
         name = rng.choice(list(shapes))
         return name, fill(rng, rng.choice(shapes[name]))
 
     return make
 
 
-def password(rng: Random) -> CaseCall:
+def password(rng: Random) -> Made:
     word, other = rng.sample(WORDS, 2)
     symbols = rng.choices(ALPHABETS["a"] + "!@#$%^&*-_+=?", k=rng.randint(8, 18))
     return "password", rng.choice(
@@ -152,7 +152,7 @@ def password(rng: Random) -> CaseCall:
     )
 
 
-def jwt(rng: Random) -> CaseCall:
+def jwt(rng: Random) -> Made:
     algorithm, size = rng.choice([("HS256", 32), ("ES256", 64), ("RS256", 256)])
     claims = {"sub": fill(rng, "<h12>"), "exp": rng.randint(10**9, 2 * 10**9)}
     parts = [
@@ -162,14 +162,14 @@ def jwt(rng: Random) -> CaseCall:
     return "jwt", ".".join(encoded)
 
 
-def private_key(rng: Random) -> CaseCall:
+def private_key(rng: Random) -> Made:
     label = rng.choice(list(PRIVATE_KEYS))
     body = textwrap.wrap(base64.b64encode(rng.randbytes(PRIVATE_KEYS[label])).decode(), 64)
     lines = [f"-----BEGIN {label}PRIVATE KEY-----", *body, f"-----END {label}PRIVATE KEY-----"]
     return "private key", rng.choice(["\n", "\n", "\r\n"]).join(lines)
 
 
-def email(rng: Random) -> CaseCall:
+def email(rng: Random) -> Made:
     local = rng.choice(
         ["maria.<l5>", "j_<l6>", "wei<d4>", "<n1><d8>", "ops+<l4>", "Sam.O'Neil<d2>", "<L1>-<l7>"]
     )
@@ -181,7 +181,7 @@ def grouped(text: str, gap: str) -> str:
     return gap.join(textwrap.wrap(text, 4))
 
 
-def card(rng: Random) -> CaseCall:
+def card(rng: Random) -> Made:
     name = rng.choice(list(CARDS))
     prefix, length = CARDS[name]
     digits = fill(rng, f"{prefix}<d{length - len(prefix) - 1}>")
@@ -193,20 +193,20 @@ def card(rng: Random) -> CaseCall:
     return name, grouped(digits, gap)
 
 
-def iban(rng: Random) -> CaseCall:
+def iban(rng: Random) -> Made:
     country = rng.choice(list(IBANS))
     account = fill(rng, IBANS[country])
     check = 98 - int("".join(str(int(c, 36)) for c in f"{account}{country}00")) % 97
     return country, grouped(f"{country}{check:02}{account}", rng.choice(["", " "]))
 
 
-def us_id(rng: Random) -> CaseCall:
+def us_id(rng: Random) -> Made:
     area = rng.choice([*range(1, 666), *range(667, 900)])
     parts = [f"{area:03}", f"{rng.randint(1, 99):02}", f"{rng.randint(1, 9999):04}"]
     return "ssn", rng.choice("--- ").join(parts)
 
 
-def chinese_id(rng: Random) -> CaseCall:
+def chinese_id(rng: Random) -> Made:
     region = rng.choice(["110105", "310115", "440305", "510107", "330106", "650102"])
     born = f"{rng.randint(1945, 2015)}{rng.randint(1, 12):02}{rng.randint(1, 28):02}"
     digits = region + born + fill(rng, "<d3>")
@@ -214,14 +214,14 @@ def chinese_id(rng: Random) -> CaseCall:
     return "resident id", digits + f"10{rng.choice('Xx')}98765432"[total % 11]
 
 
-def private_ip(rng: Random) -> CaseCall:
+def private_ip(rng: Random) -> Made:
     a, b, c = (rng.randint(1, 254) for _ in range(3))
     if rng.random() < 0.15:
         return "ipv6", fill(rng, "fd<h2>:<n1><h3>:<n1><h3>::<n1><h2>")
     return "ipv4", rng.choice([f"10.{a}.{b}.{c}", f"172.{16 + a % 16}.{b}.{c}", f"192.168.{b}.{c}"])
 
 
-MAKERS: dict[str, Callable[[Random], CaseCall]] = {
+MAKERS: dict[str, Callable[[Random], Made]] = {
     "provider key": shaped(PROVIDER_KEYS),
     "cloud key": shaped(CLOUD_KEYS),
     "token": shaped(TOKENS),

@@ -79,7 +79,7 @@ def test_a_search_is_answered_unseen_and_reveals_nothing_forbidden(app, provider
     listing, found = provider.last.results
     assert "play_music" in listing and "create_invoice" in found
     assert not [name for name in ("wipe", "launch") if name in listing + found]
-    assert app.give("CaseCall.").text == "OK."
+    assert app.give("Made.").text == "OK."
     assert provider.last.tools == [*FIRST[:-1], "create_invoice", "find_tools"]
     assert_only_grows(provider.requests[-2:])
 

@@ -23,7 +23,7 @@ def test_each_query_finds_only_what_concerns_it(store):
         assert table.in_session("another", "s1") == table.by_request("another", "r") == []
         assert table.by_request("default", "r") == [pending, grant]
         assert table.pending_ids() == {pending.id, other.id}
-        assert (table.pending()[:1], table.granted(5)) == ([pending], [grant])
+        assert (table.pending(1), table.granted(5)) == ([pending], [grant])
         assert table.pending_summary(pending.created + 8) == (2, 8)
         assert table.recently_ended(2) == [used, rejected]
 

@@ -5,9 +5,10 @@ import pytest
 
 from support.audit_records import append, sql, sqlite_only, verdict
 from toolrein.store import open_store
-from toolrein.store.audit import verification
+from toolrein.store.audit import pruning
 from toolrein.store.audit.log import AuditLog, AuditRow
-from toolrein.store.audit.verification import WouldDiscardEvidence, prune, verify
+from toolrein.store.audit.pruning import WouldDiscardEvidence, prune
+from toolrein.store.audit.verification import verify
 
 
 @pytest.fixture(autouse=True)
@@ -90,7 +91,7 @@ def test_a_database_swapped_for_a_copy_that_went_another_way_shows(path, tmp_pat
 
 
 def test_pruning_keeps_the_chain_whole_and_covers_only_what_it_removed(store, path, monkeypatch):
-    monkeypatch.setattr(verification, "BATCH_ROWS", 2)
+    monkeypatch.setattr(pruning, "BATCH_ROWS", 2)
     assert [prune(store, 1), prune(store, 4), prune(store, 7)] == [0, 3, 3]
     assert verify(store).intact
     assert sql(path, "SELECT MIN(seq), COUNT(*) FILTER (WHERE kind = 'prune') FROM audit") == [(7, 2)]

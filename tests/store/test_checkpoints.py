@@ -12,8 +12,7 @@ import pytest
 from support.audit_records import append, sql, verdict
 from toolrein.store import open_store
 from toolrein.store.audit.verification import verify
-from toolrein.store.sqlite import connection
-from toolrein.store.sqlite import store as sqlite_store
+from toolrein.store.sqlite import checkpoints, connection
 
 Munmap = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t)
 SetSystemCall = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
@@ -86,7 +85,7 @@ def test_sqlite_never_checkpoints_by_itself(store):
 
 @pytest.mark.parametrize("long_log_pages", [1, 4000])
 def test_checkpoints_keep_the_log_short(store, path, monkeypatch, long_log_pages):
-    monkeypatch.setattr(sqlite_store, "_LONG_LOG_PAGES", long_log_pages)
+    monkeypatch.setattr(checkpoints, "_LONG_LOG_PAGES", long_log_pages)
     log, sizes = path.with_name(path.name + "-wal"), []
     for _ in range(6):
         for number in range(20):

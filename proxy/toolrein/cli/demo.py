@@ -24,7 +24,7 @@ _FAST_PACE = 0.1
 
 
 @click.command("demo", context_settings={"show_default": True})
-@flag("fast", is_flag=True, help="Do not pause between lines. Recording runs ten times as fast.")
+@flag("fast", is_flag=True, help="Do not pause between lines. Traffic runs ten times as fast.")
 @flag("traffic", is_flag=True, help="Keep varied traffic running until stopped, to fill the dashboards.")
 @flag("host", default="127.0.0.1", help="With --traffic: the address to listen on.")
 @flag("port", type=PORT, default=8484, help="With --traffic: the proxy's port.")

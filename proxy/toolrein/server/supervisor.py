@@ -16,8 +16,6 @@ from prometheus_client import Metric
 from toolrein.core.errors import SetupError
 from toolrein.core.log import log
 from toolrein.rules.loader import Sources
-from toolrein.server.control import ControlChannel, MetricsRequest, MetricsSnapshot, StartFailed, WorkerConfig
-from toolrein.rules.sources import Sources
 from toolrein.server.assembly import Settings
 from toolrein.server.listening import DRAIN_SECONDS
 from toolrein.telemetry.pooling import Pool

@@ -11,8 +11,7 @@ from contextlib import AsyncExitStack
 from toolrein.core.errors import SetupError, StoreDown
 from toolrein.core.log import log_bug
 from toolrein.gateway.services import Services
-from toolrein.rules.loader import build_rules
-from toolrein.rules.loader import Sources
+from toolrein.rules.loader import Sources, build_rules
 from toolrein.server.assembly import (
     Settings,
     in_background,

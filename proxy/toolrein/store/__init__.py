@@ -6,6 +6,7 @@ engine is in `sqlite/` and `postgres/`.
 """
 
 from toolrein.store.opening import open_store
-from toolrein.store.store import Store, Transaction
+from toolrein.store.store import Store
+from toolrein.store.transaction import Transaction
 
 __all__ = ["Store", "Transaction", "open_store"]

@@ -10,7 +10,8 @@ from toolrein.store.connection import Connection
 from toolrein.store.keys import shared_key
 from toolrein.store.opening import open_store
 from toolrein.store.schema import TABLES
-from toolrein.store.store import Store, Transaction
+from toolrein.store.store import Store
+from toolrein.store.transaction import Transaction
 
 if TYPE_CHECKING:
     from toolrein.store.postgres.store import PostgresStore

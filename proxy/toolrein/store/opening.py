@@ -10,11 +10,11 @@ from pathlib import Path
 from toolrein.core.errors import SetupError, StoreDown
 from toolrein.store.audit.head import GENESIS, Head
 from toolrein.store.keys import Keys, read_key, write_new_key
-from toolrein.store.schema import MetaTable
 from toolrein.store.sqlite import schema
 from toolrein.store.sqlite.connection import SqliteConnection, retry_while_locked
 from toolrein.store.sqlite.store import SqliteStore
 from toolrein.store.store import Store
+from toolrein.store.tables.meta import MetaTable
 
 
 def is_postgres(location: str) -> bool:
@@ -23,11 +23,7 @@ def is_postgres(location: str) -> bool:
 
 def open_store(location: str | None, *, create: bool = True) -> Store:
     if location and is_postgres(location):
-        try:
-            from toolrein.store.postgres.store import open_postgres
-        except ImportError:
-            raise SetupError("A PostgreSQL store needs its driver: install toolrein[postgres].") from None
-        return open_postgres(location, _state_folder().expanduser(), create)
+        return _open_postgres(location, create)
     if location and (url := re.match(r"\s*([a-z][a-z0-9+]+)://", location, re.IGNORECASE)):
         # The rest of a URL may hold a password.
         raise SetupError(f"{url[1]}:// stores are not supported. Give an SQLite path or a postgresql:// URL.")
@@ -47,6 +43,14 @@ def open_store(location: str | None, *, create: bool = True) -> Store:
         ) from None
 
 
+def _open_postgres(url: str, create: bool) -> Store:
+    try:
+        from toolrein.store.postgres.store import open_postgres
+    except ImportError:
+        raise SetupError("A PostgreSQL store needs its driver: install toolrein[postgres].") from None
+    return open_postgres(url, _state_folder().expanduser(), create)
+
+
 def _state_folder() -> Path:
     if (chosen := Path(os.environ.get("XDG_STATE_HOME", ""))).is_absolute():
         return chosen / "toolrein"
@@ -55,6 +59,10 @@ def _state_folder() -> Path:
     if sys.platform == "win32":
         return Path("~/AppData/Local/toolrein")
     return Path("~/.local/state/toolrein")
+
+
+def _beside(path: Path, suffix: str) -> Path:
+    return path.with_name(path.name + suffix)
 
 
 def _open(path: Path, create: bool) -> Store:
@@ -84,7 +92,7 @@ def _open(path: Path, create: bool) -> Store:
         retry_while_locked(engine.configure)
         outdated = version < len(schema.MIGRATIONS)
         keys = retry_while_locked(lambda: engine.transact(lambda: _prepare(db, path), write=outdated))
-        store = SqliteStore(path, engine, keys, Head(Path(f"{path}.head"), keys))
+        store = SqliteStore(path, engine, keys, Head(_beside(path, ".head"), keys))
         on_failure.pop_all()
     return store
 
@@ -93,12 +101,12 @@ def _make_private(path: Path) -> None:
     """Set the store's files to mode 600, since a restored backup is often readable by all."""
     for suffix in ("", "-wal", "-shm", ".key", ".head", ".admin"):
         with suppress(OSError):  # absent, or mounted read-only as a secret
-            Path(f"{path}{suffix}").chmod(0o600)
+            _beside(path, suffix).chmod(0o600)
 
 
 def _prepare(db: sqlite3.Connection, path: Path) -> Keys:
     version = schema.format_of(db, str(path))
-    key_path = Path(f"{path}.key")
+    key_path = _beside(path, ".key")
     key_is_new = version == 0 and not key_path.exists()
     if key_is_new:
         write_new_key(key_path)
@@ -111,7 +119,7 @@ def _prepare(db: sqlite3.Connection, path: Path) -> Keys:
         schema.migrate(db, version)
     if version == 0:
         MetaTable(db).put("key_check", keys.check)
-        head = Head(Path(f"{path}.head"), keys)
+        head = Head(_beside(path, ".head"), keys)
         # A head that outlived its database stays: it shows that a whole log was removed.
         if key_is_new or not head.path.exists():
             with closing(head):

@@ -1,12 +1,11 @@
 """The tables of store format 1, declared once. Each engine's `schema.py` turns them into its own SQL.
 
-`TABLES` and `INDEXES` are stored data: change them with a new migration on each engine, never by an edit here.
+This is stored data: change it with a new migration on each engine, never by editing it here.
 """
 
 from typing import NamedTuple
 
 from toolrein.core.errors import SetupError
-from toolrein.store.connection import Connection
 
 
 class TableSchema(NamedTuple):
@@ -60,20 +59,3 @@ def check_format(version: int, newest: int, location: str) -> int:
             " Upgrade toolrein."
         )
     return version
-
-
-class MetaTable:
-    """Plain-text settings of the store itself, such as the key check and the export cursor."""
-
-    def __init__(self, db: Connection) -> None:
-        self._db = db
-
-    def get(self, name: str) -> str | None:
-        row = self._db.execute("SELECT value FROM meta WHERE name = ?", (name,)).fetchone()
-        return str(row[0]) if row else None
-
-    def put(self, name: str, value: str) -> None:
-        self._db.execute(
-            "INSERT INTO meta (name, value) VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value",
-            (name, value),
-        )

@@ -19,9 +19,8 @@ from toolrein.core.approvals import Approval
 from toolrein.core.charges import BudgetAlert
 from toolrein.core.errors import SetupError
 from toolrein.core.log import log, log_bug
-from toolrein.rules.schema import Approvals, Channel
 from toolrein.core.network import proxy_for, retry_after
-from toolrein.rules.approvals import Approvals, Channel
+from toolrein.rules.schema import Approvals, Channel
 
 MOST_QUEUED = 1000  # for each channel
 CLOSING_SECONDS = 3.0

@@ -11,7 +11,8 @@ from toolrein.core import jsonio, records
 from toolrein.core.records import Record
 from toolrein.store.audit.log import HeadLostRecord, PruneRecord
 from toolrein.store.connection import CLOCK_SKEW_SECONDS
-from toolrein.store.store import Store, Transaction
+from toolrein.store.store import Store
+from toolrein.store.transaction import Transaction
 
 _TRAFFIC = records.RequestRecord | records.VerdictRecord | records.ResultRecord | records.DecisionRecord
 _read_record = jsonio.reader_of(_TRAFFIC | records.SwitchRecord | PruneRecord | HeadLostRecord)

@@ -15,7 +15,8 @@ from toolrein.core.amounts import MILLION
 from toolrein.core.errors import SetupError
 from toolrein.store.audit.log import indexed
 from toolrein.store.connection import Row
-from toolrein.store.store import Store, Transaction
+from toolrein.store.store import Store
+from toolrein.store.transaction import Transaction
 
 PAGE_ROWS = 500
 SCAN_ROWS = 300  # the most that one of the console's queries looks at, however long the log is

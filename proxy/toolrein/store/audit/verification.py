@@ -1,22 +1,16 @@
-"""Verifies the audit chain, and prunes its oldest records in such a way that the rest still verifies.
+"""Verifies the audit chain, and reports each range of records that was edited, removed or replaced."""
 
-Verifying reports each range of records that was edited, removed or replaced.
-"""
-
-import time
 from typing import Literal
 
 from msgspec import Struct
 
 from toolrein.core import jsonio
 from toolrein.store.audit.head import ChainLink, HeadFault
-from toolrein.store.audit.log import AuditRow, PruneRecord
-from toolrein.store.store import Store, Transaction
+from toolrein.store.audit.log import AuditRow
+from toolrein.store.store import Store
+from toolrein.store.transaction import Transaction
 
 Damage = Literal["edited", "removed", "cut_off", "replaced", "head_lost"]
-BATCH_ROWS = 500
-_PAUSE_SECONDS = 0.025  # longer than a waiting writer's longest pause, so that it gets its turn
-_FINDINGS_RECORDED = 20
 
 
 class ChainFault(Struct):
@@ -104,32 +98,3 @@ def _apply_chain_record(row: AuditRow, report: ChainReport) -> None:
         pruning = jsonio.loads(row.body.encode())
         report.pruned_through = max(report.pruned_through, pruning["through"])
         report.discarded_evidence += pruning["discarded_evidence"]
-
-
-class WouldDiscardEvidence(Exception):
-    """The records to be pruned fail verification. The message is the first fault among them."""
-
-
-def prune(store: Store, before: float, *, discard_evidence: bool = False) -> int:
-    """Remove records from the start of the log up to the first that is not older than `before`."""
-    through = store.read_sync(lambda tx: tx.audit.last_prunable(before, time.time()))
-    if through is None:
-        return 0
-    evidence = [finding for finding in verify(store).findings if finding.first <= through]
-    if evidence and not discard_evidence:
-        raise WouldDiscardEvidence(str(evidence[0]))
-    # Recorded first, so that the chain verifies after every batch, even if this process dies.
-    record = PruneRecord(
-        time=time.time(),
-        before=before,
-        through=through,
-        discarded_evidence=tuple(map(str, evidence[:_FINDINGS_RECORDED])),
-    )
-    store.run_sync(lambda tx: tx.audit.append([record]))
-    removed = 0
-    while True:
-        batch = store.run_sync(lambda tx: tx.audit.delete_oldest(through, BATCH_ROWS))
-        removed += batch
-        if batch < BATCH_ROWS:
-            return removed
-        time.sleep(_PAUSE_SECONDS)

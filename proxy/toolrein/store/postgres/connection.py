@@ -1,7 +1,6 @@
 """One PostgreSQL connection and its transactions. It either blocks its thread, or waits in a greenlet."""
 
 import os
-import re
 import socket
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
@@ -9,13 +8,12 @@ from typing import Any, TypeVar, cast
 
 import psycopg
 from greenlet import getcurrent, greenlet
-from psycopg.conninfo import conninfo_to_dict
 
-from toolrein.core.errors import SetupError, StoreDown
+from toolrein.core.errors import StoreDown
 from toolrein.store.connection import Row
+from toolrein.store.postgres.address import DatabaseUrl
 from toolrein.store.postgres.pipeline import PendingRows, Pipeline
 
-_DEFAULTS = {"application_name": "toolrein", "connect_timeout": 5, "keepalives_idle": 30}
 T = TypeVar("T")
 LOCK_WAIT_SECONDS = 5.0
 WRITE_LOCK = int.from_bytes(b"toolrein")
@@ -33,38 +31,6 @@ _SETTINGS = (
     "SET enable_seqscan = off",  # a plan made while a table was empty is kept as it grows
     "SET jit = off",
 )
-
-
-class DatabaseUrl:
-    """A parsed PostgreSQL URL. What it gives for messages and logs never holds the password."""
-
-    def __init__(self, url: str) -> None:
-        rest = url.strip().partition("://")[2]
-        unreadable = SetupError(
-            "The store's URL cannot be read. Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE,"
-            " with any @ / ? or % inside a part percent-encoded."
-        )
-        # The driver would take a piece of such a password for a host or a database, and print it.
-        if re.search(r"[@/?].*@", rest, re.DOTALL):
-            raise unreadable
-        try:
-            given = conninfo_to_dict(f"postgresql://{rest}")
-        except (psycopg.Error, UnicodeError):
-            raise unreadable from None
-        user, host, port, database = (given.get(part) or "" for part in ("user", "host", "port", "dbname"))
-        if not re.fullmatch(r"[\d,]*", str(port)):
-            raise unreadable
-        self.place = f"{host}{port and f':{port}'}/{database}"
-        self.shown = f"postgresql://{user and f'{user}@'}{self.place}"
-        self.options: dict[str, Any] = {**_DEFAULTS, **given, "client_encoding": "UTF8", "autocommit": True}
-        self._password = str(given.get("password") or os.environ.get("PGPASSWORD", ""))
-
-    def down(self, error: psycopg.Error) -> StoreDown:
-        """Turn a driver error into one that is safe to show."""
-        words = error.diag.message_primary or str(error).partition("\n")[0]  # the rest may quote a row
-        if self._password:
-            words = words.replace(self._password, "***")
-        return StoreDown(f"The store failed: {' '.join(words.split()).rstrip('.')}.")
 
 
 class Unavailable(StoreDown):

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from toolrein.core.errors import SetupError
 from toolrein.store.connection import Connection
-from toolrein.store.schema import INDEXES, TABLES, MetaTable, check_format
+from toolrein.store.schema import INDEXES, TABLES, check_format
+from toolrein.store.tables.meta import MetaTable
 
 DECISIONS = "toolrein_decisions"  # the channel that is notified when an approval stops being pending
 _TYPES = {str: "text", bytes: "bytea", float: "float8", int: "bigint"}

@@ -16,9 +16,11 @@ from toolrein.core.errors import SetupError, StoreDown
 from toolrein.store.audit.head import GENESIS, Head
 from toolrein.store.keys import Keys, shared_key
 from toolrein.store.postgres import schema
-from toolrein.store.postgres.connection import DatabaseUrl, PostgresConnection, Unavailable, in_greenlet
-from toolrein.store.schema import MetaTable
-from toolrein.store.store import Store, Transaction
+from toolrein.store.postgres.address import DatabaseUrl
+from toolrein.store.postgres.connection import PostgresConnection, Unavailable, in_greenlet
+from toolrein.store.store import Store
+from toolrein.store.tables.meta import MetaTable
+from toolrein.store.transaction import Transaction
 
 T = TypeVar("T")
 SILENCE_SECONDS = 10.0

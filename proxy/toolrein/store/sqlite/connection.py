@@ -61,7 +61,7 @@ class SqliteConnection:
             self.db.execute("PRAGMA journal_mode = WAL").fetchall()
             self.db.execute("PRAGMA synchronous = NORMAL")
             self.db.execute(f"PRAGMA journal_size_limit = {LONGEST_LOG_BYTES}").fetchall()
-            self.db.execute("PRAGMA wal_autocheckpoint = 0").fetchall()  # see `Checkpointer`
+            self.db.execute("PRAGMA wal_autocheckpoint = 0").fetchall()  # see checkpoints.py
             self.db.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
             self.db.execute("PRAGMA temp_store = MEMORY")  # savepoints would spill to a file
         except sqlite3.Error as error:

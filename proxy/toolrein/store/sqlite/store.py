@@ -14,11 +14,12 @@ from toolrein.core.errors import StoreDown
 from toolrein.store.audit.head import Head
 from toolrein.store.keys import Keys
 from toolrein.store.sqlite import connection
+from toolrein.store.sqlite.checkpoints import Checkpointer
 from toolrein.store.sqlite.connection import Locked, SqliteConnection, pauses, retry_while_locked
-from toolrein.store.store import Store, Transaction
+from toolrein.store.store import Store
+from toolrein.store.transaction import Transaction
 
 T = TypeVar("T")
-_LONG_LOG_PAGES = 4000
 
 
 class SqliteStore(Store):
@@ -102,38 +103,3 @@ class SqliteStore(Store):
                 raise
             tables.audit.transaction_ended(committed=True)
             return result
-
-
-class Checkpointer:
-    """Copies the write-ahead log into the database file, off the event loop, since it waits for the disk.
-
-    Before 3.51.3, SQLite loses commits if one connection restarts the log while another is starting a
-    checkpoint (sqlite.org/wal.html#walresetbug). So automatic checkpoints are off, and each of ours runs while
-    a second connection holds a transaction open. If that transaction reads from the log, no process can restart
-    the log. If it reads only the database file, the checkpoint may not write to that file. Either way the race
-    cannot happen.
-    """
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._connections: list[SqliteConnection] = []
-        self._one_thread = threading.Lock()
-
-    def run(self) -> None:
-        with self._one_thread, suppress(Locked):
-            while len(self._connections) < 2:
-                self._connections.append(SqliteConnection(self._path, busy_seconds=0.02))
-            guard, copier = self._connections
-
-            def checkpoint() -> int:
-                guard.db.execute("PRAGMA user_version").fetchall()  # a transaction starts at its first read
-                return int(copier.db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()[1])
-
-            if guard.transact(checkpoint, write=False) >= _LONG_LOG_PAGES:
-                # Steady writes keep the log from ever being copied to its end, so they wait for the last pages.
-                guard.transact(checkpoint, write=True)
-
-    def close(self) -> None:
-        with self._one_thread:
-            for each in self._connections:
-                each.db.close()

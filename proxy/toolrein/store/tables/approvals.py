@@ -1,25 +1,17 @@
-"""What people decide: approvals of held calls, stop switches, and the outbox that reports both."""
+"""Approvals of held calls. Each is encrypted whole; the other columns exist only for queries."""
 
 import time
-from collections.abc import Iterable
 
 from msgspec import convert
 
 from toolrein.core import jsonio
 from toolrein.core.approvals import Approval
-from toolrein.core.records import DecisionRecord, Record, SwitchRecord, VerdictRecord
 from toolrein.store.connection import Row, Table
 
 KEPT_SECONDS = 7 * 86_400
-_OUTBOX_SECONDS = 86_400
-_OUTBOX_CONTEXT = b"news"
-
-OutboxRecord = DecisionRecord | VerdictRecord | SwitchRecord
 
 
 class ApprovalTable(Table):
-    """Each approval is encrypted whole. The other columns exist only for queries."""
-
     def invalidate(self) -> None:
         self._any_in_sessions: bool | None = None
 
@@ -69,9 +61,10 @@ class ApprovalTable(Table):
         rows = self._db.execute("SELECT id FROM approvals WHERE waiting_since IS NOT NULL")
         return {row[0] for row in rows}
 
-    def pending(self) -> list[Approval]:
+    def pending(self, limit: int | None = None) -> list[Approval]:
         """Approvals that wait for a decision. Oldest first."""
-        return self._select("waiting_since IS NOT NULL ORDER BY waiting_since", ())
+        most = 2**62 if limit is None else limit
+        return self._select("waiting_since IS NOT NULL ORDER BY waiting_since LIMIT ?", (most,))
 
     def pending_summary(self, now: float) -> tuple[int, float]:
         """How many are pending, and the age of the oldest in seconds."""
@@ -106,53 +99,4 @@ class ApprovalTable(Table):
         rows = self._db.execute(f"SELECT id, sealed FROM approvals WHERE {where}", parameters).fetchall()
         return [
             convert(jsonio.loads(self._keys.unseal(sealed, id_.encode())), Approval) for id_, sealed in rows
-        ]
-
-
-class StopTable(Table):
-    def invalidate(self) -> None:
-        self._cached: list[SwitchRecord] | None = None
-
-    def all(self) -> list[SwitchRecord]:
-        """Every stop in force. Oldest first."""
-        if self._cached is None:
-            rows = self._db.execute("SELECT id, sealed FROM stops").fetchall()
-            stops = [jsonio.loads(self._keys.unseal(sealed, id_)) for id_, sealed in rows]
-            self._cached = sorted(convert(stops, list[SwitchRecord]), key=lambda stop: stop.time)
-        return self._cached
-
-    def apply(self, switch: SwitchRecord) -> bool:
-        """Add or remove a stop. False if it was already as asked."""
-        self.invalidate()
-        name = switch.name.casefold() if switch.scope == "tool" else switch.name
-        row_id = self._keys.digest("stop", switch.scope, name)
-        if not switch.stopped:
-            return self._db.execute("DELETE FROM stops WHERE id = ?", (row_id,)).rowcount > 0
-        added = self._db.execute(
-            "INSERT INTO stops (id, sealed) VALUES (?, ?) ON CONFLICT (id) DO NOTHING",
-            (row_id, self._keys.seal(jsonio.dumps(switch), row_id)),
-        )
-        return added.rowcount > 0
-
-
-class Outbox(Table):
-    """Records queued for a running server to emit, since the command line has no telemetry of its own."""
-
-    def add(self, records: Iterable[OutboxRecord]) -> None:
-        for record in records:
-            self._db.execute(
-                "INSERT INTO news (expires, sealed) VALUES (?, ?)",
-                (record.time + _OUTBOX_SECONDS, self._keys.seal(jsonio.dumps(record), _OUTBOX_CONTEXT)),
-            )
-
-    def any(self) -> bool:
-        return self._db.execute("SELECT 1 FROM news LIMIT 1").fetchone() is not None
-
-    def take(self, limit: int) -> list[Record]:
-        rows = self._db.execute("SELECT seq, sealed FROM news ORDER BY seq LIMIT ?", (limit,)).fetchall()
-        if rows:
-            self._db.execute("DELETE FROM news WHERE seq <= ?", (rows[-1][0],))
-        return [
-            convert(jsonio.loads(self._keys.unseal(sealed, _OUTBOX_CONTEXT)), OutboxRecord)
-            for _, sealed in rows
         ]

@@ -15,10 +15,9 @@ from toolrein.core.risk import Risk
 from toolrein.core.text import visible
 from toolrein.policy.redaction import Redactor
 from toolrein.rules.diagnostics import RulesError
-from toolrein.rules.files import RuleFile, is_rule_file
+from toolrein.rules.document import RuleFile
 from toolrein.rules.globs import is_glob
-from toolrein.rules.loader import build_rules
-from toolrein.rules.sources import read_sources
+from toolrein.rules.loader import build_rules, is_rule_file, read_sources
 from toolrein.workbench.definitions import declares, describes_arguments
 from toolrein.workbench.learn.guards import propose, with_headroom
 from toolrein.workbench.learn.inventory import Inventory, ObservedTool

@@ -1,8 +1,7 @@
-"""The tables that carry a session from one request to the next."""
+"""Released calls, kept to find a request's session from its call ids, and to count each result once."""
 
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any
 
 from msgspec import convert, structs
 
@@ -26,8 +25,6 @@ _cached_digest = lru_cache(8192)(Keys.digest)
 
 
 class CallTable(Table):
-    """Released calls, kept to find a request's session from its call ids, and to count each result once."""
-
     def invalidate(self) -> None:
         self._finished: dict[tuple[str, str], ReleasedCall] = {}  # calls with a result no longer change
 
@@ -91,42 +88,3 @@ class CallTable(Table):
             (outcome, self._row_id(agent, call_id)),
         )
         return updated.rowcount == 1
-
-
-class JournalTable(Table):
-    """A session's saved state: named JSON values, encrypted, each with an expiry."""
-
-    def read(self, agent: str, session: str, now: float) -> dict[str, Any]:
-        owner = self._keys.digest("journal", agent, session)
-        rows = self._db.execute(
-            "SELECT entry, sealed FROM journal WHERE owner = ? AND expires > ?", (owner, now)
-        ).fetchall()
-        return dict(jsonio.loads(self._keys.unseal(sealed, owner + entry)) for entry, sealed in rows)
-
-    def write(self, agent: str, session: str, name: str, value: Any, expires: float) -> None:
-        owner = self._keys.digest("journal", agent, session)
-        entry = self._keys.digest("entry", agent, session, name)
-        self._db.execute(
-            "INSERT INTO journal (owner, entry, sealed, expires) VALUES (?, ?, ?, ?)"
-            " ON CONFLICT (owner, entry) DO UPDATE SET sealed = excluded.sealed, expires = excluded.expires",
-            (owner, entry, self._keys.seal(jsonio.dumps([name, value]), owner + entry), expires),
-        )
-
-
-class LookupTable(Table):
-    """An expiring map from what a later request may repeat, such as its digest, to a session or a call."""
-
-    def put(self, agent: str, key: str, value: str, expires: float) -> None:
-        row_id = self._keys.digest("mark", agent, key)
-        self._db.execute(
-            "INSERT INTO marks (id, sealed, expires) VALUES (?, ?, ?)"
-            " ON CONFLICT (id) DO UPDATE SET sealed = excluded.sealed, expires = excluded.expires",
-            (row_id, self._keys.seal(value.encode(errors="surrogatepass"), row_id), expires),
-        )
-
-    def get(self, agent: str, key: str, now: float) -> str | None:
-        row_id = self._keys.digest("mark", agent, key)
-        row = self._db.execute(
-            "SELECT sealed FROM marks WHERE id = ? AND expires > ?", (row_id, now)
-        ).fetchone()
-        return self._keys.unseal(row[0], row_id).decode(errors="surrogatepass") if row else None
