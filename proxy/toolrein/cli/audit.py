@@ -17,8 +17,9 @@ from toolrein.cli.options import flag, json_option, store_option, together
 from toolrein.core.records import VerdictWord
 from toolrein.rules.durations import UNIT_SECONDS
 from toolrein.store import open_store
+from toolrein.store.audit.pruning import WouldDiscardEvidence, prune
 from toolrein.store.audit.queries import AuditQuery, iso_time, list_calls, list_events
-from toolrein.store.audit.verification import WouldDiscardEvidence, prune, verify
+from toolrein.store.audit.verification import verify
 
 audit_flag = partial(flag, prefix="TOOLREIN_AUDIT_")
 _FINDINGS_SHOWN = 20

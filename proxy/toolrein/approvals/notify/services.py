@@ -16,6 +16,7 @@ from yarl import URL
 from toolrein.approvals.notify.notices import Notice, iso_seconds
 from toolrein.core import jsonio
 from toolrein.core.errors import SetupError
+from toolrein.rules.schema import Approvals, Channel
 
 _SECRET_PREFIX = "whsec_"
 _SHORTEST_KEY = 24  # bytes, as Standard Webhooks asks
