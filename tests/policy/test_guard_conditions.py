@@ -94,3 +94,16 @@ def test_effort_grows_with_what_the_rules_ask_for():
     )
     assert 8 < flat < loop < nested
     assert 1000 * flat < 256 * 1024 < 100 * nested
+
+
+def test_a_long_list_is_checked_against_a_long_allow_list():
+    assert answer(f"args.v.all(x, x in {list(range(500))})", {"v": [499, 3.0] * 4000}) is True
+    assert answer("args.v in [1, 'a']", {"v": True}) is False
+
+
+def test_times_keep_their_nanoseconds():
+    times = {"a": "2026-01-01T00:00:00.000000100Z", "b": "2026-01-01T00:00:00.000000900Z"}
+    assert answer("timestamp(args.a) < timestamp(args.b)", times) is True
+    assert answer("timestamp(args.b) - timestamp(args.a) == duration('800ns')", times) is True
+    assert answer("timestamp(args.a) - timestamp(args.b) < duration('0s')", times) is True
+    assert answer("duration('1.5ms') + duration('1us') == duration('1501us')", {}) is True

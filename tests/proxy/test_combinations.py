@@ -158,3 +158,43 @@ def test_a_thousand_calls_in_one_reply_each_get_their_verdict(proxy, provider, u
     message = proxy.post(tools=[tool(unique)]).json()["choices"][0]["message"]
     assert len(message["tool_calls"]) == 600
     assert [len(proxy.audit(tool=unique, reason=each)) for each in ("duplicate", "rate")] == [100, 300]
+
+
+@pytest.mark.parametrize("late", [False, True])
+def test_an_approved_call_that_is_then_banned_leaves_no_secret_in_the_audit(proxy, provider, unique, late):
+    wait = "0.01s" if late else "25s"
+    use(proxy, masking("unmask: true", wait), unique)
+    provider.script(
+        lambda request: reply(call("login", v=request.json["messages"][0]["content"].split()[-1], n=1)),
+        reply(text="No."),
+    )
+    app = Agent(proxy, "login", session=unique)
+    held = hold(proxy, lambda: app.say("Use password: hunter2Xq9z"))
+    use(proxy, masking("unmask: true, deny: true", wait), unique + "2")
+    approve(proxy, held.id, args=held.listed["arguments"] | {"n": 2})
+    assert held.turn.calls == [] and app.say("Go on.").calls == []
+    assert proxy.reasons(unique) == ["banned"] and "hunter2" not in json.dumps(proxy.audit())
+
+
+def test_an_edit_does_not_waive_another_guard_on_the_same_line(proxy, provider, agent, unique):
+    rules = "tools: {'p*': {args: {amount: {max: 100, else: ask}, %s}}}"
+    use(proxy, rules % "", unique)
+    provider.always(reply(call("pay", amount=500, to="eve")))
+    held = hold(proxy, agent("pay", session=unique).say)
+    use(proxy, rules % "to: {one_of: [bob], else: ask}", unique)
+    approve(proxy, held.id, args={"amount": 400, "to": "eve"})
+    again = noted(held.turn)
+    assert "`to`" in json.dumps(pending(proxy)[again])
+
+
+def test_a_known_duplicate_is_waived_for_the_earlier_call_that_its_card_was_about(
+    proxy, provider, agent, unique
+):
+    use(proxy, "tools: {'ref*': {once: [order]}}", unique)
+    provider.script(*(reply(call("refund", order="A1", n=n)) for n in range(3)))
+    assert agent("refund", session=unique).say().calls
+    second, third = (hold(proxy, agent("refund", session=unique).say) for _ in range(2))
+    approve(proxy, second.id)
+    assert second.turn.calls
+    approve(proxy, third.id)
+    assert third.turn.calls == [] and noted(third.turn) != third.id

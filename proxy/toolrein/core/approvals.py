@@ -45,7 +45,7 @@ class Approval(Struct, kw_only=True):
     answered: bool = False  # its client got a reply
     holder: str = ""  # the process in which its client is waiting
     told: bool = False  # the model has been told how it ended
-    asked_by: list[str] = field(default_factory=list)  # the file and line of each rule behind `why`
+    subjects: list[str] = field(default_factory=list)  # of the violations behind `why` that have one
     once_keys: list[str] = field(default_factory=list)  # to tell approvers of a pending duplicate
 
     @property

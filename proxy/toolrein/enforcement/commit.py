@@ -169,7 +169,7 @@ class _Release:
         for claim in decision.once:
             call_id = self._tx.lookups.get(self._agent, self._once_lookup(claim.key), self._now)
             if call_id and (earlier := self._tx.calls.find(self._agent, [call_id]).get(call_id)):
-                decision = self._add(decision, repeat_violation(claim, earlier.outcome))
+                decision = self._add(decision, repeat_violation(claim, call_id, earlier.outcome))
         return decision
 
     def _ask(self, decision: Decision, was_held: bool) -> Decision:

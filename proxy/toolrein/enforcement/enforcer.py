@@ -54,7 +54,8 @@ class Enforcer:
     """A door calls `open` for each request, `decide` on each reply, and `wait` if a call is pending.
 
     It may hand out a call only if its decision is `allowed` and `recorded`. If `decide` raises, or is never
-    reached, the door calls `abandon`, so that the request is still charged and recorded.
+    reached, the door calls `abandon`, so that the request is still charged and recorded. A door to a model
+    also calls `reserve` before asking it and `save` afterwards. The process calls `catch_up` and `close`.
     """
 
     def __init__(
@@ -209,12 +210,9 @@ class Enforcer:
         amend: Callable[[Decision], Decision] | None = None,
     ) -> Commit:
         asks_people = self._waiter is not None and delivered and not verdicts.session.policy.shadow
-        return await offload_if_large(
-            verdicts.effort,
-            lambda: Commit(
-                verdicts, spend, self.clock.now(), asks_people, may_hold, delivered, waited_for, amend
-            ),
-        )
+        now = self.clock.now()
+        make = partial(Commit, verdicts, spend, now, asks_people, may_hold, delivered, waited_for, amend)
+        return await offload_if_large(verdicts.effort, make)
 
     async def _commit(self, commit: Commit, rules: Policy | None) -> Verdicts | None:
         """None, with nothing written, if `rules` have been replaced by the time that the store is ours."""

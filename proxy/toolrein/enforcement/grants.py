@@ -144,7 +144,7 @@ class Grants:
             expires=self._now + self._policy.rules.approvals.expires,
             record=replace(record, approval_id=approval_id),
             why=list(dict.fromkeys(shown_text(redactor, each.message) for each in asking)),
-            asked_by=[each.rule for each in asking if each.rule],
+            subjects=[each.subject for each in asking if each.subject],
             request=clip(shown_text(redactor, request), _LONGEST_REQUEST),
             arguments=arguments,
             shown=shown_arguments(redactor, arguments, decision.redact),
@@ -168,11 +168,15 @@ class Grants:
         return self._join(decision, approval)
 
     def _name_duplicates(self, new: Approval) -> None:
-        """If `once` lets only one of two held calls run, each card names the other."""
+        """Two held calls that `once` counts as the same name each other, unless they are choices of one reply."""
         for other in self._approvals.values() if new.once_keys else ():
-            if other.is_open and not set(other.once_keys).isdisjoint(new.once_keys):
-                new.why.append(f"it is a duplicate of {other.id}, and only one of them may run")
-                other.why.append(f"it is a duplicate of {new.id}, and only one of them may run")
+            if (
+                other.is_open
+                and other.id not in self._claimed
+                and not set(other.once_keys).isdisjoint(new.once_keys)
+            ):
+                new.why.append(f"it is a duplicate of {other.id}, which is also held")
+                other.why.append(f"it is a duplicate of {new.id}, which is also held")
                 self._tx.approvals.put(other)
 
     def _find(self, decision: Decision) -> Approval | None:
@@ -226,14 +230,9 @@ class Grants:
         return replace(decision, violations=tuple(dict.fromkeys(left + violations)))
 
     def _was_seen(self, violation: Violation, approval: Approval) -> bool:
-        """A grant waives only what its approver saw. An edit may change the words of a rule that they saw."""
-        return (
-            violation.shadow
-            or violation.reason == "approval"
-            or shown_text(self._policy.redactor, violation.message) in approval.why
-            or (
-                approval.revision > 0
-                and violation.reason != "duplicate"
-                and violation.rule in approval.asked_by
-            )
-        )
+        """A grant waives only what its approver saw."""
+        if violation.shadow or violation.reason == "approval":
+            return True
+        if violation.subject and approval.subjects:
+            return violation.subject in approval.subjects
+        return shown_text(self._policy.redactor, violation.message) in approval.why

@@ -1,4 +1,4 @@
-"""Judges a call: reads and repairs its arguments, then runs each of `CHECKS` on it.
+"""Judges a call: reads and repairs its arguments, then runs each of `CALL_CHECKS` on it.
 
 Nothing here does I/O. What only the store knows, such as whether a limit has room, is left to the commit.
 """
@@ -23,7 +23,7 @@ from toolrein.policy.violations import Violation
 _CALL_EFFORT = 2048  # of any call, however short
 
 # A check is given a decision whose arguments are final, and returns that one with its findings added.
-Check = Callable[[Decision, Batch], Decision]
+CallCheck = Callable[[Decision, Batch], Decision]
 
 
 def judge_all(session: Session, calls: Sequence[Call], now: float) -> list[Decision]:
@@ -46,7 +46,7 @@ def judge(batch: Batch, call: Call) -> Decision:
         if decision.state == "allowed":
             decision = repairs.prepare(decision, session)
             decision = replace(decision, fingerprint=fingerprint(tool.name, decision.arguments or {}))
-            for check in CHECKS:
+            for check in CALL_CHECKS:
                 decision = check(decision, batch)
     except Exception as error:
         log_bug("judging a call", error)
@@ -85,7 +85,7 @@ def _admitted(decision: Decision, session: Session) -> Decision:
     call, tool, allowed = decision.call, decision.tool, session.conversation.callable
     malformed = []
     try:
-        decision = repairs.read(decision)
+        decision = repairs.read(decision, session.masker)
     except Malformed as error:
         advice = f"its arguments {error}. Send exactly one complete JSON object"
         malformed = [Violation("malformed", f"its arguments {error}", advice=advice)]
@@ -137,7 +137,7 @@ def _approval(decision: Decision, batch: Batch) -> Decision:
 
 
 # In order: of two violations of equal weight, the earlier one gives the verdict its reason.
-CHECKS: tuple[Check, ...] = (
+CALL_CHECKS: tuple[CallCheck, ...] = (
     repairs.check_schemas,
     _guards,
     _provenance,

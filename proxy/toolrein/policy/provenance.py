@@ -97,7 +97,12 @@ def source_violations(
                     say = guard.say or applied.entry.say
                     message = f"{say} (`{path}` {problem})" if say else f"`{path}` {problem}"
                     yield Violation(
-                        "untrusted", message, guard.at("source"), guard.else_ == "ask", applied.shadow
+                        "untrusted",
+                        message,
+                        guard.at("source"),
+                        guard.else_ == "ask",
+                        applied.shadow,
+                        subject=path,
                     )
 
 

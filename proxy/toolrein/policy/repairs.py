@@ -47,13 +47,19 @@ def declared_by(decision: Decision) -> Callable[[str], bool]:
     return declares
 
 
-def read(decision: Decision) -> Decision:
+def read(decision: Decision, masker: Masker | None) -> Decision:
     """Parse the arguments. Raises Malformed."""
     call = decision.call
     if call.cut_off or call.free_text:
-        return replace(decision, arguments=parse_arguments(call))
-    arguments, repairs = read_arguments(call.arguments)
-    return _repaired(replace(decision, arguments=arguments), arguments, repairs)
+        arguments, repairs = parse_arguments(call), list[str]()
+    else:
+        arguments, repairs = read_arguments(call.arguments)
+    # Now, since a call that is refused at once is still recorded, and may hold real values already.
+    secret_fields = tuple(masker.fields_with_secrets(arguments)) if masker else ()
+    decision = replace(
+        decision, arguments=arguments, secret_fields=secret_fields, unmasked=call.from_approval
+    )
+    return _repaired(decision, arguments, repairs)
 
 
 def prepare(decision: Decision, session: Session) -> Decision:
@@ -93,11 +99,10 @@ def _unmasked(decision: Decision, masker: Masker) -> Decision:
 
     arguments = masker.unmask_value(decision.arguments or {}, allows)
     if any(was_allowed):
-        decision = _with_arguments(decision, arguments)
+        secret_fields = tuple(masker.fields_with_secrets(arguments))
+        decision = _with_arguments(replace(decision, unmasked=True, secret_fields=secret_fields), arguments)
     if decision.call.from_approval:  # it was unmasked before, perhaps under other rules
-        was_allowed += [True, takes_secrets or not masker.holds_secret(arguments)]
-    secret_fields = tuple(masker.fields_with_secrets(arguments))
-    decision = replace(decision, unmasked=any(was_allowed), secret_fields=secret_fields)
+        was_allowed.append(takes_secrets or not masker.holds_secret(arguments))
     if all(was_allowed):
         return decision
     message = "its arguments hold a masked secret, which this tool may not be given"

@@ -113,9 +113,8 @@ def _earlier_use(decision: Decision, batch: Batch, claim: OnceClaim) -> Violatio
     for result in reversed(_results_by_key(batch, name, entry.once or ()).get(claim.key, ())):
         outcome = outcome_of(policy, batch.session.caller, name, result)
         most = min(shaping_for(policy, decision.rules).max_length or _LONGEST_QUOTE, _LONGEST_QUOTE)
-        if violation := repeat_violation(
-            claim, outcome, result.text[: policy.scanner.cut_before(result.text, most)]
-        ):
+        quote = result.text[: policy.scanner.cut_before(result.text, most)]
+        if violation := repeat_violation(claim, result.call_id, outcome, quote):
             return violation
     return None
 
@@ -133,7 +132,7 @@ def _results_by_key(batch: Batch, name: str, fields: Sequence[str]) -> dict[str,
 
 
 def repeat_violation(
-    claim: OnceClaim, outcome: Outcome | None, result: str | None = None
+    claim: OnceClaim, call_id: str, outcome: Outcome | None, result: str | None = None
 ) -> Violation | None:
     """The violation in repeating a `once` call, given the outcome of its earlier release."""
     rule, shadow = claim.applied.entry.at("once"), claim.applied.shadow
@@ -141,7 +140,7 @@ def repeat_violation(
         return None
     if outcome is None:
         message = "the same call was released before and its result never came back, so a person must decide"
-        return Violation("duplicate", message, rule, asks=True, shadow=shadow)
+        return Violation("duplicate", message, rule, asks=True, shadow=shadow, subject=call_id)
     advice = "this has already happened in this session"
     if result:
         advice += f". Its result was: {jsonio.dump_text(result)}"

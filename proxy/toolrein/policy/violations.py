@@ -16,6 +16,7 @@ class Violation(Struct, frozen=True):
     asks: bool = False  # a person may overrule it
     shadow: bool = False  # recorded, and not enforced
     advice: str | None = None  # for the model alone, in place of `message`; it may quote the call
+    subject: str | None = None  # what an approver agrees to, where `message` does not say exactly that
     final: bool = False  # asking the model again cannot help
 
 

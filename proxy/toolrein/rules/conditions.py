@@ -53,6 +53,14 @@ class _Type:
     name: str
 
 
+@dataclass(frozen=True)
+class _Time:
+    """A timestamp or a duration as CEL writes it, since Python's own types would drop its nanoseconds."""
+
+    kind: str
+    text: str
+
+
 def checked_condition(text: str) -> str:
     """Return `text`, or raise ValueError if it is not CEL or uses an unknown name."""
     try:
@@ -157,6 +165,8 @@ def _parse(condition: str) -> _Node:
         while operator := take(*_PRECEDENCE[level]):
             is_chain = node[0] == operator in ("||", "&&")  # kept flat, as it may have hundreds of terms
             node = (*(node if is_chain else (operator, node)), binary(level + 1))
+            if operator == "in" and (members := _plain_set(node[2])):
+                node = ("member", node[1], members)
         return node
 
     def unary() -> _Node:
@@ -191,6 +201,13 @@ def _parse(condition: str) -> _Node:
     return tree
 
 
+def _plain_set(node: _Node) -> frozenset[str | int] | None:
+    """The items of a list of literal texts and small integers. An allow-list then takes one step to search."""
+    values = [item[1] if item[0] == "literal" else None for item in node[1:]] if node[0] == "list" else [None]
+    is_plain = all(type(each) is str or (type(each) is int and abs(each) < 2**53) for each in values)
+    return frozenset(each for each in values if each is not None) if is_plain else None
+
+
 class _Evaluator:
     """One evaluation of a condition. It counts its work in steps, so a verdict never depends on a clock."""
 
@@ -213,6 +230,8 @@ class _Evaluator:
                 return names[name] if name in names else _Type(_program(name).execute())
             case ("index", container, key):
                 return _item(self.value(container, names), self.value(key, names))
+            case ("member", item, members):
+                return type(found := self.value(item, names)) in (str, int, _Uint, float) and found in members
             case ("&&" | "||" as operator, *sides):
                 return self._logic(operator == "||", sides, names)
             case ("?", test, yes, no):
@@ -225,16 +244,16 @@ class _Evaluator:
 
     def _logic(self, decisive: bool, sides: list[_Node], names: dict[str, Any]) -> bool:
         """`&&` and `||`. A side that decides the result outweighs an error on the other side."""
-        failure = None
+        failed = None
         for side in sides:
             try:
                 if _boolean(self.value(side, names)) is decisive:
                     return decisive
-            except Exception as error:
+            except Exception:
                 self._spend(10)  # raises again if the error was the budget's
-                failure = failure or error
-        if failure:
-            raise failure
+                failed = failed or side
+        if failed:
+            _boolean(self.value(failed, names))  # raises again; a kept exception would keep its frames alive
         return not decisive
 
     def _loop(self, kind: str, items: Any, name: str, bodies: list[_Node], names: dict[str, Any]) -> Any:
@@ -254,6 +273,8 @@ class _Evaluator:
         self._spend(1 + (len(one) // 256 if isinstance(one, str | bytes) else 0))
         if {type(one), type(other)} <= {int, _Uint, float}:
             return bool(float(one) == float(other) if float in (type(one), type(other)) else one == other)
+        if _Time in (type(one), type(other)):
+            return bool(_by_library("==", [one, other]))
         if type(one) is not type(other):
             return False
         if isinstance(one, list):
@@ -305,17 +326,24 @@ class _Evaluator:
 
 def _by_library(name: str, values: list[Any]) -> Any:
     """Apply one operator or function. Of a list or a map only the type can matter here, so it goes empty."""
-    variables, operands = {}, []
+    variables: dict[str, Any] = {}
+    operands = []
     for letter, value in zip("abc", values, strict=False):
-        if not isinstance(value, _Type):
+        if isinstance(value, _Time):
+            variables[letter] = value.text
+        elif not isinstance(value, _Type):
             variables[letter] = type(value)() if isinstance(value, list | dict) else value
-        operands.append({_Uint: f"uint({letter})", _Type: "type"}.get(type(value), letter))
+        conversion = value.kind if isinstance(value, _Time) else "uint" if isinstance(value, _Uint) else ""
+        operands.append("type" if isinstance(value, _Type) else f"{conversion}({letter})")
     if name.startswith("."):
         source = f"{operands[0]}{name}({','.join(operands[1:])})"
     else:
         is_infix = len(operands) == 2 and not name.isidentifier()
         source = name.join(operands) if is_infix else f"{name}({','.join(operands)})"
     result = _program(source).execute(variables)
+    if isinstance(result, datetime | timedelta):
+        kind = "timestamp" if isinstance(result, datetime) else "duration"
+        return _Time(kind, _program(f"string({source})").execute(variables).replace("µ", "u"))
     if type(result) is int and (name == "uint" or (name in "+-*/%" and _Uint in map(type, values))):
         return _Uint(result)
     return _Type(result) if name == "type" else result
