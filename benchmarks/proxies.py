@@ -1,6 +1,7 @@
 """The proxies that are measured, and how each is set up. Add one to PROXIES."""
 
 import json
+import os
 import secrets
 import shutil
 import sys
@@ -42,7 +43,7 @@ def _relay(setting: Setting) -> Launch:
     return Launch([sys.executable, "-m", "benchmarks.relay", str(setting.port), f"{setting.upstream}/v1"])
 
 
-def _toolrein(setting: Setting, entries: int = 0) -> Launch:
+def _toolrein(setting: Setting, entries: int = 0, python: str = sys.executable) -> Launch:
     # One in ten is a glob, which no lookup by name can skip.
     more = "".join(
         f'  "service{number}_{"run" if number % 10 else "*"}": {{risk: low, rate: 100/minute}}\n'
@@ -60,10 +61,17 @@ def _toolrein(setting: Setting, entries: int = 0) -> Launch:
         "--store": setting.folder / "toolrein.db",
     }
     return Launch(
-        [sys.executable, "-m", "toolrein", "serve", *(f"{flag}={value}" for flag, value in flags.items())],
+        [python, "-m", "toolrein", "serve", *(f"{flag}={value}" for flag, value in flags.items())],
         environment={"OTEL_EXPORTER_OTLP_ENDPOINT": f"{setting.upstream}/sink/{setting.port}"},
         headers={"x-toolrein-task": "support"},
     )
+
+
+def _baseline(setting: Setting) -> Launch:
+    """Another installation of toolrein, such as the last release, to compare a change with."""
+    if not (python := os.environ.get("BASELINE_PYTHON")):
+        raise click.ClickException("Set BASELINE_PYTHON to the Python of the installation to compare with.")
+    return _toolrein(setting, python=python)
 
 
 def _with_long_log(setting: Setting) -> Launch:
@@ -121,6 +129,7 @@ PROXIES = {
     "toolrein": Proxy(_toolrein, governs=True),
     "many-rules": Proxy(partial(_toolrein, entries=MANY_ENTRIES), governs=True, only="call"),
     "long-log": Proxy(_with_long_log, governs=True, only="call", by_default=False),
+    "baseline": Proxy(_baseline, governs=True, by_default=False),
     "portkey": Proxy(_portkey),
     "litellm": Proxy(_litellm),
 }

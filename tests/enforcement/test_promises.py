@@ -190,7 +190,8 @@ class Promises(RuleBasedStateMachine):
             tools_hidden=(),
             usage=usage,
         )
-        with await enforcer.reserve(session, usage, None) as reservation:
+        with enforcer.reservation(None, usage) as reservation:
+            await enforcer.reserve(session, reservation, usage)
             self.model.requests += 1
             spend, self.world.faults[asyncio.current_task()] = budgets.Spend(record, reservation), fault
             try:

@@ -17,76 +17,55 @@ from toolrein.policy.decision import Decision
 from toolrein.policy.prices import Tariff, cost_of
 from toolrein.policy.session import Session
 from toolrein.policy.shortfalls import spend_violation, worst
-from toolrein.policy.violations import Violation
-from toolrein.store import Store, Transaction
-
-_RENEW_SECONDS = 20
-
-
-class Budgets:
-    """This process's open reservations. They are leases, so those of a dead process lapse."""
-
-    def __init__(self, backlog: Backlog) -> None:
-        self.open: set[str] = set()
-        self.backlog = backlog
-        self._renewed = 0.0
-
-    async def renew(self, store: Store, now: float) -> None:
-        if self.open and not 0 <= now - self._renewed < _RENEW_SECONDS:
-            await store.run(lambda tx: tx.counters.renew(list(self.open), now))
-            self._renewed = now
+from toolrein.store import Transaction
 
 
 class Reservation:
-    """Room in the budgets for one model request. However its `with` block ends, the room is given back."""
+    """Room in the budgets for one client request. However its `with` block ends, the room is given back.
 
-    def __init__(self, budgets: Budgets) -> None:
+    It is a lease, which `Enforcer.catch_up` renews, so that of a dead process lapses.
+    """
+
+    def __init__(self, open_ids: set[str], backlog: Backlog, tariff: Tariff | None, most: Usage) -> None:
         self.id = secrets.token_hex(8)
-        self.violation: Violation | None = None  # why the request may not be sent
-        self.settled = False  # a commit has replaced it with the real charge
-        self._budgets = budgets
-        self._may_pass = False
+        self.tariff = tariff
+        self.most = most  # the prompt, and the longest reply that it may get
+        self.is_held = False  # until a commit replaces it with the real charge
+        self._open_ids = open_ids
+        self._backlog = backlog
 
-    def take(
-        self, tx: Transaction, session: Session, most: Usage, tariff: Tariff | None, now: float
-    ) -> Violation | None:
-        """The prompt must fit. The output need not, or a generous `max_tokens` would lock an agent out."""
+    def take(self, tx: Transaction, session: Session, now: float) -> Refused | None:
+        """Reserve, unless there is a refusal that is enforced.
+
+        The prompt must fit. The output need not, or a generous `max_tokens` would lock an agent out.
+        """
 
         def charges(usage: Usage) -> list[Charge]:
-            cost = cost_of(tariff, usage) if tariff else 0
+            cost = cost_of(self.tariff, usage) if self.tariff else 0
             claims = limits.spend_claims(session.policy, session.caller, usage.input + usage.output, cost)
             return limits.charges_at(session.policy, claims, now)
 
-        needed = charges(replace(most, output=0))
+        if self.is_held:
+            tx.counters.release(self.id)
+        needed = charges(replace(self.most, output=0))
         shortfall = worst(tx.counters.check([charge for charge in needed if charge.amount], now))
-        violation = spend_violation(needed, shortfall, tariff is not None, now)
+        violation = spend_violation(needed, shortfall, self.tariff is not None, now)
         if violation is None or violation.shadow:
-            tx.counters.reserve(self.id, charges(most), now)
-        self._may_pass = bool(
-            violation and shortfall and shortfall.in_flight and shortfall.cap.rule == violation.rule
-        )
-        return violation
-
-    @property
-    def refusal(self) -> Refused | None:
-        if (violation := self.violation) is None:
+            tx.counters.reserve(self.id, charges(self.most), now)
+        if violation is None:
             return None
-        return Refused(
-            f"The request was refused: {violation.message}.",
-            code="budget",
-            rule=violation.rule,
-            shadow=violation.shadow,
-            retry_may_help=self._may_pass,
-        )
+        passes = bool(shortfall and shortfall.in_flight and shortfall.cap.rule == violation.rule)
+        message, shadow = f"The request was refused: {violation.message}.", violation.shadow
+        return Refused(message, code="budget", rule=violation.rule, shadow=shadow, retry_may_help=passes)
 
     def __enter__(self) -> Self:
-        self._budgets.open.add(self.id)
+        self._open_ids.add(self.id)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._budgets.open.discard(self.id)
-        if not self.settled:
-            self._budgets.backlog.add(lambda tx: tx.counters.release(self.id))
+        self._open_ids.discard(self.id)
+        if self.is_held:
+            self._backlog.add(lambda tx: tx.counters.release(self.id))
 
 
 class Spend(Struct, frozen=True):

@@ -92,7 +92,8 @@ class Commit:
 
     @property
     def _reservation_id(self) -> str | None:
-        return self.spend.reservation.id if self.spend and self.spend.reservation else None
+        reservation = self.spend.reservation if self.spend else None
+        return reservation.id if reservation and reservation.is_held else None
 
     def _spent(self, now: float) -> list[Charge]:
         """What has been spent already, and so is counted whatever the limits say."""

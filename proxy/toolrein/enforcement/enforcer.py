@@ -12,12 +12,12 @@ from msgspec.structs import replace
 from toolrein.approvals.waiter import ApprovalWaiter
 from toolrein.core.concurrency import offload_if_large
 from toolrein.core.conversation import Call, ModelTurn, Usage
-from toolrein.core.errors import StoreDown
+from toolrein.core.errors import Refused, StoreDown
 from toolrein.core.identity import Identity
-from toolrein.core.records import RequestRecord
+from toolrein.core.records import Record, RequestRecord
 from toolrein.enforcement import grants, sessions
 from toolrein.enforcement.backlog import Backlog
-from toolrein.enforcement.budgets import Budgets, Reservation, Spend
+from toolrein.enforcement.budgets import Reservation, Spend
 from toolrein.enforcement.commit import Commit, Committed
 from toolrein.enforcement.journal import JournalChanges, StoredReply
 from toolrein.enforcement.session_lookup import LookupKeys
@@ -30,6 +30,7 @@ from toolrein.policy.violations import Violation
 from toolrein.store import Store, Transaction
 
 T = TypeVar("T")
+_RENEW_SECONDS = 20
 Choices = Sequence[Sequence[Call]]  # the calls of each choice of a reply; most replies have one choice
 
 
@@ -73,26 +74,49 @@ class Enforcer:
         self._observer = observer
         self._waiter = waiter
         self._backlog = Backlog(store)
-        self._budgets = Budgets(self._backlog)
+        self._reservations: set[str] = set()  # the ids of those that are open
+        self._renewed = 0.0
 
     async def stored_reply(self, policy: Policy, agent: str, key: str) -> StoredReply | None:
         """What was saved about the reply that a request continues. The door needs it to read the request."""
         return await self._transact(policy, lambda tx: StoredReply.read(tx, agent, key, self.clock.now()))
 
+    def reservation(self, tariff: Tariff | None, most: Usage) -> Reservation:
+        """For `open` and `reserve` to fill. Use it in a `with` block that lasts as long as the request."""
+        return Reservation(self._reservations, self._backlog, tariff, most)
+
     async def open(
-        self, policy: Policy, identity: Identity, conversation: Conversation, keys: LookupKeys | None = None
+        self,
+        policy: Policy,
+        identity: Identity,
+        conversation: Conversation,
+        keys: LookupKeys | None = None,
+        reservation: Reservation | None = None,
     ) -> Session:
         """Find or start the session, record the results that the history brings, and select the tools.
 
-        `policy` is the one under which the door checked the identity.
+        `policy` is the one under which the door checked the identity. If the request as it came fits the
+        budgets, `reservation` is taken in the same transaction, which spares `reserve` one of its own.
         """
-        stored = await self._transact(
-            policy,
-            lambda tx: sessions.load(
-                tx, policy, identity, conversation, keys or LookupKeys(), self.clock.now()
-            ),
+
+        def load(tx: Transaction) -> tuple[Session, list[Record], bool]:
+            now = self.clock.now()
+            session, results = sessions.load(tx, policy, identity, conversation, keys or LookupKeys(), now)
+            if reservation is None or not policy.limits_spend:
+                return session, results, False
+            refusal = reservation.take(tx, session, now)
+            if refusal and refusal.shadow:
+                tx.counters.release(reservation.id)  # so that `reserve` finds the refusal, and reports it
+            return session, results, refusal is None
+
+        loaded = await self._transact(policy, load)
+        session, results, is_held = loaded or (
+            sessions.without_store(policy, identity, conversation),
+            [],
+            False,
         )
-        session, results = stored or (sessions.without_store(policy, identity, conversation), [])
+        if reservation:
+            reservation.is_held = is_held
         if results:
             self._observer.committed(Committed(session, results))
         session = await offload_if_large(sessions.effort_of(session), lambda: sessions.complete(session))
@@ -103,13 +127,16 @@ class Enforcer:
             return limited or session
         return session
 
-    async def reserve(self, session: Session, most: Usage, tariff: Tariff | None) -> Reservation:
-        """Hold room in the budgets for a model request. Use the result in a `with` block."""
-        reservation = Reservation(self._budgets)
-        reservation.violation = await self._transact(
-            session.policy, lambda tx: reservation.take(tx, session, most, tariff, self.clock.now())
+    async def reserve(self, session: Session, reservation: Reservation, most: Usage) -> Refused | None:
+        """Hold room in the budgets for a model request, as it is about to be sent, or say why there is none."""
+        if not session.policy.limits_spend or (reservation.is_held and most.input <= reservation.most.input):
+            return None
+        reservation.most = most
+        refusal = await self._transact(
+            session.policy, lambda tx: reservation.take(tx, session, self.clock.now())
         )
-        return reservation
+        reservation.is_held = refusal is None or refusal.shadow
+        return refusal
 
     async def decide(self, session: Session, choices: Choices, spend: Spend | None = None) -> Verdicts:
         """Judge a reply's calls by the rules of the moment, and commit the verdicts together with `spend`.
@@ -183,7 +210,10 @@ class Enforcer:
     async def catch_up(self) -> None:
         """Write what a store outage left unwritten, and renew the open reservations. Call it regularly."""
         await self._backlog.write()
-        await self._budgets.renew(self.store, self.clock.now())
+        now = self.clock.now()
+        if self._reservations and not 0 <= now - self._renewed < _RENEW_SECONDS:
+            await self.store.run(lambda tx: tx.counters.renew(list(self._reservations), now))
+            self._renewed = now
 
     async def close(self) -> None:
         await self._backlog.close()
@@ -228,7 +258,7 @@ class Enforcer:
         if done is None:
             return None
         if commit.spend and commit.spend.reservation:
-            commit.spend.reservation.settled = True
+            commit.spend.reservation.is_held = False
         self._observer.committed(done[1])
         return done[0]
 

@@ -1,6 +1,7 @@
 """The proxy port, as an ASGI application."""
 
 import secrets
+from contextlib import ExitStack
 
 from toolrein.core.errors import ProxyError, StoreDown, UpgradeRefused
 from toolrein.core.log import log, log_bug
@@ -31,7 +32,8 @@ class Gateway:
         route = route_for(client.method, client.path, client.headers)
         self._open += 1
         try:
-            await self._serve(client, route)
+            with ExitStack() as closing:
+                await self._serve(client, route, closing)
         except ClientLeft:
             pass
         except UpstreamError as error:
@@ -51,7 +53,7 @@ class Gateway:
         finally:
             self._open -= 1
 
-    async def _serve(self, client: Client, route: Route) -> None:
+    async def _serve(self, client: Client, route: Route, closing: ExitStack) -> None:
         services = self._services
         request_id = "req_" + secrets.token_hex(12)
         client.our_headers[b"x-toolrein-request-id"] = request_id.encode()
@@ -74,7 +76,7 @@ class Gateway:
             if route.kind is None:
                 await pass_through(services, client, route, identity, body)
                 return
-            flow, filters = await prepare(services, client, route, identity, body)
+            flow, filters = await prepare(services, client, route, identity, body, closing)
         except ProxyError as error:
             services.telemetry.request_failed(route.dialect.name, error.status, error.code)
             raise

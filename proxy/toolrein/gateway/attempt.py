@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
 
 from msgspec.structs import replace
 
@@ -10,8 +9,8 @@ from toolrein.core.conversation import BYTES_PER_TOKEN, Call, Tool, Usage
 from toolrein.core.errors import ProxyError, Refused
 from toolrein.core.records import Refusal, RequestRecord
 from toolrein.core.text import clip
-from toolrein.dialects.base import Reply, ReplyOptions
-from toolrein.enforcement.budgets import Reservation, Spend
+from toolrein.dialects.base import Reply, ReplyOptions, Request
+from toolrein.enforcement.budgets import Spend
 from toolrein.enforcement.records import common_fields
 from toolrein.gateway.filters import Filters
 from toolrein.gateway.flow import Flow
@@ -29,6 +28,12 @@ _DEFAULT_OUTPUT_TOKENS = 4096
 _LONGEST_REPLY_TOKENS = 131_072  # so that one absurd `max_tokens` cannot reserve everyone's budget
 _UNSEEN_TOKENS_PER_SECOND = 50  # for a reply that was abandoned before we could count it
 _CLIENT_LEFT = 499
+
+
+def most_usage(request: Request) -> Usage:
+    """An estimate of the request's prompt as it now stands, and of the longest reply that it may get."""
+    output = min(request.max_output or _DEFAULT_OUTPUT_TOKENS, _LONGEST_REPLY_TOKENS) * request.choices
+    return Usage(input=request.input_estimate(), output=output, estimated=True)
 
 
 class Attempt:
@@ -51,14 +56,9 @@ class Attempt:
         self._flow = flow
         self._filters = filters
         self._began = time.monotonic()
-        self._reservation: Reservation | None = None
         self._is_resumed = bool(filters.approvals.resumed) and earlier is None
         request, session, target = flow.request, flow.session, flow.target
-        self._tariff = session.policy.prices.tariff(request.model, target.upstream.url)
-        most_output = (
-            min(request.max_output or _DEFAULT_OUTPUT_TOKENS, _LONGEST_REPLY_TOKENS) * request.choices
-        )
-        self._estimate = Usage(input=request.input_estimate(), output=most_output, estimated=True)
+        self._estimate = most_usage(request)
         self.record: RequestRecord = RequestRecord(
             **common_fields(session),
             time=time.time(),
@@ -87,16 +87,13 @@ class Attempt:
             if not refusal.shadow:
                 raise refusal
 
-    async def run(self, reservations: ExitStack) -> Verdicts:
+    async def run(self) -> Verdicts:
         """Reserve spend, relay the model's reply, have its calls decided, and wait for any that are held."""
         enforcer, session = self._services.enforcer, self._flow.session
         if self._is_resumed:
             await self._answer_with(self._filters.approvals.resumed)
         else:
-            if session.policy.limits_spend:
-                reserved = await enforcer.reserve(session, self._estimate, self._tariff)
-                self._reservation = reservations.enter_context(reserved)
-                self.refuse(reserved.refusal)
+            self.refuse(await enforcer.reserve(session, self._flow.reservation, self._estimate))
             await self._ask()
         choices = self._take_calls()
         for call in self.searches:
@@ -157,10 +154,10 @@ class Attempt:
         follows_refusal = bool(
             self.earlier and self.earlier.verdicts and any(self.earlier.verdicts.by_choice)
         )
-        return Spend(self.record, self._reservation, self._already_run(), follows_refusal)
+        return Spend(self.record, self._flow.reservation, self._already_run(), follows_refusal)
 
     def _measure(self, relay: Relay, seconds: float) -> None:
-        record, tariff = self.record, self._tariff
+        record, tariff = self.record, self._flow.reservation.tariff
         record.upstream_ms = _milliseconds(seconds)
         record.first_chunk_ms = (
             _milliseconds(relay.first_byte_at - relay.sent_at) if relay.first_byte_at else None

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from toolrein.core.conversation import ModelTurn
 from toolrein.core.records import RequestRecord
 from toolrein.dialects.base import Reply, Request
+from toolrein.enforcement.budgets import Reservation
 from toolrein.enforcement.journal import JournalChanges, SignedPrefix
 from toolrein.gateway.routes import Route
 from toolrein.policy.session import Session
@@ -20,6 +21,7 @@ class Flow:
     session: Session
     target: Target
     response_headers: dict[bytes, bytes]
+    reservation: Reservation
     signed_prefix: SignedPrefix | None  # of the signed reply that the request continues
 
 

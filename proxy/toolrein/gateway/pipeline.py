@@ -4,7 +4,7 @@ import time
 from contextlib import ExitStack
 
 from toolrein.core.cache import once
-from toolrein.core.concurrency import offload_if_large
+from toolrein.core.concurrency import LARGE_BYTES, offload_if_large
 from toolrein.core.conversation import ModelTurn
 from toolrein.core.errors import ProxyError, Refused, UpstreamFailed
 from toolrein.core.identity import Identity
@@ -13,7 +13,7 @@ from toolrein.core.text import digest
 from toolrein.dialects.base import Address, Ending, Reply
 from toolrein.enforcement.journal import JournalChanges, StoredReply
 from toolrein.enforcement.session_lookup import LookupKeys, call_keys, conversation_key
-from toolrein.gateway.attempt import Attempt
+from toolrein.gateway.attempt import Attempt, most_usage
 from toolrein.gateway.filters import Filters
 from toolrein.gateway.flow import Flow
 from toolrein.gateway.identity import header_value
@@ -33,9 +33,9 @@ _SEARCH_NOTE = "[toolrein] The model was still looking for a tool. Send a messag
 
 
 async def prepare(
-    services: Services, client: Client, route: Route, identity: Identity, body: bytes
+    services: Services, client: Client, route: Route, identity: Identity, body: bytes, closing: ExitStack
 ) -> tuple[Flow, Filters]:
-    """Read a request, open its session, and have the filters edit it."""
+    """Read a request, open its session, and have the filters edit it. `closing` gets its reservation."""
     enforcer, policy = services.enforcer, services.policy
     request = await offload_if_large(
         len(body) // _READING_EASE, lambda: route.dialect.read(body, Address(route.path, client.query))
@@ -55,19 +55,25 @@ async def prepare(
         )
     conversation = Conversation(request.tools, request.history, request.callable, len(body), body_digest)
     keys = LookupKeys(stored.session if stored else None, key, request.ids_are_optional)
-    session = await enforcer.open(policy, identity, conversation, keys)
+    tariff = policy.prices.tariff(request.model, target.upstream.url)
+    reservation = closing.enter_context(enforcer.reservation(tariff, most_usage(request)))
+    ahead = reservation if route.kind == "generate" else None
+    session = await enforcer.open(policy, identity, conversation, keys, ahead)
     client.our_headers[b"x-toolrein-session"] = header_value(session.caller.session)
     if session.caller.task:
         client.our_headers[b"x-toolrein-task"] = header_value(session.caller.task)
 
-    flow = Flow(route, request, session, target, client.our_headers, stored.prefix if stored else None)
+    flow = Flow(
+        route, request, session, target, client.our_headers, reservation, stored.prefix if stored else None
+    )
     filters = Filters.of(flow, services.rankers, services.mask_key)
     if not policy.shadow:
         if route.kind == "generate":
             request.ask_for_usage()
         for each in filters:
             await each.request()
-    await offload_if_large(len(body), request.encode)  # it keeps the result, so later calls are quick
+    if len(body) >= LARGE_BYTES:
+        await offload_if_large(len(body), request.encode)  # it keeps the result, so later calls are quick
     return flow, filters
 
 
@@ -80,21 +86,19 @@ class Pipeline:
         self._flow = flow
         self._filters = filters
         self._attempt = Attempt(services, client, flow, filters)
-        self._reservations = ExitStack()
         self._saved = False
         self._reasks = self._search_turns = 0
 
     async def run(self) -> None:
-        with self._reservations:
-            try:
-                async with self._client.present():
-                    await self._govern()
-            except BaseException as error:
-                await self._attempt.abandon(error)
-                if (last := self._last_with_reply) and last.reply and not self._saved:
-                    await self._save(last.reply, None)  # the provider may have stored its calls
-                if not await self._tell_in_stream(error):
-                    raise
+        try:
+            async with self._client.present():
+                await self._govern()
+        except BaseException as error:
+            await self._attempt.abandon(error)
+            if (last := self._last_with_reply) and last.reply and not self._saved:
+                await self._save(last.reply, None)  # the provider may have stored its calls
+            if not await self._tell_in_stream(error):
+                raise
 
     @property
     def _last_with_reply(self) -> Attempt | None:
@@ -104,7 +108,7 @@ class Pipeline:
         flow = self._flow
         self._attempt.refuse(flow.session.refusal)
         self._attempt.refuse(forced_choice_refusal(flow.session.selection, flow.request.forced))
-        verdicts = await self._attempt.run(self._reservations)
+        verdicts = await self._attempt.run()
         waited = self._attempt.waited
         while self._may_ask_again(verdicts) and (again := await self._ask_again(verdicts)):
             verdicts, waited = again, waited + self._attempt.waited
@@ -144,7 +148,7 @@ class Pipeline:
         request.append(refused.reply.transcript([answers[call] for call in refused.calls]))
         attempt = self._attempt = Attempt(self._services, self._client, self._flow, self._filters, refused)
         try:
-            return await attempt.run(self._reservations)
+            return await attempt.run()
         except (Refused, UpstreamError, UpstreamFailed) as error:
             if attempt.verdicts or (attempt.relay and attempt.relay.wrote):
                 raise

@@ -10,6 +10,9 @@ from toolrein.rules import globs
 from toolrein.rules.schema import Rules
 from toolrein.transport.providers import PROVIDERS
 
+# An upstream that resolved such a path could land on another route.
+_AMBIGUOUS = re.compile(r"(^|/)\.\.?(/|$)|[\\%;]")
+
 
 class Route(NamedTuple):
     path: str  # without the task
@@ -24,7 +27,7 @@ def route_for(method: str, path: str, headers: dict[str, str]) -> Route:
     if len(segments) > 2 and segments[0] == "t":
         task, segments = segments[1], segments[2:]
     path = "/" + "/".join(segments)
-    if method == "POST" and not _is_ambiguous(path):
+    if method == "POST" and not _AMBIGUOUS.search(path):
         for dialect in DIALECTS:
             if kind := dialect.route(path):
                 return Route(path, task, dialect, kind)
@@ -32,13 +35,8 @@ def route_for(method: str, path: str, headers: dict[str, str]) -> Route:
     return Route(path, task, next(dialect for dialect in DIALECTS if dialect.provider == provider), None)
 
 
-def _is_ambiguous(path: str) -> bool:
-    """An upstream that resolved such a path could land on another route."""
-    return re.search(r"(^|/)\.\.?(/|$)|[\\%;]", path) is not None
-
-
 def check_passes(method: str, route: Route, rules: Rules) -> None:
-    if _is_ambiguous(route.path):
+    if _AMBIGUOUS.search(route.path):
         raise BadRequest("The path has a dot segment, a backslash, a semicolon or an escaped escape.")
     if PROVIDERS[route.dialect.provider].is_call_free(method, route.path):
         return

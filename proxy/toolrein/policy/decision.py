@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 from msgspec import Struct
@@ -52,8 +53,7 @@ class Decision(Struct, frozen=True, eq=False):
     @property
     def state(self) -> VerdictWord:
         """`pending` means that only a person's approval is missing. Shadow violations do not count."""
-        violation = self.violation
-        if violation is None or violation.shadow:
+        if not self.violations or (violation := deciding(self.violations)) is None or violation.shadow:
             return "allowed"
         return "pending" if violation.asks else "denied"
 
@@ -83,7 +83,7 @@ class Verdicts(Struct, frozen=True, eq=False):
     is_held: bool = False  # the reply is to wait for people
 
     def __iter__(self) -> Iterator[Decision]:
-        return (decision for choice in self.by_choice for decision in choice)
+        return chain.from_iterable(self.by_choice)
 
 
 @dataclass(slots=True)

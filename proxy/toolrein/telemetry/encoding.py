@@ -13,7 +13,7 @@ from typing import Any
 from msgspec.structs import replace
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue, ArrayValue, InstrumentationScope, KeyValue
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope
 from opentelemetry.proto.logs.v1.logs_pb2 import SEVERITY_NUMBER_INFO, SEVERITY_NUMBER_WARN, ScopeLogs
 from opentelemetry.proto.trace.v1.trace_pb2 import (
     SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK,
@@ -91,20 +91,24 @@ def _add_attributes(message: Any, values: Mapping[str, Any]) -> None:
 def _attribute(owner: Any, name: str, value: Any) -> bytes:
     if value is None or value == ():
         return b""
-    return bytes(owner(attributes=[KeyValue(key=name, value=_any_value(value))]).SerializeToString())
+    message = owner()
+    _set_value(message.attributes.add(key=name).value, value)
+    return bytes(message.SerializeToString())
 
 
-def _any_value(value: Any) -> AnyValue:
-    """The value, cut down to what OTLP can carry, since one bad value would lose a whole batch."""
+def _set_value(target: AnyValue, value: Any) -> None:
+    """Values are cut down to what OTLP can carry, since one bad value would lose a whole batch."""
     if isinstance(value, str):
-        return AnyValue(string_value=printable(value, MAX_LENGTH))
-    if isinstance(value, bool):
-        return AnyValue(bool_value=value)
-    if isinstance(value, int):
-        return AnyValue(int_value=max(-_MAX_INTEGER, min(value, _MAX_INTEGER)))
-    if isinstance(value, float):
-        return AnyValue(double_value=value)
-    return AnyValue(array_value=ArrayValue(values=map(_any_value, value[:MAX_ITEMS])))
+        target.string_value = printable(value, MAX_LENGTH)
+    elif isinstance(value, bool):
+        target.bool_value = value
+    elif isinstance(value, int):
+        target.int_value = max(-_MAX_INTEGER, min(value, _MAX_INTEGER))
+    elif isinstance(value, float):
+        target.double_value = value
+    else:
+        for item in value[:MAX_ITEMS]:
+            _set_value(target.array_value.values.add(), item)
 
 
 def _nanoseconds(seconds: float) -> int:

@@ -277,19 +277,16 @@ def _charge(bench: Bench, caller: Caller, record: RequestRecord, was: Verdict) -
     tariff = policy.prices.tariff(record.model, upstream.url if upstream else f"https://{record.server}")
     session, usage = _session_for(policy, caller), record.usage
 
-    async def send() -> Violation | None:
-        with await enforcer.reserve(session, usage or Usage(input=1), tariff) as reservation:
-            violation = reservation.violation
-            spent = usage if violation is None or violation.shadow else None
-            cost = cost_of(tariff, spent) if tariff and spent else 0
-            await enforcer.decide(
-                session, [], Spend(replace(record, usage=spent, cost_micro_usd=cost), reservation)
-            )
-        return violation
-
-    bench.clock.time = record.time
-    violation, doubts = bench.run(send()), []
-    if violation is None and usage is None and claims:
+    bench.clock.time, most = record.time, usage or Usage(input=1)
+    with enforcer.reservation(tariff, most) as reservation:
+        refusal = bench.run(enforcer.reserve(session, reservation, most))
+        spent = usage if refusal is None or refusal.shadow else None
+        charged = replace(
+            record, usage=spent, cost_micro_usd=cost_of(tariff, spent) if tariff and spent else 0
+        )
+        bench.run(enforcer.decide(session, [], Spend(charged, reservation)))
+    doubts = []
+    if refusal is None and usage is None and claims:
         why = "the request was never sent, so the log does not hold its size"
         doubts.append(Doubt(why, claims[0].meter.caps[0].rule))
-    return Comparison(record, was, bench.verdict(violation), doubts)
+    return Comparison(record, was, bench.refusal(refusal) if refusal else Verdict("allowed"), doubts)

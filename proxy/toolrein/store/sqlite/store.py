@@ -31,8 +31,8 @@ class SqliteStore(Store):
         self._tables = Transaction(engine.db, keys, head)
         self._one_thread = threading.RLock()
         self._checkpointer = Checkpointer(path)
-        files = (Path(f"{path}{suffix}") for suffix in ("", "-shm", "-wal"))
-        self._open_files = {file: file.stat() for file in files if file.exists()}
+        files = (f"{path}{suffix}" for suffix in ("", "-shm", "-wal"))
+        self._open_files = {file: Path(file).stat() for file in files if Path(file).exists()}
         self._log_is_long = False
 
     async def _commit(self, work: Callable[[Transaction], None]) -> None:
@@ -68,12 +68,12 @@ class SqliteStore(Store):
         """Raise if a path no longer leads to the open file. SQLite would go on committing to it, unseen."""
         for file, opened in self._open_files.items():
             with suppress(OSError):
-                if os.path.samestat(found := file.stat(), opened):
-                    if file.name.endswith("-wal"):
+                if os.path.samestat(found := os.stat(file), opened):  # noqa: PTH116 (Path is slower)
+                    if file.endswith("-wal"):
                         self._log_is_long = found.st_size > connection.LONGEST_LOG_BYTES
                     continue
             raise StoreDown(
-                f"The store's {file.name} was deleted or replaced while in use. Restart toolrein."
+                f"The store's {Path(file).name} was deleted or replaced while in use. Restart toolrein."
             )
 
     async def _when_free(self, work: Callable[[Transaction], T], *, write: bool) -> T:
