@@ -25,7 +25,7 @@ def is_gone(sample: Sample, redacted: str) -> bool:
 def redact(redactor: Redactor, sample: Sample) -> str:
     """Send the sample the way that a call's arguments go, and return what became of its text."""
     if sample.surrounding == "malformed json":
-        return redactor.malformed(sample.arguments)[0]
+        return redactor.value(sample.arguments)[0]
     redacted, _ = redactor.value(json.loads(sample.arguments))
     return json.dumps(redacted, ensure_ascii=False) if sample.surrounding == "json" else redacted["input"]
 

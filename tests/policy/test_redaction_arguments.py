@@ -113,7 +113,7 @@ def test_arguments_cut_off_anywhere_keep_no_secret(escapes):
     for _ in range(escapes):
         text = json.dumps({"body": text})
     for end in range(len(text) + 1):
-        assert "zq" not in redactor.malformed(text[:end], ["pin"])[0]
+        assert "zq" not in redactor.value(text[:end], ["pin"])[0]
 
 
 @pytest.mark.parametrize(
@@ -131,7 +131,7 @@ def test_arguments_cut_off_anywhere_keep_no_secret(escapes):
     ],
 )
 def test_malformed_arguments_lose_the_secret_and_keep_the_rest(text):
-    redacted, kinds = redactor.malformed(text, ["card.pin"])
+    redacted, kinds = redactor.value(text, ["card.pin"])
     assert "zq" not in redacted
     assert "kept" in redacted
     assert len(kinds) == 1

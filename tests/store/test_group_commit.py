@@ -150,21 +150,21 @@ def test_a_group_that_sqlite_refuses_at_any_statement_is_run_again_afresh(path, 
         tx.audit.append([verdict(1)])
         return tx.counters.add([Charge(meter(), 1)], 0)[0].used
 
-    def fails_until_the_refusal(tx):
-        if countdown > 0:
-            raise KeyError
-        return count(tx)
+    def fails(tx):
+        count(tx)
+        raise KeyError
 
     monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, factory=Flaky))
     with open_store(str(path)) as store:
         counted = []
         for statement in itertools.count(1):
             countdown = statement
-            outcomes = together(store, [count, fails_until_the_refusal, count])
+            outcomes = together(store, [count, fails, count])
             if fired < statement:  # past the commit
                 break
+            assert isinstance(outcomes.pop(1), KeyError)
             counted += outcomes
         countdown = -1
         assert fired > 10
-        assert counted == list(range(1, 3 * fired + 1))
+        assert counted == list(range(1, 2 * fired + 1))
         assert (verify(store).intact, verify(store).records) == (True, len(counted) + 2)

@@ -142,7 +142,6 @@ def fails_then_gives_up(tx):
         [refused_unseen, record],
         [record, refused_unseen, gives_up, record],
         [record, refused_unseen, swallows_the_failure],
-        [record, fails_then_gives_up],
     ],
     ids=lambda group: "-".join(work.__name__ for work in group),
 )
@@ -155,6 +154,15 @@ def test_a_statement_that_fails_unseen_fails_its_whole_commit(store, group):
         assert "duplicate key" in str(outcome)
     assert (verify(store).intact, verify(store).records) == (True, 0)
     assert asyncio.run(store.run(record)) == "written"
+    assert (verify(store).intact, verify(store).records) == (True, 1)
+
+
+def test_a_writer_that_gives_up_after_a_failed_statement_leaves_the_others_to_commit(store):
+    async def scenario():
+        return await asyncio.gather(store.run(record), store.run(fails_then_gives_up), return_exceptions=True)
+
+    written, failed = asyncio.run(scenario())
+    assert written == "written" and isinstance(failed, Exception)
     assert (verify(store).intact, verify(store).records) == (True, 1)
 
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 T = TypeVar("T")
 
 LARGE_BYTES = 256 * 1024  # below this, a thread would cost more than the work delays others
+QUICK_PASS = 6  # a pass that only reads or copies a body is this many times quicker than masking it
 _threads = ThreadPoolExecutor(4, thread_name_prefix="toolrein-large")
 
 

@@ -1,6 +1,7 @@
 """Small helpers for text."""
 
 import hashlib
+import random
 
 _ASCII_SPACES = bytes(code for code in range(128) if chr(code).isspace())
 
@@ -17,6 +18,11 @@ def digest(*parts: str | bytes, key: bytes = b"") -> str:
         hashed.update(b"%d:" % len(data))
         hashed.update(data)
     return hashed.hexdigest()
+
+
+def random_id(size: int) -> str:
+    """`size` random bytes in hex, for an id that is no secret. `secrets` would cost a system call."""
+    return random.randbytes(size).hex()
 
 
 def without_spaces(text: str) -> str | bytes:

@@ -1,6 +1,5 @@
 """Model spend. Its size is known only afterwards, so an estimate is reserved before the request."""
 
-import secrets
 from collections.abc import Sequence
 from typing import Self
 
@@ -11,6 +10,7 @@ from toolrein.core.charges import Charge
 from toolrein.core.conversation import Usage
 from toolrein.core.errors import Refused
 from toolrein.core.records import RequestRecord
+from toolrein.core.text import random_id
 from toolrein.enforcement.backlog import Backlog
 from toolrein.policy import limits
 from toolrein.policy.decision import Decision
@@ -27,7 +27,7 @@ class Reservation:
     """
 
     def __init__(self, open_ids: set[str], backlog: Backlog, tariff: Tariff | None, most: Usage) -> None:
-        self.id = secrets.token_hex(8)
+        self.id = random_id(8)
         self.tariff = tariff
         self.most = most  # the prompt, and the longest reply that it may get
         self.is_held = False  # until a commit replaces it with the real charge

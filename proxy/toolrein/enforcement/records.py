@@ -1,12 +1,11 @@
 """Makes the audit records of requests and calls. Whatever a client or a model wrote is redacted here."""
 
-import secrets
 from typing import Any
 
 from msgspec.structs import replace
 
 from toolrein.core.records import RequestRecord, VerdictRecord
-from toolrein.core.text import clip, digest
+from toolrein.core.text import clip, digest, random_id
 from toolrein.policy.decision import Decision, Verdicts
 from toolrein.policy.policy import Policy
 from toolrein.policy.session import Session
@@ -21,7 +20,7 @@ def common_fields(session: Session) -> dict[str, Any]:
         "request_id": identity.request_id,
         # Without the client's own trace, a session is one trace.
         "trace_id": identity.trace_id or digest(caller.agent, caller.session),
-        "span_id": secrets.token_hex(8),
+        "span_id": random_id(8),
         "session": caller.session,
         "agent": caller.agent,
         "user": caller.user,
@@ -35,7 +34,7 @@ def draft(session: Session, request: RequestRecord | None, decision: Decision, n
     """The record of a call without its verdict, which `with_verdict` adds once the limits have been checked."""
     call, rules, redactor = decision.call, decision.rules, session.policy.redactor
     if decision.arguments is None:
-        text, redacted = redactor.malformed(call.arguments, decision.redact)
+        text, redacted = redactor.value(call.arguments, decision.redact)
         arguments = {"_raw": clip(text, _LONGEST_RAW_ARGUMENTS)}
     else:
         arguments, redacted = redactor.value(decision.arguments, decision.redact)
@@ -43,7 +42,7 @@ def draft(session: Session, request: RequestRecord | None, decision: Decision, n
         **common_fields(session),
         time=now,
         parent_span_id=request.span_id if request else session.identity.parent_span_id,
-        ref=secrets.token_hex(12),
+        ref=random_id(12),
         model=request.model if request else "",
         tool=session.policy.stored_name(call.name),
         call_id="",

@@ -4,7 +4,6 @@ What the history shows is always read from it too, so a new session id does not 
 what it showed earlier is in the journal, so trimming it does not either.
 """
 
-import secrets
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -13,11 +12,12 @@ from msgspec.structs import replace
 
 from toolrein.approvals.deciding import expire_due
 from toolrein.approvals.stops import stop_for
+from toolrein.core.concurrency import QUICK_PASS
 from toolrein.core.conversation import ModelTurn, Origin, Result, Shaping, Tool
 from toolrein.core.errors import BadKey, Refused
 from toolrein.core.identity import DEFAULT_AGENT, Caller, Identity
 from toolrein.core.records import Record, ReleasedCall, ResultRecord
-from toolrein.core.text import digest
+from toolrein.core.text import digest, random_id
 from toolrein.enforcement import session_lookup
 from toolrein.enforcement.session_lookup import LookupKeys
 from toolrein.policy import limits, tasks
@@ -55,11 +55,8 @@ def load(
     ids = {call.id for item in history if isinstance(item, ModelTurn) for call in item.calls}
     released = tx.calls.find(agent, ids.union([result.call_id for result in results]))
 
-    named = (
-        identity.session
-        or session_lookup.followed_session(policy, history, released)
-        or keys.continued_session
-    )
+    named = identity.session or session_lookup.followed_session(policy, history, released)
+    named = named or keys.continued_session
     found = named or session_lookup.recognised_session(tx, identity, conversation, keys, now)
     session_id = found or session_lookup.start_session(tx, agent, conversation, now)
     journal = tx.journal.read(agent, session_id, now) if found else {}
@@ -103,15 +100,14 @@ def load(
 
 def without_store(policy: Policy, identity: Identity, conversation: Conversation) -> Session:
     """In place of `load`, for shadow mode while the store is down."""
-    caller = tasks.caller_for(
-        policy.rules, identity, identity.session or session_lookup.new_session_id(), None
-    )
+    session_id = identity.session or session_lookup.new_session_id()
+    caller = tasks.caller_for(policy.rules, identity, session_id, None)
     return Session(policy, identity, caller, Selection(policy, {}, {}), conversation)
 
 
 def effort_of(session: Session) -> int:
     """The size of the work in `complete`, in bytes or their like."""
-    return len(session.conversation.tools) * _TOOL_EFFORT + session.conversation.size
+    return len(session.conversation.tools) * _TOOL_EFFORT + session.conversation.size // QUICK_PASS
 
 
 def complete(session: Session) -> Session:
@@ -133,9 +129,8 @@ def under(session: Session, policy: Policy) -> Session:
     if policy is session.policy or policy.shadow or session.policy.shadow:
         return session
     identity, caller = session.identity, session.caller
-    agent = (
-        policy.ruleset.agent_for_key(identity.key or "") if policy.rules.agents is not None else DEFAULT_AGENT
-    )
+    has_keys = policy.rules.agents is not None
+    agent = policy.ruleset.agent_for_key(identity.key or "") if has_keys else DEFAULT_AGENT
     if agent != caller.agent:
         raise BadKey("The rules changed while this request was open, and its key is no longer its agent's.")
     task = caller.task and tasks.named_task(policy.rules, agent, caller.task)
@@ -236,7 +231,7 @@ def _record_results(
             time=now,
             request_id=call.request_id,
             trace_id=call.trace_id,
-            span_id=secrets.token_hex(8),
+            span_id=random_id(8),
             parent_span_id=call.span_id,
             session=call.session,
             agent=call.agent,

@@ -4,7 +4,7 @@ import time
 from contextlib import ExitStack
 
 from toolrein.core.cache import once
-from toolrein.core.concurrency import LARGE_BYTES, offload_if_large
+from toolrein.core.concurrency import QUICK_PASS, offload_if_large
 from toolrein.core.conversation import ModelTurn
 from toolrein.core.errors import ProxyError, Refused, UpstreamFailed
 from toolrein.core.identity import Identity
@@ -27,7 +27,6 @@ from toolrein.transport.downstream import Client, ClientLeft
 from toolrein.transport.upstream import UpstreamError
 
 _HUGE_BYTES = 2 * 2**20  # past this, even a digest that may prove needless is made ahead, on a thread
-_READING_EASE = 6  # reading a body is this many times quicker than masking it, at least
 _MOST_SEARCH_TURNS = 4
 _SEARCH_NOTE = "[toolrein] The model was still looking for a tool. Send a message to go on."
 
@@ -38,7 +37,7 @@ async def prepare(
     """Read a request, open its session, and have the filters edit it. `closing` gets its reservation."""
     enforcer, policy = services.enforcer, services.policy
     request = await offload_if_large(
-        len(body) // _READING_EASE, lambda: route.dialect.read(body, Address(route.path, client.query))
+        len(body) // QUICK_PASS, lambda: route.dialect.read(body, Address(route.path, client.query))
     )
     target = services.target_for(route.dialect.provider, request.model, client.headers)
     stored = (
@@ -72,8 +71,9 @@ async def prepare(
             request.ask_for_usage()
         for each in filters:
             await each.request()
-    if len(body) >= LARGE_BYTES:
-        await offload_if_large(len(body), request.encode)  # it keeps the result, so later calls are quick
+    await offload_if_large(
+        len(body) // QUICK_PASS, request.encode
+    )  # it keeps the result, so later calls are quick
     return flow, filters
 
 

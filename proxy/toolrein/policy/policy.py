@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from functools import lru_cache, partial
 from typing import Any
 
-from toolrein.core.cache import Cache
+from toolrein.core.cache import Cache, SizedCache
 from toolrein.core.charges import Meter
 from toolrein.core.conversation import Tool
 from toolrein.core.identity import Caller
@@ -24,7 +24,7 @@ class Policy:
         self.ruleset = ruleset
         self.rules = ruleset.rules
         self.shadow = self.rules.mode == "shadow"
-        self.redactor = Redactor(self.rules.redact.patterns)
+        self.redactor = redactor = Redactor(self.rules.redact.patterns)
         self.prices = PriceBook(self.rules.prices)
         redact = self.rules.redact
         self.scanner = Scanner(self.redactor, redact.upstream)
@@ -42,6 +42,7 @@ class Policy:
         self.matches_tasks = any(task.match for task in self.rules.tasks.values())
         self.selections: Cache[Hashable, Any] = Cache(4 * 2**20)
         self.meters: Cache[Hashable, Meter] = Cache(2 * 2**20)
+        self._stored_name = SizedCache[str, str](lambda name: clip(redactor.text(name), 256), 2**20, growth=2)
         self._resolve = lru_cache(maxsize=8192)(partial(resolve, ruleset))
 
     def tool_rules(self, caller: Caller, tool: Tool) -> ToolRules:
@@ -51,4 +52,4 @@ class Policy:
 
     def stored_name(self, name: str) -> str:
         """A name that a client or a model chose, redacted and shortened for the store."""
-        return clip(self.redactor.text(name), 256)
+        return self._stored_name(name)

@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -23,6 +24,10 @@ class _Writer:
     begun: bool = False
     result: Any = None
     error: Exception | None = None
+
+
+class _WriterFailed(Exception):
+    """Rolls a group back, to be run again without that writer. A savepoint for each would cost far more."""
 
 
 class GroupCommit:
@@ -74,7 +79,9 @@ class GroupCommit:
             self._run_group(tx, group)
 
         try:
-            await self._commit(work)
+            while not group or not all(writer.error for writer in group):
+                with suppress(_WriterFailed):
+                    return await self._commit(work)
         except BaseException as error:
             if not group:  # the store is down or locked, so fail every waiting writer now
                 group += self._waiting
@@ -91,25 +98,13 @@ class GroupCommit:
 
     def _run_group(self, tx: Transaction, group: list[_Writer]) -> None:
         for writer in group:
-            if writer.woken.cancelled() and not writer.begun:
+            if writer.error or (writer.woken.cancelled() and not writer.begun):
                 continue
-            writer.begun, writer.result, writer.error = True, None, None  # an earlier run was rolled back
-            if len(group) == 1:
+            writer.begun = True
+            try:
                 writer.result = writer.work(tx)
-            else:
-                self._savepoint(tx, writer)
-
-    def _savepoint(self, tx: Transaction, writer: _Writer) -> None:
-        """Run one writer's work so that an exception in it undoes only that work."""
-        end_of_chain = tx.audit.uncommitted
-        tx.db.execute("SAVEPOINT writer")
-        try:
-            writer.result = writer.work(tx)
-        except self._engine_error:
-            raise
-        except Exception as error:
-            writer.error = error
-            tx.db.execute("ROLLBACK TO writer")
-            tx.audit.uncommitted = end_of_chain
-            tx.invalidate()
-        tx.db.execute("RELEASE writer")
+            except self._engine_error:
+                raise
+            except Exception as error:
+                writer.error = error
+                raise _WriterFailed from None

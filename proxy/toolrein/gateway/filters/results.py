@@ -1,6 +1,6 @@
 """Cuts long tool results short, and marks empty ones."""
 
-from toolrein.core.concurrency import offload_if_large
+from toolrein.core.concurrency import QUICK_PASS, offload_if_large
 from toolrein.core.conversation import Result, Shaping, Tool
 from toolrein.gateway.flow import Filter
 from toolrein.policy.results import shaped, shaping_for
@@ -10,7 +10,7 @@ _UNCHANGED = Shaping()
 
 class ResultShaping(Filter):
     async def request(self) -> None:
-        await offload_if_large(self.flow.session.conversation.size, self._shape)
+        await offload_if_large(self.flow.session.conversation.size // QUICK_PASS, self._shape)
 
     def _shape(self) -> None:
         request, session = self.flow.request, self.flow.session

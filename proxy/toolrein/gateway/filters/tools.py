@@ -2,7 +2,7 @@
 
 from collections.abc import Set
 
-from toolrein.core.concurrency import offload_if_large
+from toolrein.core.concurrency import QUICK_PASS, offload_if_large
 from toolrein.core.conversation import Call, ModelTurn
 from toolrein.core.records import HiddenTool, RequestRecord
 from toolrein.dialects.base import Reply
@@ -24,7 +24,7 @@ class ToolPruning(Filter):
         self._shortlist = await shortlist_for(self._rankers, self.flow.request, self.flow.session)
         self._withheld = self._to_withhold()
         if self._withheld or self._shortlist:
-            await offload_if_large(self.flow.session.conversation.size, self._write_tools)
+            await offload_if_large(self.flow.session.conversation.size // QUICK_PASS, self._write_tools)
 
     def is_search(self, call: Call) -> bool:
         """Whether it is a call to the search tool that we added, which we answer ourselves."""

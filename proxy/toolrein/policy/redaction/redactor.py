@@ -75,13 +75,6 @@ class Redactor:
         copier = _Copier(partial(self._find, groups), paths, by_name="secret" in groups)
         return copier.copy(value, paths.from_root), copier.kinds
 
-    def malformed(
-        self, text: str, fields: Iterable[str] = (), groups: Collection[str] = EVERYTHING
-    ) -> tuple[str, list[str]]:
-        """Like `value`, for arguments that do not parse and for free text."""
-        redacted, kinds = self.value(text, fields, groups)
-        return str(redacted), kinds
-
     def _find(self, groups: Collection[str], text: str, fields: frozenset[str]) -> list[SensitiveSpan]:
         find = self._find_short if len(text) <= _CACHED_LENGTH else self._scan
         return list(find(text, frozenset(groups), fields))

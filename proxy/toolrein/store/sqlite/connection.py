@@ -63,7 +63,7 @@ class SqliteConnection:
             self.db.execute(f"PRAGMA journal_size_limit = {LONGEST_LOG_BYTES}").fetchall()
             self.db.execute("PRAGMA wal_autocheckpoint = 0").fetchall()  # see checkpoints.py
             self.db.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
-            self.db.execute("PRAGMA temp_store = MEMORY")  # savepoints would spill to a file
+            self.db.execute("PRAGMA temp_store = MEMORY")  # statement journals would spill to a file
         except sqlite3.Error as error:
             raise _translated(error) from error
 

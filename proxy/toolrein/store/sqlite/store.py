@@ -72,9 +72,8 @@ class SqliteStore(Store):
                     if file.endswith("-wal"):
                         self._log_is_long = found.st_size > connection.LONGEST_LOG_BYTES
                     continue
-            raise StoreDown(
-                f"The store's {Path(file).name} was deleted or replaced while in use. Restart toolrein."
-            )
+            name = Path(file).name
+            raise StoreDown(f"The store's {name} was deleted or replaced while in use. Restart toolrein.")
 
     async def _when_free(self, work: Callable[[Transaction], T], *, write: bool) -> T:
         waits = pauses()
