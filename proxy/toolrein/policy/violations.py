@@ -17,6 +17,9 @@ class Violation(Struct, frozen=True):
     shadow: bool = False  # recorded, and not enforced
     advice: str | None = None  # for the model alone, in place of `message`; it may quote the call
     subject: str | None = None  # what an approver agrees to, where `message` does not say exactly that
+    # What a grant for the rest of the session would cover, in an approver's words, such as "running `git push`".
+    # It is waived only if each is covered. With none, it cannot be waived for a session.
+    scopes: tuple[str, ...] = ()
     final: bool = False  # asking the model again cannot help
 
 

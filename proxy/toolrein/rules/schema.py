@@ -20,8 +20,9 @@ from toolrein.rules.formats import (
     Variable,
     upstream_url,
 )
-from toolrein.rules.guards import ArgGuards, Outcome
+from toolrein.rules.guards import ArgGuards, Outcome, ResultPaths
 from toolrein.rules.sections import Section
+from toolrein.rules.tool_names import RiskByName
 from toolrein.rules.values import (
     Amount,
     CountValue,
@@ -104,6 +105,9 @@ class Defaults(Section):
     max_risk: RiskValue = Field(default=Risk.MEDIUM, description="The ceiling if no task or agent sets one.")
     unlisted: RiskOrDeny = Field(
         default=Risk.MEDIUM, description="The risk of a tool whose risk no entry sets, or `deny`."
+    )
+    risk_by_name: RiskByName = Field(
+        default={}, description="The risk of tools whose names say that they can do a kind of harm, by kind."
     )
     on_deny: Annotated[Literal["reask", "message", "error"], word("reask", "message", "error")] = Field(
         default="reask",
@@ -199,6 +203,10 @@ class ToolEntry(Section):
     output: Annotated[Literal["trusted", "untrusted"], word("trusted", "untrusted")] | None = Field(
         default=None,
         description="`untrusted` if outsiders can write its results; `trusted` if they vouch for values.",
+    )
+    trusted_fields: ResultPaths = Field(
+        default=(),
+        description="Paths into a JSON or YAML result whose values vouch, even if it is untrusted.",
     )
     after_untrusted: Annotated[Literal["ask", "deny"], word("ask", "deny")] | None = Field(
         default=None, description="What becomes of its calls once an untrusted result has been read."

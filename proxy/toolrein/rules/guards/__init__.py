@@ -28,6 +28,10 @@ class Guard(create_model("Checks", __base__=Section, **_FIELDS), Section):  # ty
         default=None,
         description="`trusted`: it must come from the user, the system prompt or a trusted tool.",
     )
+    mentions: Annotated[Literal["typed"], word("typed")] | None = Field(
+        default=None,
+        description="`typed`: each link, secret and personal datum in it must come from the user or system prompt.",
+    )
     required: Flag = Field(default=False, description="Fail if the argument is absent or null.")
     else_: Outcome = Field(default="deny", alias="else", description="What a failure leads to.")
     say: str | None = Field(default=None, description="The reason to give when it fails.")
@@ -54,3 +58,4 @@ def _path(text: str) -> str:
 
 
 ArgGuards = dict[Annotated[Name, AfterValidator(_path)], Annotated[tuple[Guard, ...], OneOrMany, NotEmpty]]
+ResultPaths = Annotated[tuple[Name, ...], OneOrMany]
