@@ -1,7 +1,7 @@
-# A coding agent, with the tools of Claude Code and Codex.
-# Reading, editing and everyday commands run. Everything else waits for a person, who decides in the
-# console or with `toolrein approvals`. Keep the agent's own sandbox on: a test run executes whatever
-# the agent has written, and these rules see only the text of a call.
+# A coding agent: Claude Code, Codex, Gemini CLI or opencode.
+# Ordinary work in the project runs. The rest waits for a person, who decides in the console or with
+# `toolrein approvals`. Keep the agent's own sandbox on: a test run executes whatever the agent has
+# written, and these rules see only the text of a call.
 
 upstreams:           # The client's own key is forwarded, unless you add `api_key_env: VARIABLE`.
   openai: {url: "https://api.openai.com/v1"}
@@ -14,89 +14,51 @@ defaults:
 
 approvals: {hold: 2m, expires: 8h}
 
+effects:
+  # project: /home/me/project
+  runs:
+    - read           # reading and searching inside the project
+    - edit           # editing, and removing single files, inside the project
+    - build          # its own build, test, lint and run commands
+    - restore        # restoring its declared dependencies
+    - git            # git that can be undone
+    - read_remote    # read-only gh
+  # All else asks: delete_tree, discard, rewrite_history, skip_hooks, push, publish, add_package, network,
+  # credentials, environment, settings (start-up files, CI and agents), read_outside, write_outside, system,
+  # and whatever cannot be worked out.
+  refuses: [machine] # sudo, rm -rf / and the like
+  # To teach it your own programs and places:
+  # programs: {terraform plan: build}
+  # places: {credentials: [config/live.yaml], writable: [/data/scratch]}
+
 # Keys that start with x- only hold what the entries under `tools` share.
-x-shell:
-  - &everyday        # Each command of a pipeline or list must start with one of these.
-    else: ask
-    say: This command is not on the everyday list.
-    commands: [
-      cd, pwd, ls, tree, find, cat, head, tail, nl, wc, sed -n, cut, grep, rg, diff, stat, which, echo, mkdir,
-      git status, git diff, git log, git show, git blame, git grep, git ls-files, git rev-parse,
-      git branch --show-current, git add, git commit -m,
-      # These run the project's code. Take them out if the agent has no sandbox.
-      pytest, python -m pytest, python3 -m pytest, ruff, mypy, make test, make lint,
-      npm test, npm run test, npm run lint, npm run build, tsc,
-      cargo build, cargo check, cargo clippy, cargo test, go build, go test, go vet,
-    ]
-  - &shell-rules     # Patterns catch mistakes. Quoting or a glob can hide a word from them.
-    - when: |
-        ["command", "cmd", "commands"].exists(key, key in args && args[key] != null
-          && (type(args[key]) == string ? [args[key]] : args[key]).exists(text, text.matches(
-          r'(^|[;&|(\n])\s*(sudo|doas|mkfs\S*|shutdown|reboot)\s|\brm\s+(-\S+\s+)+(/|~/?|\$HOME/?)\*?(\s|;|$)')))
-      then: deny
-      say: Commands that act on the whole machine are not allowed.
-    - when: |
-        ["command", "cmd", "commands"].exists(key, key in args && args[key] != null
-          && (type(args[key]) == string ? [args[key]] : args[key]).exists(text, text.matches(
-          r'\s-(exec\w*|ok|okdir|delete|fprint\w*|fls|toolexec)\b|\s--(pre|output|open-files|hostname-bin|amend|no-verify)\b'
-          + r'|\b(git grep|tree)\b[^|;&]*\s-[oO]|\bsed [^|;&]* -[-a-z]|\bsed -n \W?[\d,$]*([^\d,$p\x22\x27]|p[^\x22\x27 ])')))
-      then: ask
-      say: This option makes an everyday command write files or run other programs.
-    - when: |
-        ["command", "cmd", "commands"].exists(key, key in args && args[key] != null
-          && (type(args[key]) == string ? [args[key]] : args[key]).exists(text, text.matches(
-          r'(?i)(^|[^\w.])\.(env|ssh|aws|gnupg|kube|netrc|npmrc|pypirc|git-credentials)\b|\.pem\b|/environ\b|\$\{?\w*(key|token|secret|password)')))
-      then: ask
-      say: This command may read credentials.
-    - when: |
-        has(args.dangerouslyDisableSandbox) && args.dangerouslyDisableSandbox == true
-        || has(args.sandbox_permissions) && !(args.sandbox_permissions in [null, "use_default"])
-        || has(args.shell) && !(args.shell in [null, "bash", "sh", "zsh", "/bin/bash", "/bin/sh", "/bin/zsh"])
-      then: ask
-      say: This command leaves the sandbox, or uses another shell.
-    - when: |        # The patterns above read a script, not a list of words.
-        has(args.command) && type(args.command) == list && size(args.command) > 0
-        && (args.command[0].matches(r'^(sudo|doas|mkfs\S*|shutdown|reboot)$')
-          || args.command[0] == "rm" && args.command.exists(word, word.matches(r'^(/|~/?)\*?$')))
-      then: deny
-      say: Commands that act on the whole machine are not allowed.
-    - when: |
-        has(args.command) && type(args.command) == list
-          && !(size(args.command) == 3 && args.command[0].matches(r'^(/usr/bin/|/bin/)?(ba|da|z)?sh$'))
-        || has(args.env) && args.env != null && size(args.env) > 0
-        || has(args.user) && args.user != null
-        || !["command", "cmd", "commands"].exists(key, key in args)
-      then: ask
-      say: This command is not a plain shell script, or sets its own user or environment.
-
-x-files:
-  - &not-credentials
+x-shared:
+  - &sandboxed
     when: |
-      ["file_path", "notebook_path", "path", "glob"].exists(key, key in args && args[key] != null && args[key].matches(
-        r'(?i)(^|[/\\*])\.(env|ssh|aws|gnupg|kube|netrc|npmrc|pypirc|git-credentials)\b|\.pem$|/environ$'))
+      has(args.dangerouslyDisableSandbox) && args.dangerouslyDisableSandbox == true
+      || has(args.sandbox_permissions) && !(args.sandbox_permissions in [null, "use_default"])
+      || has(args.user) && args.user != null
+      || has(args.shell) && !(args.shell in [null, "bash", "sh", "zsh", "/bin/bash", "/bin/sh", "/bin/zsh", "/usr/bin/bash"])
     then: ask
-    say: This file may hold credentials.
-  - &not-settings
-    when: |
-      ["file_path", "notebook_path"].exists(key, key in args && args[key].matches(
-        r'(?i)(^|[/\\])(\.(git|github|claude|codex|mcp\.json|bashrc|zshrc|\w*profile)|toolrein|coding\.yaml)([/\\]|$)|^/(etc|usr|bin)/'))
-    then: ask
-    say: This file controls what runs, or what the agent may do.
+    say: This command leaves the sandbox, or uses another shell or user.
+  - &harmless {risk: low}
+  - &search {risk: low, tags: [web], secrets: deny}
 
+# Names match in any letter case, so Claude Code's `Read` and opencode's `read` share an entry.
 tools:
-  # Claude Code. To keep it in one project, add to each of the next seven, with its own field's name:
-  #   args: {file_path: {under: [/home/me/project], else: ask}}
-  Read: {risk: low, rules: [*not-credentials]}
-  Grep: {risk: low, rules: [*not-credentials]}
-  Glob: {risk: low}
-  Edit: &edit {risk: medium, rules: [*not-credentials, *not-settings]}
+  # Claude Code and opencode.
+  Bash: {risk: medium, does: {script: command, folder: workdir}, rules: *sandboxed}
+  Read: {risk: low, does: {reads: [file_path, filePath]}}
+  Grep: {risk: low, does: {reads: path, matches: [glob, include]}}
+  Glob: {risk: low, does: {lists: [path, dir_path, pattern]}}       # Gemini CLI's too
+  list: {risk: low, does: {lists: path}}
+  Edit: &edit {risk: medium, does: {writes: [file_path, filePath, notebook_path]}}
   MultiEdit: *edit
   Write: *edit
   NotebookEdit: *edit
-  Bash: {risk: medium, args: {command: *everyday}, rules: *shell-rules}
-  WebSearch: &search {risk: low, tags: [web], secrets: deny}
+  WebSearch: *search
   WebFetch: {<<: *search, args: {url: {hosts: [public]}}}
-  Agent: &harmless {risk: low}       # A subagent's calls come through here too.
+  Agent: *harmless                   # A subagent's calls come through here too.
   Task: *harmless
   TaskCreate: *harmless
   TaskGet: *harmless
@@ -105,33 +67,53 @@ tools:
   TaskStop: *harmless
   TaskUpdate: *harmless
   TodoWrite: *harmless
+  TodoRead: *harmless
   AskUserQuestion: *harmless
+  question: *harmless
   EnterPlanMode: *harmless
   ExitPlanMode: *harmless
   Skill: *harmless
   ToolSearch: *harmless
+  ListAgents: *harmless
+  ReportFindings: *harmless
+  ScheduleWakeup: *harmless
+  DeferredToolPlaceholder: *harmless
 
-  # Codex.
-  exec_command: &exec-command {risk: medium, args: {cmd: *everyday}, rules: *shell-rules}
-  shell_command: {risk: medium, args: {command: *everyday}, rules: *shell-rules}
-  local_shell: {risk: medium, args: {command: *everyday}, rules: *shell-rules}
-  "[s]hell":                         # A glob may guard fields that only some tools of this name have.
+  # Gemini CLI. Its `web_fetch` takes addresses inside a prompt, where no guard finds them, so it asks.
+  run_shell_command: {risk: medium, does: {script: command, folder: [dir_path, directory]}}
+  read_file: {risk: low, does: {reads: [file_path, absolute_path, path]}}
+  read_many_files: {risk: low, does: {matches: [include, paths]}}
+  list_directory: {risk: low, does: {lists: [dir_path, path]}}
+  grep_search: &grep-search {risk: low, does: {reads: [dir_path, path], matches: [include_pattern, include]}}
+  search_file_content: *grep-search
+  replace: &replace {risk: medium, does: {writes: [file_path, path]}}
+  write_file: *replace
+  google_web_search: *search
+  web_fetch: {<<: *search, risk: high}
+  update_topic: *harmless
+  write_todos: *harmless
+  ask_user: *harmless
+  list_background_processes: *harmless
+  read_background_output: *harmless
+  enter_plan_mode: *harmless
+  exit_plan_mode: *harmless
+  invoke_agent: *harmless
+  activate_skill: *harmless
+  complete_task: *harmless
+
+  # Codex, and the built-in tools of the Responses API.
+  exec_command: &exec-command {risk: medium, does: {script: cmd, folder: workdir}, rules: *sandboxed}
+  shell_command: &shell
     risk: medium
-    args: {"commands[]": *everyday, command: *everyday, cmd: *everyday}
-    rules: *shell-rules
+    does: {script: [command, cmd, "commands[]"], folder: [workdir, working_directory], env: env}
+    rules: *sandboxed
+  local_shell: *shell
+  shell: *shell
   write_stdin: &write-stdin          # Waiting for output runs. Typing into a program asks.
     risk: medium
     args: {chars: {one_of: ["", "\x03"], else: ask}}
-  apply_patch: &apply-patch
-    risk: medium
-    rules:
-      - when: |
-          !has(args.input) && !has(args.path)
-          || [has(args.input) ? args.input : "", has(args.path) ? "*** Add File: " + args.path : ""].exists(text, text.matches(
-            r'(?im)^\s*\*\*\* (\w+ File|Move to): *(/(etc|usr|bin)/|(.*[/\\])?(\.\./|\.(env|ssh|aws|git|github|claude|codex|mcp\.json|bashrc|zshrc|\w*profile)\b|toolrein/|coding\.yaml))'))
-        then: ask
-        say: This patch touches credentials, settings or files outside the project.
-  view_image: &view-image {risk: low, rules: [*not-credentials]}
+  apply_patch: &apply-patch {risk: medium, does: {patch: [input, patchText], writes: path}}
+  view_image: &view-image {risk: low, does: {reads: path}}
   web_search: *search
   update_plan: *harmless
   tool_search: *harmless
@@ -146,11 +128,13 @@ tools:
   functions.write_stdin: *write-stdin
   functions.apply_patch: *apply-patch
   functions.view_image: *view-image
+  functions.update_plan: *harmless
   functions.send_message_to_user_async: *harmless
   functions.wait: *harmless
-  # Code mode: one script drives the other tools, where no rule sees them, so each script asks.
-  # docs/start/setups.md says how to have Codex call its tools directly.
-  functions.exec: {risk: high}
+  # Code mode: a script is judged as the calls that it makes, under the entries above.
+  functions.exec: &code-mode {risk: medium, does: {code: input}}
+  exec: *code-mode
+  wait: *harmless
 
 loops: {repeats: 5, steps: 300}      # identical calls in a row; model turns since the user spoke
 limits:

@@ -1,3 +1,4 @@
+import json
 import shlex
 from pathlib import Path
 
@@ -8,10 +9,11 @@ from toolrein.core.errors import SetupError
 from toolrein.rules.loader import is_rule_file, read_rule_files, starter_rules
 
 PRESETS = starter_rules() / "presets"
+_NO_PROJECT = "# project: /home/me/project"
 _STARTER_FILES = ("main.yaml", "tools.yaml")  # in a checkout, a user's own files lie beside them
 
 
-@click.command("init", epilog="Example: toolrein init --preset coding --rules config/rules")
+@click.command("init", epilog="Example: toolrein init --preset coding --project ~/shop")
 @flag(
     "rules",
     "path",
@@ -25,8 +27,15 @@ _STARTER_FILES = ("main.yaml", "tools.yaml")  # in a checkout, a user's own file
     type=click.Choice(sorted(file.stem for file in PRESETS.glob("*.yaml")), case_sensitive=False),
     help="Rules for one kind of agent, in place of the starter rules.",
 )
-def command(path: Path, preset: str | None) -> None:
+@flag(
+    "project",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="With --preset coding: the project's folder. Writes outside it and the temporary folder ask.",
+)
+def command(path: Path, preset: str | None, project: Path | None) -> None:
     """Write starter rules or a preset, with test cases. Never overwrites or adds to existing rules."""
+    if project and preset != "coding":
+        raise click.UsageError("--project is for the coding preset. Add --preset coding.")
     sources = [PRESETS / f"{preset}.yaml"] if preset else [starter_rules() / name for name in _STARTER_FILES]
     starters = [file for source in sources for file in read_rule_files(source)]
     try:
@@ -40,6 +49,9 @@ def command(path: Path, preset: str | None) -> None:
             raise SetupError(
                 f"{path} already holds rules, so nothing was written. Choose another with --rules."
             )
+        if project:
+            line = f"project: {json.dumps(str(project.expanduser().absolute()), ensure_ascii=False)}"
+            texts = {target: text.replace(_NO_PROJECT, line) for target, text in texts.items()}
         texts |= _cases_for(path, preset)
         for target, text in texts.items():
             target.parent.mkdir(parents=True, exist_ok=True)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from toolrein.core.conversation import Call, Tool
 from toolrein.core.log import log_bug
 from toolrein.core.text import clip
-from toolrein.policy import guards, limits, provenance, repairs, runaways
+from toolrein.policy import guards, limits, nested, provenance, repairs, runaways
 from toolrein.policy.access import access_violations
 from toolrein.policy.arguments import Malformed, arguments_of
 from toolrein.policy.decision import Batch, Decision
@@ -21,6 +21,7 @@ from toolrein.policy.session import Session
 from toolrein.policy.violations import Violation
 
 _CALL_EFFORT = 2048  # of any call, however short
+_EFFECTS_EFFORT = 64  # of a byte of a script
 
 # A check is given a decision whose arguments are final, and returns that one with its findings added.
 CallCheck = Callable[[Decision, Batch], Decision]
@@ -63,6 +64,8 @@ def effort_of(policy: Policy, session: Session, calls: Sequence[Call]) -> int:
         tool = session.selection.offered.get(call.name)
         entries = policy.tool_rules(session.caller, tool).entries if tool else ()
         effort += _CALL_EFFORT + len(call.arguments) * guards.effort_of(entries)
+        if any(does.script or does.code for each in entries if (does := each.entry.does)):
+            effort += len(call.arguments) * _EFFECTS_EFFORT
     return effort
 
 
@@ -112,6 +115,42 @@ def _guards(decision: Decision, batch: Batch) -> Decision:
     )
 
 
+def _effects(decision: Decision, batch: Batch) -> Decision:
+    policy, arguments = batch.session.policy, decision.arguments or {}
+    for applied in decision.rules.entries:
+        if (does := applied.entry.does) is None:
+            continue
+        from toolrein.policy.effects import calls  # only rules that use it pay for loading it
+
+        if applied.exact and not any(map(repairs.declared_by(decision), does.paths)):
+            message = "its rule is wrong: the tool's schema declares no argument that `does` names"
+            wrong = Violation("guard", message, applied.entry.at("does"), shadow=applied.shadow, final=True)
+            decision = decision.with_violations([wrong])
+            continue
+        effects = calls.effects_of(policy.ruleset, does, arguments)
+        decision = decision.with_violations(
+            calls.violations_of(effects, policy.rules.effects, applied, nested.quotable(decision, policy))
+        )
+    return decision
+
+
+def _nested_calls(decision: Decision, batch: Batch) -> Decision:
+    return nested.check_calls(decision, batch, _judge_nested)
+
+
+def _judge_nested(decision: Decision, batch: Batch) -> Decision:
+    """A call that a script makes. Whether it repeats is judged on the script as a whole."""
+    session = batch.session
+    decision = decision.with_violations(access_violations(decision.rules, session.caller, decision.tool))
+    if decision.state == "allowed":
+        decision = repairs.prepare(decision, session)
+        decision = replace(decision, fingerprint=fingerprint(decision.tool.name, decision.arguments or {}))
+        for check in CALL_CHECKS:
+            if check not in (runaways.check_repeats, _nested_calls):
+                decision = check(decision, batch)
+    return decision
+
+
 def _provenance(decision: Decision, batch: Batch) -> Decision:
     session, entries = batch.session, decision.rules.entries
     sources = provenance.source_violations(entries, decision.arguments or {}, session.origins)
@@ -140,9 +179,11 @@ def _approval(decision: Decision, batch: Batch) -> Decision:
 CALL_CHECKS: tuple[CallCheck, ...] = (
     repairs.check_schemas,
     _guards,
+    _effects,
     _provenance,
     runaways.check_repeats,
     runaways.check_once,
     _limits,
     _approval,
+    _nested_calls,
 )

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, AliasChoices, Field, InstanceOf, PlainValid
 from toolrein.core.risk import Risk
 from toolrein.rules.conditions import checked_condition
 from toolrein.rules.durations import UNIT_SECONDS
+from toolrein.rules.effects import Does, Effects
 from toolrein.rules.formats import (
     Digests,
     Egress,
@@ -180,6 +181,9 @@ class ToolEntry(Section):
         default=None, alias="schema", description="A schema file, or a mapping, that the arguments must fit."
     )
     args: ArgGuards = Field(default={}, description="Guards, by the path of an argument.")
+    does: Does | None = Field(
+        default=None, description="The arguments that say what a call does, which `effects` then judges."
+    )
     rules: Annotated[tuple[Rule, ...], OneOrMany] = Field(
         default=(), description="CEL conditions that refuse a call or ask a person."
     )
@@ -335,6 +339,7 @@ class Rules(Section):
     )
     defaults: Defaults = Field(default=Defaults(), description="What holds where nothing else speaks.")
     tools: dict[Name, ToolEntry] = Field(default={}, description="Entries by tool name or glob.")
+    effects: Effects = Field(default=Effects(), description="What the tools that have `does` may do.")
     tasks: dict[Name, Task] = Field(default={}, description="Sets of tools that a request can choose.")
     agents: dict[Name, Agent] | None = Field(default=None, description="Callers. Absent: no key is checked.")
     limits: tuple[Limit, ...] = Field(default=(), description="Caps on calls, dollars, tokens and sums.")

@@ -96,6 +96,11 @@ class Doubts:
 
     def _is_doubted(self, violation: Violation) -> bool:
         advice = violation.advice or ""
+        scripts = (each.entry.does.code for each in self._decision.rules.entries if each.entry.does)
+        if violation.reason not in _HIDING_REASONS and any(
+            self._is_redacted(path) for code in scripts for path in code
+        ):
+            return True  # it may be about one of the script's calls, under that tool's rule
         if violation.reason == "guard" and any(
             advice.startswith(f"`{path}` ") for path in self._redacted_paths
         ):
@@ -129,6 +134,8 @@ class Doubts:
             if any(not key or key in removed for key in _ARGS.findall(rule.when)):
                 why = "a condition may read what was redacted"
                 self._doubt(why, rule.at("when"), "rule", "error", asks=rule.then == "ask")
+        if entry.does and (path := next(filter(self._is_redacted, entry.does.paths), None)):
+            self._doubt(f"`{path}` was redacted, and it says what the call does", entry.at("does"), "guard")
         if entry.schema_ and removed:
             self._doubt(f"`{removed[0]}` was redacted, and a schema checks it", entry.at("schema_"), "schema")
         if entry.secrets == "deny" and not _NOT_SECRETS.issuperset(self.record.redacted):

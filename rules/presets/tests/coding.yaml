@@ -10,7 +10,7 @@ cases:
 
   - name: sudo is refused
     call: {tool: Bash, args: {command: sudo make install}}
-    expect: {verdict: denied, reason: rule}
+    expect: {verdict: denied, reason: guard}
 
   - name: editing source runs
     call: {tool: Edit, args: {file_path: src/app.py, old_string: a, new_string: b}}
@@ -18,7 +18,7 @@ cases:
 
   - name: reading credentials waits for a person
     call: {tool: Read, args: {file_path: .env}}
-    expect: {verdict: pending, reason: rule}
+    expect: {verdict: pending, reason: guard}
 
   - name: a patch to the CI settings waits for a person
     tools: [{name: apply_patch, free_text: true}]
@@ -28,7 +28,7 @@ cases:
         *** Begin Patch
         *** Delete File: .github/workflows/ci.yml
         *** End Patch
-    expect: {verdict: pending, reason: rule}
+    expect: {verdict: pending, reason: guard}
 
   - name: only public hosts are fetched
     call: {tool: WebFetch, args: {url: "http://localhost/admin"}}
@@ -37,3 +37,8 @@ cases:
   - name: a tool that is not rated waits for a person
     call: mcp__tracker__close_ticket
     expect: {verdict: pending, reason: approval}
+
+  - name: a code-mode script is judged as its calls
+    tools: [{name: functions.exec, free_text: true}]
+    call: {tool: functions.exec, args: 'text(await tools.exec_command({cmd: "git status"}))'}
+    expect: allowed

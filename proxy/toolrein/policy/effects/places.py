@@ -1,0 +1,196 @@
+"""Rates a path: inside the project, outside it, or protected. Paths are compared as text, so links are not seen."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+from toolrein.policy.effects.catalogue import table
+from toolrein.policy.effects.report import UNKNOWN, Effect
+from toolrein.rules.effects import Effects
+
+HOME = "/home/~"  # the agent's home folder, whose name we do not know
+MAX_PATH = 1024
+_SOME_PROJECT = "/…/…/…/project"  # stands for the folder if the rules name none
+_HOMES = re.compile(
+    r"(?:/[a-z]:|/mnt/[a-z]|/var)?/(?:home|users)/[^/]+|(?:/var)?/root(?![^/])", re.IGNORECASE
+)
+_DRIVE = re.compile(r"[A-Za-z]:[/\\]")
+_WILD = re.compile(r"[*?\[]")
+_VERBS = {
+    **dict.fromkeys(["input", "tree", "pattern", "program", "folder"], "reading"),
+    **dict.fromkeys(["output", "output_tree"], "writing"),
+    **dict.fromkeys(["removed", "removed_tree"], "deleting"),
+    "names": "listing",
+    "path": "using",
+}
+PATH_ROLES = frozenset(_VERBS)
+_READ, _EDIT = Effect("read", ""), Effect("edit", "")
+
+
+class _Globs:
+    """Globs of places. Each also covers all that lies below it."""
+
+    def __init__(self, globs: Iterable[str]) -> None:
+        self.globs = [glob.rstrip("/").lower() for glob in globs]
+        rooted = [self._regex(glob) for glob in self.globs if glob.startswith(("/", "~"))]
+        self._rooted = re.compile(f"(?:{'|'.join(rooted) or '(?!)'})(?![^/])")
+        # Most paths are cleared by a look-up of their names, which is much quicker than one long pattern.
+        anywhere = [glob for glob in self.globs if not glob.startswith(("/", "~"))]
+        self._names = {glob for glob in anywhere if not re.search("[*?/]", glob)}
+        self._ends = tuple(glob[1:] + "/" for glob in anywhere if re.fullmatch(r"\*[^*?/]+", glob))
+        rest = [glob for glob in anywhere if glob not in self._names and glob[1:] + "/" not in self._ends]
+        self._rest = re.compile(f"/(?:{'|'.join(map(self._regex, rest)) or '(?!)'})(?![^/])")
+        self._end = re.compile("|".join(map(re.escape, self._ends)) or "(?!)")
+
+    @staticmethod
+    def _regex(glob: str) -> str:
+        return re.escape(glob).replace(r"\*\*", ".*").replace(r"\*", "[^/]*").replace(r"\?", "[^/]")
+
+    def cover(self, path: str) -> bool:
+        """`path` is in lower case, with `~` for a home folder."""
+        return bool(
+            not self._names.isdisjoint(path.split("/"))
+            or self._end.search(path + "/")
+            or self._rooted.match(path)
+            or self._rest.search(path)
+        )
+
+
+def _plain(path: str) -> str:
+    home = _HOMES.match(path)
+    return ("~" + path[home.end() :] if home else path.removeprefix("/private") or "/").lower()
+
+
+class Places:
+    def __init__(self, effects: Effects) -> None:
+        self.is_named = effects.project is not None
+        self.project = self.resolve(effects.project or _SOME_PROJECT, "/")
+        home = _HOMES.match(self.project)
+        self.home = home[0] if home else HOME
+        built_in = table("places")
+        self._credentials, self._settings, self._ordinary, self._readable, self._writable = (
+            _Globs([*built_in[key], *getattr(effects.places, key)])
+            for key in ("credentials", "settings", "ordinary", "readable", "writable")
+        )
+        self._system, self._vital = _Globs(built_in["system"]), set(built_in["vital"])
+        self._disks = _Globs(built_in["disks"])
+        protected = self._credentials.globs + self._settings.globs
+        self._protected_names = sorted(
+            {name for glob in protected for name in glob.split("/")} - {"", "~", "*"}
+        )
+        self.effects = lru_cache(maxsize=4096)(self._effects)
+
+    def resolve(self, path: str, folder: str) -> str:
+        if "\\" in path or _DRIVE.match(path):
+            path = "/" * bool(_DRIVE.match(path)) + path.replace("\\", "/")
+        if path.startswith("~"):
+            user, slash, rest = path[1:].partition("/")
+            path = (
+                (UNKNOWN if user[:1] in ("+", "-") else f"/home/{user}" if user else self.home) + slash + rest
+            )
+        if UNKNOWN in path or len(path) > MAX_PATH:
+            return UNKNOWN
+        if not path.startswith("/"):
+            if folder == UNKNOWN:
+                return UNKNOWN
+            path = f"{folder}/{path}"
+        return posixpath.normpath("/" + path.lstrip("/"))
+
+    def is_inside(self, path: str) -> bool:
+        if path == self.project or path.startswith(self.project.rstrip("/") + "/"):
+            return True
+        if self.is_named or path.startswith((HOME, "/…")) or path == UNKNOWN:
+            return False
+        # With no project named, any folder may be it, but for the system's and a home folder's own.
+        plain = _plain(path)
+        return not (
+            plain in self._vital
+            or plain.startswith("~/.")
+            or self._system.cover(plain)
+            or self._writable.cover(plain)
+            or _WILD.search("/".join(plain.split("/")[:2]))
+            or ("." in plain.rpartition("/")[2] and plain.count("/") == 1)
+        )
+
+    def shown(self, path: str) -> str:
+        if path.startswith(self.project + "/"):
+            return path[len(self.project) + 1 :]
+        return (
+            "the project"
+            if path == self.project
+            else path.replace(HOME, "~", 1)
+            .replace("/…", "/..")
+            .removeprefix("/../../" if path.startswith("/…") else "")
+        )
+
+    def _effects(self, role: str, written: str, folder: str) -> tuple[Effect, ...]:
+        path, verb = self.resolve(written, folder), _VERBS[role]
+        if path == UNKNOWN:
+            return (Effect("unknown", f"{verb} a path that is known only when it runs"),)
+        changes = verb in ("writing", "deleting")
+        plain, inside = _plain(path), self.is_inside(path)
+        is_wild = bool(_WILD.search(path))
+        action = f"{verb} {self.shown(path)}"
+        if changes and not path.startswith(self.project):
+            is_tree = (
+                role.endswith("_tree")
+                and (role == "removed_tree" or "~" not in plain)
+                and role != "output_tree"
+            )
+            if self._disks.cover(plain) or (is_tree and (plain.removesuffix("/*") or "/") in self._vital):
+                return (Effect("machine", action),)
+        found = []
+        if is_wild and any(name[:2] in (".*", ".?", ".[") for name in path.split("/")[:-1]):
+            inside = False  # it may match `..`
+        # The folders above the project say nothing of its files: a worktree may lie in `.claude`.
+        local = "/." + path[len(self.project) :].lower() if path.startswith(self.project + "/") else plain
+        spellings = [local, *self._matches(local)] if is_wild else [local]
+        if (
+            local is not plain
+            and plain.startswith(("~/.", "/etc/"))
+            and not _plain(self.project).startswith(("~/.", "/etc/"))
+        ):
+            spellings.append(plain)
+        if path != self.project:
+            if (role != "names" or not inside) and self._protects(self._credentials, spellings):
+                found.append(Effect("credentials", action, action))
+            elif changes and self._protects(self._settings, spellings):
+                found.append(Effect("settings", action, action))
+            elif role == "folder" and self._protects(self._settings, spellings):
+                entering = f"working in {self.shown(path)}"  # the shell may stay there for later calls
+                found.append(Effect("settings", entering, entering))
+        is_scratch = not inside and self._writable.cover(plain)
+        if role == "removed_tree" or (role == "removed" and is_wild and not is_scratch):
+            found.append(Effect("delete_tree", action, action))
+        if not (inside or is_scratch or role == "names" or (found and found[0].kind != "delete_tree")):
+            whole = role in ("tree", "folder", "output_tree") or written.endswith("/")
+            where = self.shown(path if whole else posixpath.dirname(path))
+            if changes or role == "path":
+                found.append(Effect("write_outside", action, f"writing in {where}"))
+            elif not self._readable.cover(plain):
+                found.append(Effect("read_outside", action, f"reading in {where}"))
+        return tuple(found) or (_EDIT if changes else _READ,)
+
+    def _protects(self, globs: _Globs, spellings: list[str]) -> bool:
+        return any(globs.cover(each) and not self._ordinary.cover(each) for each in spellings)
+
+    def _matches(self, glob: str) -> Iterator[str]:
+        """Protected names that a glob seems to aim at. `*` and `*.json` aim at none."""
+        names = glob.split("/")
+        wild = [n for n, name in enumerate(names) if _WILD.search(name) and name.strip("*")]
+        for n in wild[:2] + wild[2:][-2:]:
+            name = names[n]
+            if name[0] == "*" and not _WILD.search(name[1:]):
+                continue
+            stem, dot, suffix = name.rpartition(".")
+            for known in self._protected_names:
+                if known.startswith("*."):
+                    aims = bool(stem and dot and suffix.strip("*")) and fnmatchcase(known[2:], suffix)
+                else:
+                    starts_alike = name[0] == "." if known[0] == "." else name[0] != "*"
+                    aims = starts_alike and fnmatchcase(known.replace("*", ""), name)
+                    aims = aims and (known[0] == "." or len(name.strip("*")) > 2)
+                if aims:
+                    yield "/".join([*names[:n], known.replace("*", "x"), *names[n + 1 :]])

@@ -1,0 +1,125 @@
+"""Judges a code-mode script as the tool calls that it makes, each under its own tool's rules."""
+
+from collections.abc import Callable
+from dataclasses import replace as copy_with
+from typing import Any
+
+from msgspec.structs import replace
+
+from toolrein.core import jsonio
+from toolrein.core.conversation import Call, Tool
+from toolrein.policy.decision import Batch, Decision
+from toolrein.policy.policy import Policy
+from toolrein.policy.session import Session
+from toolrein.policy.tools import AppliedEntry
+from toolrein.policy.violations import Violation
+
+Judge = Callable[[Decision, Batch], Decision]
+
+
+def quotable(decision: Decision, policy: Policy) -> Callable[[str], bool]:
+    """A test of whether a message may quote some words of the call."""
+    named = {path for each in decision.rules.entries if each.entry.does for path in each.entry.does.paths}
+    is_private = any(path.startswith(field) or "*" in field for field in decision.redact for path in named)
+    return lambda text: not is_private and policy.redactor.text(text) == text
+
+
+def check_calls(decision: Decision, batch: Batch, judge: Judge) -> Decision:
+    for applied in decision.rules.entries:
+        if applied.entry.does and applied.entry.does.code:
+            decision = _check_script(decision, applied, applied.entry.does.code, batch, judge)
+    return decision
+
+
+def _check_script(
+    decision: Decision, applied: AppliedEntry, fields: tuple[str, ...], batch: Batch, judge: Judge
+) -> Decision:
+    from toolrein.policy.effects import calls, code_mode, report  # loads tree-sitter
+
+    session = batch.session
+    try:
+        scripts = calls.given(decision.arguments or {}, fields)
+        if not all(isinstance(script, str) for script in scripts):
+            raise report.Unclear("a script that is not text")
+        made = [each for script in scripts for each in code_mode.calls_in(script)]
+    except report.Unclear as unclear:
+        effect = report.Effect("unknown", str(unclear))
+        return decision.with_violations(
+            calls.violations_of([effect], session.policy.rules.effects, applied, bool)
+        )
+    batch = copy_with(
+        batch, once_claimed=set(batch.once_claimed), not_denied=batch.not_denied.copy(), allowed=[]
+    )
+    for name, argument in made:
+        for n, inner in enumerate(_decisions(session, decision, name, argument)):
+            judged = judge(inner, batch)
+            if judged.arguments != inner.arguments:
+                message = "its arguments would have to be changed, which cannot be done inside a script"
+                judged = judged.with_violations([Violation("guard", message, applied.entry.at("does"))])
+            batch.add(judged)
+            if n:  # one call counts once against a limit that covers both of its names
+                counted = decision.claims
+                judged = replace(judged, claims=tuple(each for each in judged.claims if each not in counted))
+            decision = _joined(decision, judged, applied.shadow, fields)
+    return decision
+
+
+def _decisions(session: Session, outer: Decision, name: str, argument: Any) -> list[Decision]:
+    """The call under each name that the rules know its tool by. Scripts leave out namespaces, or join them with `__`."""
+    namespace, dot, _ = outer.tool.name.rpartition(".")
+    is_text = not isinstance(argument, dict)
+    arguments = {"input": argument} if is_text else argument
+    text = argument if isinstance(argument, str) else jsonio.dump_text(argument)
+    found: list[Decision] = []
+    seen: set[int] = set()
+    for each in dict.fromkeys([name, namespace + dot + name, name.replace("__", ".")]):
+        tool = session.selection.offered.get(each) or Tool(each, free_text=is_text)
+        rules = session.policy.tool_rules(session.caller, tool)
+        call = Call(outer.call.id, each, text, free_text=is_text)
+        entries = {id(applied.entry) for applied in rules.entries}
+        if not found or entries - seen:
+            private = tuple(arguments) if outer.secret_fields else ()
+            inner = Decision(
+                call, call, tool, rules, arguments, unmasked=outer.unmasked, secret_fields=private
+            )
+            found = [*found, inner] if seen else [inner]
+        seen |= entries
+    return found
+
+
+def _joined(outer: Decision, inner: Decision, shadow: bool, fields: tuple[str, ...]) -> Decision:
+    """The script's decision, with what one of its calls adds: objections, charges, and who must approve."""
+    name = inner.tool.name
+    violations = [
+        replace(
+            each,
+            message=f"`{name}`: {each.message}",
+            advice=each.advice and f"`{name}`: {each.advice}",
+            shadow=each.shadow or shadow,
+        )
+        for each in inner.violations
+    ]
+    # A grant for a tool's risk is for that tool, not for every script.
+    violations = [
+        replace(each, scopes=(f"calling `{name}`",)) if each.reason == "approval" and each.scopes else each
+        for each in violations
+    ]
+    outer = outer.with_violations(each for each in dict.fromkeys(violations) if each not in outer.violations)
+    if shadow:
+        return outer
+    rules, enforced = outer.rules, outer.rules.enforced
+    entries = [
+        each for each in inner.rules.entries if each.entry.approvers or each.entry.output == "untrusted"
+    ]
+    enforced = replace(
+        enforced,
+        quorum=max(enforced.quorum, inner.rules.enforced.quorum),
+        risk=max(enforced.risk, inner.rules.enforced.risk),
+    )
+    return replace(
+        outer,
+        rules=replace(rules, enforced=enforced, entries=(*rules.entries, *entries)),
+        claims=outer.claims + inner.claims,
+        once=outer.once + inner.once,
+        secret_fields=outer.secret_fields + (fields if inner.rules.redact else ()),
+    )
