@@ -60,6 +60,7 @@ tools:
   WebFetch: {<<: *search, args: {url: {hosts: [public]}}}
   Agent: *harmless                   # A subagent's calls come through here too.
   Task: *harmless
+  Workflow: {risk: high}             # It runs a script that these rules cannot read.
   TaskCreate: *harmless
   TaskGet: *harmless
   TaskList: *harmless

@@ -48,3 +48,20 @@ def test_an_unknown_preset_gets_the_list(tmp_path, preset):
     assert result.exit_code == 2
     assert "'analyst', 'coding', 'support'" in result.stderr
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("folder", ["shop", "my shop: #1", "商店"])
+def test_the_project_goes_into_the_coding_preset_as_an_absolute_path(tmp_path, monkeypatch, folder):
+    monkeypatch.chdir(tmp_path)
+    assert init(tmp_path / "rules", "--preset", "coding", "--project", folder).exit_code == 0
+
+    assert load_rules(tmp_path / "rules").rules.effects.project == str(tmp_path / folder)
+    assert CliRunner().invoke(main, ["test", "--rules", str(tmp_path / "rules")]).exit_code == 0
+
+
+def test_a_project_needs_the_coding_preset(tmp_path):
+    result = init(tmp_path, "--project", "shop")
+
+    assert result.exit_code == 2
+    assert "--preset coding" in result.stderr
+    assert list(tmp_path.iterdir()) == []

@@ -28,9 +28,11 @@ def patch(verdict, *paths):
 CODING = [
     *bash(RUNS, "git status && pytest -q 2>&1 | tail", "sed -n '1,80p' a.py", "rg process.env -n src"),
     *bash(RUNS, "find . -name '*.py'", "git commit -m 'Drop sudo from the docs'"),
-    *bash(ASKS, "git push", "rm -rf build", "ls; npm publish", "echo x > a.py", "cat .env", "echo $API_KEY"),
     *bash(
-        ASKS, "find . -delete", "rg --pre ./x y", "sed -n -i 1p a", "sed -n '1e id' a", "sed -n '1p;w b' a"
+        ASKS, "git push", "rm -rf build", "ls; npm publish", "echo x > ../a.py", "cat .env", "echo $API_KEY"
+    ),
+    *bash(
+        ASKS, "find . -delete", "rg --pre ./x y", "sed -n -i 1p .env", "sed -n '1e id' a", "sed -n '1p;w b' a"
     ),
     *bash(REFUSED, "sudo ls", "ls && rm -rf /", "rm -r -f ~"),
     (RUNS, "Bash", {"command": "ls", "dangerouslyDisableSandbox": False}),
@@ -74,7 +76,15 @@ CODING = [
     (RUNS, "TaskCreate", {"subject": "x"}),
     (ASKS, "functions.exec_command", {"cmd": "git push"}),
     (RUNS, "functions.exec_command", {"cmd": "git log"}),
-    (ASKS, "functions.exec", {"input": "text(1)"}),
+    (RUNS, "functions.exec", {"input": "text(await tools.exec_command({cmd: 'ls'}))"}),
+    (ASKS, "functions.exec", {"input": "text(await tools.exec_command({cmd: 'git push'}))"}),
+    (RUNS, "run_shell_command", {"command": "npm test", "dir_path": "web"}),
+    (ASKS, "run_shell_command", {"command": "cat config", "dir_path": "/home/me/.kube"}),
+    (RUNS, "replace", {"file_path": "/home/me/shop/a.py"}),
+    (ASKS, "write_file", {"file_path": "/home/me/.config/autostart/a.desktop"}),
+    (RUNS, "read", {"filePath": "/home/me/shop/a.py"}),
+    (ASKS, "read", {"filePath": "~/.ssh/config"}),
+    (ASKS, "grep_search", {"pattern": "x", "include_pattern": "*.{pem,txt}"}),
     (ASKS, "mcp__github__merge_pull_request", {}),
 ]
 SUPPORT = [

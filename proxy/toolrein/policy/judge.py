@@ -124,7 +124,7 @@ def _effects(decision: Decision, batch: Batch) -> Decision:
 
         if applied.exact and not any(map(repairs.declared_by(decision), does.paths)):
             message = "its rule is wrong: the tool's schema declares no argument that `does` names"
-            wrong = Violation("guard", message, applied.entry.at("does"), shadow=applied.shadow, final=True)
+            wrong = Violation("guard", message, applied.entry.at("does"), asks=True, shadow=applied.shadow)
             decision = decision.with_violations([wrong])
             continue
         effects = calls.effects_of(policy.ruleset, does, arguments)

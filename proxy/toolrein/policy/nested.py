@@ -56,6 +56,7 @@ def _check_script(
             if judged.arguments != inner.arguments:
                 message = "its arguments would have to be changed, which cannot be done inside a script"
                 judged = judged.with_violations([Violation("guard", message, applied.entry.at("does"))])
+            judged = judged.with_violations(_unfollowed(judged))
             batch.add(judged)
             if n:  # one call counts once against a limit that covers both of its names
                 counted = decision.claims
@@ -64,8 +65,19 @@ def _check_script(
     return decision
 
 
+def _unfollowed(inner: Decision) -> list[Violation]:
+    """A script's output is one result, so nothing can mark the part that came from an untrusted tool."""
+    message = "its result is untrusted, which cannot be followed inside a script"
+    advice = f"{message}. Call the tool directly"
+    return [
+        Violation("guard", message, each.entry.at("output"), asks=True, shadow=each.shadow, advice=advice)
+        for each in inner.rules.entries
+        if each.entry.output == "untrusted"
+    ]
+
+
 def _decisions(session: Session, outer: Decision, name: str, argument: Any) -> list[Decision]:
-    """The call under each name that the rules know its tool by. Scripts leave out namespaces, or join them with `__`."""
+    """The call under each name that the rules know its tool by. Scripts drop a namespace, or join it with `__`."""
     namespace, dot, _ = outer.tool.name.rpartition(".")
     is_text = not isinstance(argument, dict)
     arguments = {"input": argument} if is_text else argument
@@ -108,9 +120,7 @@ def _joined(outer: Decision, inner: Decision, shadow: bool, fields: tuple[str, .
     if shadow:
         return outer
     rules, enforced = outer.rules, outer.rules.enforced
-    entries = [
-        each for each in inner.rules.entries if each.entry.approvers or each.entry.output == "untrusted"
-    ]
+    entries = [each for each in inner.rules.entries if each.entry.approvers]
     enforced = replace(
         enforced,
         quorum=max(enforced.quorum, inner.rules.enforced.quorum),

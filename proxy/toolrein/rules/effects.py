@@ -39,7 +39,7 @@ KINDS = {
 ROLES = (
     *("text", "names", "input", "tree", "pattern", "output", "output_tree", "removed", "removed_tree"),
     *("path", "folder", "program", "task", "url", "remote", "command", "module", "script", "assignment"),
-    *("package", "makefile", "subcommand"),
+    *("package", "makefile", "subcommand", "upload", "pair", "patch"),
     *("revision", "refspec", "git_setting", "method", "mode", "sed", "awk", "jq", "python", "sql"),
 )
 _OUTPUTS = ("word", "files", "input", "operands", "folder", "project", "temporary")
@@ -135,8 +135,8 @@ class Effects(Section):
 
     @model_validator(mode="after")
     def _has_one_outcome_for_a_kind(self) -> Self:
-        if {"runs", "refuses"} <= self.model_fields_set and (both := set(self.runs) & set(self.refuses)):
-            raise ValueError(f"`{min(both)}` is under both `runs` and `refuses`; keep one")
+        if both := set(self.runs) & set(self.refuses):
+            raise ValueError(f"`{min(both)}` would both run and be refused; set `runs` and `refuses` apart")
         return self
 
 

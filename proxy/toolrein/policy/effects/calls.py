@@ -1,11 +1,11 @@
 """The effects of a call, from the arguments that its tool's `does` names, and the violations that they make."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
 from toolrein.core.text import clip
+from toolrein.policy.effects import languages
 from toolrein.policy.effects.catalogue import Catalogue
 from toolrein.policy.effects.places import Places
 from toolrein.policy.effects.report import UNKNOWN, Effect, Report, Unclear
@@ -18,10 +18,6 @@ from toolrein.rules.ruleset import RuleSet
 
 _MAX_VIOLATIONS = 20
 _LONGEST_ACTION = 200
-_PATCHED = re.compile(
-    r"^[^\S\n]*\*\*\* (?:(?:Add|Update|Delete) File|Move to):(.*)", re.MULTILINE | re.IGNORECASE
-)
-_DIFFED = re.compile(r"^(?:(?:---|\+\+\+) (?:[ab]/)?|(?:rename|copy) (?:from|to) )([^\t\n]+)", re.MULTILINE)
 _ADVICE = {
     "unknown": "Write it out plainly, with literal paths and arguments, or use the project's own commands",
     "write_outside": "Keep files in the project or the temporary folder",
@@ -84,7 +80,7 @@ def _follow(shell: Shell, does: Does, arguments: dict[str, Any]) -> None:
     matched = [
         glob if glob.startswith(("/", "~")) else f"{root}/{glob}" for root in read or ["."] for glob in globs
     ]
-    patched = [path for patch in _texts(given(arguments, does.patch)) for path in _patched(patch)]
+    patched = [path for patch in _texts(given(arguments, does.patch)) for path in languages.patched(patch)]
     for role, paths in (
         ("input", read),
         ("input", [each for glob in matched for each in expand_braces(glob[:2000])]),
@@ -97,19 +93,11 @@ def _follow(shell: Shell, does: Does, arguments: dict[str, Any]) -> None:
             shell.touch(role, path.strip().removeprefix("file://"))
 
 
-def _patched(patch: str) -> list[str]:
-    if not (paths := _PATCHED.findall(patch) or _DIFFED.findall(patch)):
-        raise Unclear("a patch that names no file")
-    return [UNKNOWN if path.startswith('"') else path for path in paths]
-
-
 def violations_of(
     effects: Iterable[Effect], settings: Effects, applied: AppliedEntry, may_quote: Callable[[str], bool]
 ) -> Iterator[Violation]:
     """One for each effect that may not simply run. `may_quote` says whether a text is free of secrets."""
-    stopped = [each for each in effects if each.kind in settings.refuses or each.kind not in settings.runs]
-    if "refuses" not in settings.model_fields_set:
-        stopped = [each for each in stopped if each.kind not in settings.runs]
+    stopped = [each for each in effects if each.kind not in settings.runs]
     stopped.sort(key=lambda each: each.kind not in settings.refuses)
     if len(stopped) > _MAX_VIOLATIONS:
         stopped[_MAX_VIOLATIONS:] = [Effect("unknown", "the rest of a call that does so much")]

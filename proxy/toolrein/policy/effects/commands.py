@@ -72,8 +72,8 @@ class Invocation:
                 else "running a program whose name is computed"
             )
             return None
-        for argument in () if entry else arguments:
-            self._path(argument)
+        if not entry:
+            self._arguments(name, arguments)
         return entry
 
     def _run_file(self, written: str, by_shell: bool) -> None:
@@ -95,6 +95,7 @@ class Invocation:
         """Sort the words into options and operands, and return the entry of the subcommand."""
         catalogue, operands = self.shell.catalogue, self.operands
         rest = list(reversed(arguments))
+        previous = ""
         while rest:
             word = rest.pop()
             if self.after_dashes is None and len(word) > 1 and word[0] == "-":
@@ -102,7 +103,11 @@ class Invocation:
                     self.after_dashes = len(operands)
                 else:
                     self._option(entry, word, rest)
+                previous = word
                 continue
+            if previous and rest and not operands:
+                self._read_past(entry, previous, rest)
+            previous = ""
             if not operands and entry.name in catalogue.parents:
                 if child := None if " " in word else catalogue.get(f"{entry.name} {word}"):
                     entry, self.name, self.variants, self.after_dashes = child, child.name, [], None
@@ -112,11 +117,25 @@ class Invocation:
             if word.startswith(UNKNOWN) and not entry.is_plain and self.after_dashes is None:
                 self.report.unknown(f"running `{entry.name}` with a word that is known only when it runs")
             operands.append(word)
-            roles = self._setting(entry, "operands").operands
-            if roles and roles[min(len(operands), len(roles)) - 1] in _TAKE_THE_REST:
+            roles = self._roles(entry)
+            role = roles[min(len(operands), len(roles)) - 1]
+            if role in _TAKE_THE_REST or (role == "assignment" and "=" not in word):
                 operands += reversed(rest)
                 break
         return entry
+
+    def _read_past(self, entry: Entry, option: str, rest: list[str]) -> None:
+        """An option that we do not know may take a value, and then the command comes one word later."""
+        if option in entry.options or "=" in option or option == "--" or option.startswith("--no-"):
+            return
+        is_wrapper = self._roles(entry)[0] in ("command", "assignment") and len(option) != 2
+        start = [] if is_wrapper else entry.name.split()
+        if self.shell.catalogue.get(" ".join([*start, rest[-1]])):
+            self.shell.run_words([*start, *reversed(rest)], self.stdin)
+
+    def _roles(self, entry: Entry) -> tuple[str, ...]:
+        usage = self._setting(entry, "operands") if self.variants or self.rest_role else entry.program
+        return usage.operands or ("path",)
 
     def _option(self, entry: Entry, word: str, rest: list[str]) -> None:
         options = entry.options
@@ -128,6 +147,10 @@ class Invocation:
         if name in options and (len(name) > 2 or not equals or not entry.clusters):
             self._take(entry, name, value if equals else None, rest)
         elif word[1] == "-":
+            if name.startswith("--no-") and (
+                undone := [each for each in entry.variants if each.startswith("--" + name[5:])]
+            ):
+                self.variants = [each for each in self.variants if each is not entry.variants[undone[0]]]
             # Many programs accept any start of a long option's name.
             longer = [each for each in options if each.startswith(name) and options[each][1] != "text"]
             for each in longer if len(name) > 3 else ():
@@ -139,6 +162,8 @@ class Invocation:
             for n in range(1, min(len(word), 24)):
                 if "-" + word[n] in options and self._take(entry, "-" + word[n], word[n + 1 :] or None, rest):
                     break
+        elif word[1].isupper() and word[:2] in options:  # as in -I/usr/include
+            self._take(entry, word[:2], word[2:], rest)
         else:
             self.values.append((name, "stray", value if equals else word[2:]))
 
@@ -150,7 +175,9 @@ class Invocation:
         if not meaning or meaning in KINDS:
             self.values.append((name, meaning, ""))
             return False
-        if meaning in _TAKE_THE_REST:
+        if meaning == "pair":  # a name and a value
+            del rest[-2:]
+        elif meaning in _TAKE_THE_REST:
             self.operands += [*([value] if value else []), *reversed(rest)]
             self.rest_role = Usage(operands=(meaning,))
             rest.clear()
@@ -183,18 +210,21 @@ class Invocation:
         if operands and entry.name in self.shell.catalogue.parents and kind not in ("read", "build"):
             self.name += f" {operands[0]}" if _PLAIN_NAME.fullmatch(operands[0]) else f" {UNKNOWN}"
         self.report.add(kind, f"running `{self.name}`")
-        roles = self._setting(entry, "operands").operands or ("path",)
+        roles = self._roles(entry)
+        self.report.spend(len(self.values) // 4)
         if any(each.does == "edit" for each in self.variants):  # in place
             roles = tuple("output" if role == "input" else role for role in roles)
             if roles[0] == "sed" and operands[:1] == [""]:  # BSD's empty suffix
                 del operands[0]
-        for name, meaning, value in sorted(self.values, key=lambda each: each[1] != "folder"):
+        if len(self.values) > 1:
+            self.values.sort(key=lambda each: each[1] != "folder")
+        for name, meaning, value in self.values:
             if meaning in KINDS:
                 self.report.add(meaning, f"running `{self.name} {name}`")
             elif meaning == "stray":
                 if roles[-1] != "text" or kind == "build":
                     self._path(value)
-            elif meaning:
+            elif meaning and meaning != "text":
                 self._value(meaning, value)
         last = self._setting(entry, "last").last if len(operands) > 1 else None
         for n, operand in enumerate(operands):
@@ -215,11 +245,13 @@ class Invocation:
                 self.shell.touch("output", f"{operands[-1]}/{posixpath.basename(source.rstrip('/')) or '.'}")
         if len(operands) < len(roles) and roles[-1] in ("tree", "output_tree") and self.stdin is None:
             self.shell.touch(roles[-1], ".")
+        if len(operands) < len(roles) and roles[-1] in ("sql", "patch") and self.stdin is not None:
+            self._value(roles[-1], self.stdin)
         if not operands and self.stdin is not None and roles[0] == "program" and not self.variants:
             self._code_from_input()
         elif kind in ("build", "restore", "git") and self.shell.folders != (self.shell.places.project,):
             self.shell.touch("path", ".")
-        if prints := self._setting(entry, "prints").prints:
+        if self.shell.reads_output and (prints := self._setting(entry, "prints").prints):
             self.output = self._printed(prints, roles)
 
     def _code_from_input(self) -> None:
@@ -286,8 +318,14 @@ class Invocation:
                 if entry := shell.catalogue.get(posixpath.basename(argv[0])) if "." in argv[0] else None:
                     shell.run_words([entry.name, *argv[1:]], self.stdin)
                     return
-            for argument in argv[1:]:
-                self._path(argument)
+            self._arguments(argv[0], argv[1:])
+
+    def _arguments(self, program: str, arguments: Sequence[str]) -> None:
+        """The arguments of the project's own code. The first may name a task."""
+        if arguments and arguments[0].isalpha():
+            self._task(arguments[0], f"running `{program} {arguments[0]}`", ("publish", "discard"))
+        for argument in arguments:
+            self._path(argument)
 
     def _is_program(self, name: str) -> bool:
         """Whether a module or task is a known program. Of those, tasks share only the everyday names."""
@@ -305,6 +343,18 @@ class Invocation:
                 self._path(value.partition("[")[0])
             else:
                 self.report.add("add_package", running)
+        elif role == "upload":
+            self.report.add("network", f"sending data with `{self.name}`")
+            if sent := re.search(r"[@<]([^;]+)|^[^=]+$", value[:1024]):
+                shell.touch("input", sent[1] or value)
+            if UNKNOWN in value:
+                self.report.unknown("sending data that is known only when it runs")
+        elif role == "patch":
+            for path in languages.patched(value) if "\n" in value or UNKNOWN in value else ():
+                self.report.spend()
+                shell.touch("output", path.strip())
+            if "\n" not in value:
+                shell.touch("input", value)
         elif role == "makefile":
             self._run_file(value, by_shell=True)
         elif role == "folder":

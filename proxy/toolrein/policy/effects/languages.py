@@ -6,21 +6,36 @@ import warnings
 from collections.abc import Callable
 
 from toolrein.policy.effects.catalogue import table
+from toolrein.policy.effects.report import UNKNOWN, Unclear
 from toolrein.rules.guards import Guard
 
 _MAX_CODE = 4000
 _SED_ADDRESS = r"(?:[0-9]+(?:~[0-9]+)?|\$|[+~][0-9]+|/(?:[^/\\\n]|\\.)*+/[IM]*)"
 _SED_COMMAND = re.compile(
     rf"[\s;]*+(?:{_SED_ADDRESS}(?: *, *{_SED_ADDRESS})?)?[ !]*+(?:"
-    r"[sy](?P<d>[^\w\s\\])(?:(?!(?P=d))[^\\\n]|\\.)*+(?P=d)(?:(?!(?P=d))[^\\]|\\.)*+(?P=d)[gpiImM0-9]*+(?=[\s;}]|\Z)(?! *[^\s;}])"
+    r"[sy](?P<d>[^\w\s\\])(?:(?!(?P=d))[^\\\n]|\\.)*+(?P=d)(?:(?!(?P=d))[^\\]|\\.)*+(?P=d)"
+    r"[gpiImM0-9]*+(?=[\s;}]|\Z)(?! *[^\s;}])"
     r"|[aic](?:[^\\\n]|\\.)*+|#[^\n]*|[:btT] *\w*|[qQl] *[0-9]*|[{}pPdDnNgGhHxz=])[\s;]*+",
     re.DOTALL,
 )
+_PATCHED = re.compile(
+    r"^[^\S\n]*\*\*\* (?:(?:Add|Update|Delete) File|Move to):(.*)", re.MULTILINE | re.IGNORECASE
+)
+_DIFFED = re.compile(r"^(?:(?:---|\+\+\+) (?:[ab]/)?|(?:rename|copy) (?:from|to) )([^\t\n]+)", re.MULTILINE)
 _AWK_ACTS = re.compile(r"\b(?:system|getline|ENVIRON|ARGV|ARGC|SYMTAB)\b|@|\\\n")
 _AWK_STRING = re.compile(r'"(?:[^"\\\n]|\\.)*+"')
 
 
+def patched(patch: str) -> list[str]:
+    """The files that a patch changes."""
+    if not (paths := _PATCHED.findall(patch) or _DIFFED.findall(patch)):
+        raise Unclear("a patch that names no file")
+    return [UNKNOWN if path.startswith('"') else path for path in paths]
+
+
 def _sed(script: str) -> list[str] | None:
+    if len(script) > _MAX_CODE:
+        return None
     at = 0
     while at < len(script):
         if not (command := _SED_COMMAND.match(script, at)):
@@ -30,6 +45,8 @@ def _sed(script: str) -> list[str] | None:
 
 
 def _awk(program: str) -> list[str] | None:
+    if len(program) > _MAX_CODE:
+        return None
     # A quote inside a /pattern/ would put the strings out of step, so then none is taken out.
     has_odd_quote = re.search(r'(?:^|[~(,{};&|!=\n])\s*/[^/\n]{0,200}"|#', program)
     code = program if has_odd_quote else _AWK_STRING.sub('""', program)

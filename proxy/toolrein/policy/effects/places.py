@@ -19,7 +19,8 @@ _HOMES = re.compile(
 _DRIVE = re.compile(r"[A-Za-z]:[/\\]")
 _WILD = re.compile(r"[*?\[]")
 _VERBS = {
-    **dict.fromkeys(["input", "tree", "pattern", "program", "folder"], "reading"),
+    **dict.fromkeys(["input", "tree", "pattern", "program"], "reading"),
+    "folder": "working in",
     **dict.fromkeys(["output", "output_tree"], "writing"),
     **dict.fromkeys(["removed", "removed_tree"], "deleting"),
     "names": "listing",
@@ -69,6 +70,8 @@ class Places:
         self.project = self.resolve(effects.project or _SOME_PROJECT, "/")
         home = _HOMES.match(self.project)
         self.home = home[0] if home else HOME
+        self._below = self.project.rstrip("/") + "/"
+        self._holds_home = _plain(self.project) in ("/", "~", "~/.config", "/home", "/users", "/etc")
         built_in = table("places")
         self._credentials, self._settings, self._ordinary, self._readable, self._writable = (
             _Globs([*built_in[key], *getattr(effects.places, key)])
@@ -99,7 +102,7 @@ class Places:
         return posixpath.normpath("/" + path.lstrip("/"))
 
     def is_inside(self, path: str) -> bool:
-        if path == self.project or path.startswith(self.project.rstrip("/") + "/"):
+        if path == self.project or path.startswith(self._below):
             return True
         if self.is_named or path.startswith((HOME, "/…")) or path == UNKNOWN:
             return False
@@ -109,72 +112,70 @@ class Places:
             plain in self._vital
             or plain.startswith("~/.")
             or self._system.cover(plain)
-            or self._writable.cover(plain)
+            or (self._writable.cover(plain) and (plain.count("/") < 3 or not plain.startswith("/tmp/")))
             or _WILD.search("/".join(plain.split("/")[:2]))
             or ("." in plain.rpartition("/")[2] and plain.count("/") == 1)
         )
 
     def shown(self, path: str) -> str:
-        if path.startswith(self.project + "/"):
-            return path[len(self.project) + 1 :]
-        return (
-            "the project"
-            if path == self.project
-            else path.replace(HOME, "~", 1)
-            .replace("/…", "/..")
-            .removeprefix("/../../" if path.startswith("/…") else "")
-        )
+        if path == self.project:
+            return "the project"
+        if path.startswith((self._below, "/…")):
+            return posixpath.relpath(path, self.project)
+        return path.replace(HOME, "~", 1)
 
     def _effects(self, role: str, written: str, folder: str) -> tuple[Effect, ...]:
         path, verb = self.resolve(written, folder), _VERBS[role]
         if path == UNKNOWN:
             return (Effect("unknown", f"{verb} a path that is known only when it runs"),)
         changes = verb in ("writing", "deleting")
-        plain, inside = _plain(path), self.is_inside(path)
-        is_wild = bool(_WILD.search(path))
-        action = f"{verb} {self.shown(path)}"
-        if changes and not path.startswith(self.project):
-            is_tree = (
-                role.endswith("_tree")
-                and (role == "removed_tree" or "~" not in plain)
-                and role != "output_tree"
-            )
-            if self._disks.cover(plain) or (is_tree and (plain.removesuffix("/*") or "/") in self._vital):
-                return (Effect("machine", action),)
-        found = []
-        if is_wild and any(name[:2] in (".*", ".?", ".[") for name in path.split("/")[:-1]):
+        inside, is_wild = self.is_inside(path), bool(_WILD.search(path))
+        if is_wild and re.search(r"/\.[*?\[][^/]*/", path):
             inside = False  # it may match `..`
-        # The folders above the project say nothing of its files: a worktree may lie in `.claude`.
-        local = "/." + path[len(self.project) :].lower() if path.startswith(self.project + "/") else plain
-        spellings = [local, *self._matches(local)] if is_wild else [local]
-        if (
-            local is not plain
-            and plain.startswith(("~/.", "/etc/"))
-            and not _plain(self.project).startswith(("~/.", "/etc/"))
-        ):
-            spellings.append(plain)
-        if path != self.project:
-            if (role != "names" or not inside) and self._protects(self._credentials, spellings):
-                found.append(Effect("credentials", action, action))
-            elif changes and self._protects(self._settings, spellings):
-                found.append(Effect("settings", action, action))
-            elif role == "folder" and self._protects(self._settings, spellings):
-                entering = f"working in {self.shown(path)}"  # the shell may stay there for later calls
-                found.append(Effect("settings", entering, entering))
+        plain = "" if inside and self.is_named else _plain(path)
         is_scratch = not inside and self._writable.cover(plain)
-        if role == "removed_tree" or (role == "removed" and is_wild and not is_scratch):
-            found.append(Effect("delete_tree", action, action))
-        if not (inside or is_scratch or role == "names" or (found and found[0].kind != "delete_tree")):
-            whole = role in ("tree", "folder", "output_tree") or written.endswith("/")
-            where = self.shown(path if whole else posixpath.dirname(path))
+        kinds = []
+        if not inside and (changes or role == "path") and self._wrecks(role, plain):
+            kinds.append("machine")
+        elif protection := self._protection(path, role, changes, inside, is_wild):
+            kinds.append(protection)
+        elif not (inside or is_scratch or role == "names"):
             if changes or role == "path":
-                found.append(Effect("write_outside", action, f"writing in {where}"))
+                kinds.append("write_outside")
             elif not self._readable.cover(plain):
-                found.append(Effect("read_outside", action, f"reading in {where}"))
-        return tuple(found) or (_EDIT if changes else _READ,)
+                kinds.append("read_outside")
+        if role == "removed_tree" or (role == "removed" and is_wild and not is_scratch):
+            kinds.append("delete_tree")
+        if not kinds:
+            return (_EDIT if changes else _READ,)
+        action = f"{verb} {self.shown(path)}"
+        is_folder = role in ("tree", "folder", "output_tree") or written.endswith("/")
+        where = self.shown(path if is_folder else posixpath.dirname(path))
+        scopes = {"write_outside": f"writing in {where}", "read_outside": f"reading in {where}"}
+        return tuple(Effect(kind, action, scopes.get(kind, action)) for kind in kinds)
+
+    def _wrecks(self, role: str, plain: str) -> bool:
+        is_vital = (plain.removesuffix("/*") or "/") in self._vital
+        return self._disks.cover(plain) or (role == "removed_tree" and is_vital)
+
+    def _protection(self, path: str, role: str, changes: bool, inside: bool, is_wild: bool) -> str | None:
+        if path == self.project or (role == "names" and inside):
+            return None
+        # The folders above the project say nothing of its files: a worktree may lie in `.claude`.
+        is_below = path.startswith(self._below) and not self._holds_home
+        local = "/." + path[len(self.project) :].lower() if is_below else _plain(path)
+        spellings = [local, *self._matches(local)] if is_wild else [local]
+        if self._protects(self._credentials, spellings):
+            return "credentials"
+        # The shell may stay in a folder for later calls.
+        return (
+            "settings"
+            if (changes or role == "folder") and self._protects(self._settings, spellings)
+            else None
+        )
 
     def _protects(self, globs: _Globs, spellings: list[str]) -> bool:
-        return any(globs.cover(each) and not self._ordinary.cover(each) for each in spellings)
+        return not all(map(self._ordinary.cover, filter(globs.cover, spellings)))
 
     def _matches(self, glob: str) -> Iterator[str]:
         """Protected names that a glob seems to aim at. `*` and `*.json` aim at none."""

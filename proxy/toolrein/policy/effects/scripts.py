@@ -27,7 +27,8 @@ _State = tuple[tuple[str, ...], dict[str, str]]
 
 
 def expand_braces(text: str) -> list[str]:
-    done, todo = [], [text]
+    done: list[str] = []
+    todo = [text]
     for _ in range(2 * _MAX_WORDS):
         if not todo:
             return done
@@ -54,6 +55,7 @@ class Shell:
         self.variables: dict[str, str] = {}
         self.written: set[str] = set()  # files that its redirections fill
         self.depth = 0
+        self.reads_output = False  # whether anything takes the present command's output
         self._earlier_folders: list[tuple[str, ...]] = []
         self._characters = MAX_SCRIPT
 
@@ -67,10 +69,12 @@ class Shell:
 
     def touch(self, role: str, path: str) -> None:
         for n, folder in enumerate(self.folders):
-            if len(path) > 64 or "*" in path or "?" in path or "[" in path:
-                self.report.spend(1 + len(path) // 64)
+            if "*" in path or "?" in path or "[" in path:
+                self.report.spend(4)  # it is tried against each protected name
+            if n or len(path) + len(folder) > 128:
+                self.report.spend(1 + min(len(path) + len(folder), 2048) // 128)
             for effect in self.places.effects(role, path[:1025], folder):
-                if not n or effect.kind != "read_outside":
+                if not n or effect.kind != "read_outside":  # a failed `cd` is no reason to hold a read
                     self.report.effects[effect] = None
 
     def enter(self, folder: str) -> None:
@@ -129,6 +133,7 @@ class Shell:
                     )
 
     def _in_subshell(self, script: Script, stdin: str | None) -> str:
+        self.report.spend(len(self.variables) // 32)
         before = self._state()
         output = self._script(script, stdin)
         self.folders, self.variables = before
@@ -137,38 +142,40 @@ class Shell:
     def _script(self, script: Script, stdin: str | None) -> str:
         self.depth += 1
         output, before = UNKNOWN, ";"
-        stops: list[_State] = []  # where the present `&&` or `||` list may have stopped
+        skips: list[_State] = []  # the states in which the rest of an `&&` or `||` list may be skipped
         for pipeline, after in script:
+            worked = self.folders
             if before == "||":
-                for state in stops:
-                    self._merge(state)
+                self._merge_all(skips)
             folders = self.folders
             if before != ";" or after == "&":
                 self.report.spend(len(self.variables) // 32)
-                if not stops or stops[-1] != (folders, self.variables):
-                    stops.append(self._state())
+                if not skips or skips[-1] != (folders, self.variables):
+                    skips.append(self._state())
             output = self._pipeline(pipeline, stdin)
             if self.folders != folders:  # the `cd` may fail
-                stops.append((folders, self.variables.copy()))
-            if before == "||" and pipeline[0].words[:1] == ["exit"] and len(pipeline) == 1:
-                self.folders, stops = (
-                    stops[-1][0][:1] if len(stops) == 2 and len(stops[0][0]) == 1 else self.folders,
-                    [],
-                )
-            if before == "||" or after in ";&":
-                for state in stops:
-                    self._merge(state)
+                skips.append((folders, self.variables.copy()))
+            if before == "||" and after == ";" and len(pipeline) == 1 and pipeline[0].words[:1] == ["exit"]:
+                self.folders, skips = worked, []
+            if skips and (before == "||" or after in ";&"):
+                self._merge_all(skips)
             before = after
             if after in ";&":
-                stops, before = [], ";"
+                skips, before = [], ";"
         self.depth -= 1
         return output if len(script) == 1 else UNKNOWN
+
+    def _merge_all(self, states: Sequence[_State]) -> None:
+        self.report.spend(len(states) // 4)
+        for state in states:
+            self._merge(state)
 
     def _pipeline(self, pipeline: Sequence[Command], stdin: str | None) -> str:
         if len(pipeline) == 1:
             return self._command(pipeline[0], stdin)
+        reads_output = self.reads_output
         for command in pipeline:
-            before = self._state()
+            before, self.reads_output = self._state(), reads_output or command is not pipeline[-1]
             stdin = self._command(command, stdin)
             after, (self.folders, self.variables) = self._state(), before
         self._merge(after)  # zsh runs the last command in the shell itself
@@ -239,6 +246,7 @@ class Shell:
             else:
                 argv += self._fields(word)
         for name, value in assignments:
+            self.report.spend()
             self.assign(name, value)
         if not argv:
             return ""
@@ -325,6 +333,7 @@ class Shell:
     def _fields(self, word: Word) -> list[str]:
         if isinstance(word, str):
             return [word]
+        self.report.spend(len(word) // 4)
         pieces, has_quotes = [], False
         for part in word:
             text = self._part(part)
@@ -343,7 +352,9 @@ class Shell:
         if isinstance(part, Text):
             return part.text
         if isinstance(part, Substitution):
+            reads_output, self.reads_output = self.reads_output, True
             output = self._in_subshell(part.body, UNKNOWN if part.is_file else None)
+            self.reads_output = reads_output
             return "/dev/fd/63" if part.is_file else output.rstrip("\n")
         if isinstance(part, Arithmetic):
             for name in re.findall(r"(?<!\w)[A-Za-z_]\w*", part.text):

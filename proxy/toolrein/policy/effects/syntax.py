@@ -11,7 +11,7 @@ from typing import NamedTuple
 from toolrein.policy.effects.report import Unclear
 
 MAX_DEPTH = 24
-MAX_TOKENS = 12_000
+MAX_TOKENS = 8000
 
 
 class Text(NamedTuple):
@@ -58,7 +58,7 @@ class Command(NamedTuple):
 Pipeline = list[Command]
 Script = list[tuple[Pipeline, str]]  # each with the operator after it: `&&`, `||`, `&` or `;`
 
-_PLAIN = r"[^\s\\'\"`$;&|<>(){~#][^\s\\'\"`$;&|<>(){]*+"
+_PLAIN = r"[^\s\\'\"`$;&|<>(){#][^\s\\'\"`$;&|<>(){]*+"
 _PLAIN_WORDS = re.compile(rf"(?:{_PLAIN}(?:[ \t]+|(?=[\n;&|)])|\Z))++")
 _BLANKS = re.compile(r"(?:[ \t]+|\\\n)*+(?:#[^\n]*)?")
 _KEYWORD = re.compile(
@@ -69,6 +69,7 @@ _CLOSERS = {"then", "elif", "else", "fi", "do", "done", "esac", "}"}
 _OPERATOR = re.compile(r"&&|\|\||\|&?|;;|[;&\n]")
 _REDIRECT = re.compile(r"[0-9]*(<<<|<<-?|<>|<&|>&|>>|>\||[<>](?!\())|(&>>?)")
 _BARE = re.compile(r"[^ \t\n\\'\"`$;&|<>()]+")
+_QUOTED_WORD = re.compile(r"""(?:'[^']*+'|"[^"\\`$]*+")(?=[ \t\n;&|)]|\Z)""")
 _IN_QUOTES = re.compile(r'[^"\\`$]+')
 _NAME = re.compile(r"[A-Za-z_]\w*|[0-9?#@*$!-]", re.ASCII)
 _BRACED = re.compile(
@@ -174,8 +175,9 @@ class _Parser:
         source = self.source
         while (char := self.peek()) not in "\n;|)":
             self.count()
-            if (plain := _PLAIN_WORDS.match(source, self.at)) and "#" not in plain[0]:
+            if plain := _PLAIN_WORDS.match(source, self.at):
                 words += plain[0].split()
+                self.tokens += len(plain[0]) // 16
                 self.at = plain.end()
             elif found := self.take(_REDIRECT):
                 redirects.append(self.redirect(found[1] or found[2]))
@@ -278,11 +280,7 @@ class _Parser:
             self.at = min(end.end() + 1, len(self.source))
             if quoted:
                 redirect.target = text
-            elif "\\\n" in text and re.search(
-                rf"^\s*{re.escape(marker)}$|\\\n\Z",
-                text.replace("\\\n", "", text.count("\\\n") - text.endswith("\\\n")),
-                re.MULTILINE,
-            ):
+            elif text.endswith("\\\n") or marker in map(str.strip, text.replace("\\\n", "").split("\n")):
                 raise Unclear(_SYNTAX)  # joining its lines moves its end
             else:
                 inner = _Parser(text, self.depth)
@@ -293,6 +291,8 @@ class _Parser:
     def word(self) -> Word:
         parts: list[Part] = []
         source = self.source
+        if found := self.take(_QUOTED_WORD):
+            return found[0][1:-1]
         while True:
             self.count()
             if found := self.take(_BARE):
@@ -319,11 +319,7 @@ class _Parser:
                 raise Unclear("a script with a function, an array or unusual syntax")
             else:
                 break
-        texts = [
-            part.text
-            for part in parts
-            if type(part) is Text and (part.quoted or not re.search("[{~]", part.text))
-        ]
+        texts = [part.text for part in parts if type(part) is Text and (part.quoted or "{" not in part.text)]
         return "".join(texts) if len(texts) == len(parts) else parts
 
     def quoted(self, closer: str) -> list[Part]:

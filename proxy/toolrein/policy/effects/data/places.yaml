@@ -14,8 +14,7 @@ credentials: >
   /run/secrets /var/run/secrets /proc/*/environ /proc/*/mem /proc/*/task/*/environ
 settings: >
   .git .gitconfig .gitmodules .githooks .husky .pre-commit-config.yaml lefthook.yml .lefthook.yml
-  .github/workflows .github/actions .github/codeowners .github/dependabot.yml .github/settings.yml .github/copilot-instructions.md
-  .gitlab-ci.yml .gitlab .circleci .buildkite .travis.yml .drone.yml .woodpecker .woodpecker.yml .gitea .forgejo jenkinsfile
+  .github .gitlab-ci.yml .gitlab .circleci .buildkite .travis.yml .drone.yml .woodpecker .woodpecker.yml .gitea .forgejo jenkinsfile
   azure-pipelines.yml bitbucket-pipelines.yml cloudbuild.yaml appveyor.yml .devcontainer .vscode/tasks.json .vscode/settings.json
   .vscode/mcp.json .claude .codex .gemini .opencode .agents .cursor .cursorrules .windsurf .mcp.json opencode.json opencode.jsonc
   claude.md claude.local.md agents.md gemini.md .aider.conf.yml rules/coding.yaml toolrein.db toolrein.yaml .toolrein
@@ -24,7 +23,7 @@ settings: >
   ~/.local/state/toolrein ~/library/launchagents /etc/cron* /etc/profile* /etc/systemd /var/spool/cron
 ordinary: >
   .env.example .env.sample .env.template .env.dist .env.defaults .env.*.example .env.*.sample .env.*.template example.env
-  sample.env template.env .env.d.ts ~/.claude/plans
+  sample.env template.env .env.d.ts .github/issue_template .github/pull_request_template.md .github/contributing.md ~/.claude/plans
 readable: >
   /usr /bin /sbin /lib /lib64 /opt/homebrew /nix/store /library/developer /etc/os-release /etc/lsb-release /etc/debian_version
   /etc/timezone /proc/cpuinfo /proc/meminfo /proc/version /proc/loadavg /dev/zero /dev/urandom /dev/random ~/.cargo/registry

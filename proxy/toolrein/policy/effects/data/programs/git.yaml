@@ -42,11 +42,11 @@ git clone: {does: network, operands: [url, output_tree], options: {-b --branch -
 git remote: {does: settings, bare: read, operands: text}
 git remote show|get-url: {operands: text}
 git remote update|prune: {does: git, operands: text}
-git config: {does: settings, operands: text, options: {-f --file: input}, when: {-l --list --get --get-all --get-regexp: read}}
+git config: {operands: [text, settings], options: {-f --file: input, -e --edit --unset --unset-all --remove-section: settings}}
+git config set|unset|edit|remove-section|rename-section: {does: settings, operands: text}
 git config get|list: {operands: text}
-git config user.name|user.email|remote.origin.url|core.autocrlf|core.hooksPath|init.defaultBranch: {does: settings, bare: read, operands: text}
 git credential|credential-store|credential-cache: {does: credentials, operands: text}
-git apply|am: {does: git, operands: input, options: {--unsafe-paths: unknown, --directory: output_tree, --no-verify: skip_hooks}}
+git apply|am: {does: git, operands: patch, options: {--unsafe-paths: unknown, --directory: output_tree, --no-verify: skip_hooks}}
 git format-patch|archive: {does: git, operands: text, options: {-o --output --output-directory: output, --remote --exec: unknown}}
 git worktree: {does: git, options: {-b: text, -B -f --force: discard}}
 git worktree list: read

@@ -4,8 +4,8 @@ pnpm|yarn|bun:
   operands: module
   options: {-C --prefix --dir --cwd: folder, -w --workspace -F --filter --loglevel --reporter: text, -g --location --global: write_outside, --registry: url, --script-shell --node-options --userconfig -e --eval: unknown}
 npm: {does: unknown, bare: read, operands: text, options: {-C --prefix: folder, -w --workspace --loglevel --omit --include: text, -g --location --global: write_outside, --registry: url, --script-shell --node-options --userconfig: unknown}}
-npm|pnpm|yarn|bun test|t|start|pack|rebuild|init: {does: build, options: {-t --testNamePattern --grep: text}}
-npm init: {does: add_package, bare: build}
+npm|pnpm|yarn|bun test|t|start|pack|rebuild: {does: build, options: {-t --testNamePattern --grep: text}}
+npm|pnpm|yarn|bun init: {does: add_package, bare: build}
 npm|pnpm|yarn|bun run|run-script: {does: build, operands: module}
 npm|pnpm|yarn|bun install|i|ci|dedupe|prune: {does: restore, operands: add_package}
 npm|pnpm|yarn|bun add|a|remove|rm|uninstall|un|update|up|upgrade|link|dlx|create|global|patch|set|env|plugin: {does: add_package, operands: text}

@@ -40,7 +40,7 @@ sed|gsed:
   options: {-e --expression: sed, -f --file: unknown}
   when: {-e --expression: {operands: input}, -i -I --in-place: {does: edit}}
 awk|gawk|mawk: {operands: [awk, input], options: {-F -v: text, -f --file -i --include -l --load -E --exec -e --source -o -p -d: unknown}}
-jq|gojq: {operands: [jq, input], options: {--indent: text, -f --from-file: unknown}, when: {--arg --argjson: {operands: jq, last: input}}}
+jq|gojq: {operands: [jq, input], options: {--indent: text, --arg --argjson: pair, -f --from-file --slurpfile --rawfile: unknown}}
 yq: {operands: [jq, input], options: {-o --output-format -p: text, -s --split-exp --from-file: unknown}, when: {-i --inplace: {does: edit}}}
 yq e|eval: {operands: [jq, input], when: {-i --inplace: {does: edit}}}
 sqlite3: {operands: [path, sql], options: {-cmd -init -A: unknown, -separator: text}, clusters: false, does: read}
@@ -59,6 +59,7 @@ rimraf|del-cli: {operands: removed_tree}
 chmod: {operands: [mode, output], when: {-x -w -r --reference: {operands: output}}}
 chown|chgrp|chattr|setfacl: {does: system, operands: [text, output]}
 dd: {does: system, operands: path}
+apply_patch: {does: edit, operands: patch}
 patch: {does: unknown, when: {--dry-run: read}}
 tar:
   operands: tree
@@ -79,14 +80,15 @@ xargs: {operands: command, options: {-I: text, -n --max-args -P --max-procs -L -
 hyperfine: {operands: script, options: {-w --warmup -r --runs: text, -p --prepare -s --setup -c --cleanup: script}}
 sh|bash|zsh|dash|ksh: {operands: program, bare: unknown, options: {-o -O: text, -i -s --rcfile --init-file: unknown}, when: {-c: {does: read, operands: [script, path]}, -n: {operands: input}}}
 source|.: {operands: program}
-eval|alias|trap|watch|parallel|fish|pwsh|powershell|cmd|osascript|expect|script|vi|vim|nvim|nano|emacs|ed|ex|code|gdb|lldb: {does: unknown, operands: text}
+eval: {does: unknown, operands: script}
+alias|trap|watch|parallel|fish|pwsh|powershell|cmd|osascript|expect|script|vi|vim|nvim|nano|emacs|ed|ex|gdb|lldb: {does: unknown, operands: text}
 perl: {does: build, operands: program, options: {-e -E -i -M: unknown}, when: {-v: read}, bare: unknown}
 # The network.
 curl:
   operands: url
   bare: network
-  options: {-o --output -D --dump-header -c --cookie-jar: output, --output-dir: output_tree, -H --header -A --user-agent -w --write-out -m --max-time --connect-timeout --retry -u --user: text, -X --request: method, --url -x --proxy: url, -T --upload-file -F --form -d --data-binary --data-raw --data-urlencode --json --data: network, -K --config --unix-socket --resolve --connect-to: unknown}
-wget: {operands: url, bare: network, options: {-O --output-document -o: output, -P --directory-prefix: output_tree, --post-file --post-data --body-file: network, -i --input-file -e --execute: unknown}}
+  options: {-o --output -D --dump-header -c --cookie-jar: output, --output-dir: output_tree, -H --header -A --user-agent -w --write-out -m --max-time --connect-timeout --retry -u --user: text, -X --request: method, --url -x --proxy: url, -T --upload-file -F --form -d --data-binary --data-raw --data-urlencode --json --data: upload, -K --config --unix-socket --resolve --connect-to: unknown}
+wget: {operands: url, bare: network, options: {-O --output-document -o: output, -P --directory-prefix: output_tree, --post-file --post-data --body-file: upload, -i --input-file -e --execute: unknown}}
 ssh|scp|sftp|rsync|nc|ncat|netcat|socat|telnet|ftp|rclone|ngrok|cloudflared|mail|sendmail|http|https|xh|aria2c|nmap: {does: unknown, operands: text}
 ping|dig|nslookup|host|traceroute|whois: {operands: url, bare: network, options: {-c -W -t: text}}
 ssh-keygen|ssh-add|ssh-agent|ssh-copy-id|gpg|pass|op|security|secret-tool|vault|keytool|sops|openssl: {does: credentials, operands: text}
