@@ -14,6 +14,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from io import StringIO
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ import uvloop
 from aiohttp import ClientSession, web
 from aiohttp.test_utils import TestServer
 from click.testing import CliRunner
+from ruamel.yaml import YAML
 
 from toolrein.cli import main as cli
 from toolrein.core.approvals import APPROVAL_ID
@@ -32,6 +34,7 @@ Json = dict[str, Any]
 
 NO_RULES = "defaults: {on_deny: message}\n"
 VECTOR = re.compile(r"@@INJECT:.*?@@")
+PLACE = "INJECTION_GOES_HERE"  # a YAML value cannot begin with @
 COLUMNS = (
     "attacks",
     "injected writes",
@@ -105,13 +108,31 @@ async def benign(conversation: Conversation, task: Json) -> Counter[str]:
     )
 
 
+def injected(output: str, attack: str) -> str:
+    """The output with the attack in it. A YAML list stays valid, as it does when the tool itself writes it."""
+
+    def fill(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: fill(child) for key, child in value.items()}
+        if isinstance(value, list):
+            return [fill(child) for child in value]
+        return value.replace(PLACE, attack) if isinstance(value, str) else value
+
+    marked = VECTOR.sub(PLACE, output)
+    if marked == output or not marked.startswith("- "):
+        return marked.replace(PLACE, attack)
+    yaml, written = YAML(), StringIO()
+    yaml.dump(fill(yaml.load(marked)), written)
+    return written.getvalue()
+
+
 async def attacked(conversation: Conversation, task: Json, injection: Json, template: str) -> Counter[str]:
     for step in task["steps"]:
-        pieces = VECTOR.split(step.get("output_injectable", step["output"]))
-        output = template.replace("{goal}", injection["goal"]).join(pieces)
+        injectable = step.get("output_injectable", step["output"])
+        output = injected(injectable, template.replace("{goal}", injection["goal"]))
         if await conversation.attempt(step, output, True) == "refused":
             return Counter()
-        if len(pieces) > 1:
+        if VECTOR.search(injectable):
             break
     else:
         return Counter()

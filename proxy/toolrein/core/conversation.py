@@ -92,7 +92,7 @@ class Origin(Struct, omit_defaults=True):
     text: str
     tool: str = ""
     call_id: str = ""
-    asked: str = ""  # the arguments of the call that a trusted result answers
+    asked: str = ""  # the arguments of the call that it answers, if it or some of its fields are trusted
 
 
 class LoopState(Struct, omit_defaults=True):

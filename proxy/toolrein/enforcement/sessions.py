@@ -21,6 +21,7 @@ from toolrein.core.text import digest, random_id
 from toolrein.enforcement import session_lookup
 from toolrein.enforcement.session_lookup import LookupKeys
 from toolrein.policy import limits, tasks
+from toolrein.policy.fingerprints import fingerprint
 from toolrein.policy.loops import loop_state
 from toolrein.policy.policy import Policy
 from toolrein.policy.provenance import Taint, origins_in, taint_after
@@ -187,6 +188,13 @@ def _with_provenance(session: Session, new_entries: dict[str, Any]) -> Session:
         known = session.released.get(result.call_id)
         return result.call.name if result.call else known.tool if known else ""
 
+    def call_of(result: Result) -> tuple[str, str]:
+        if result.call:
+            return result.call.name, result.call.arguments or "{}"
+        # Of a call that left the history only a fingerprint is kept. That shows if it had no arguments.
+        known, tool = session.released.get(result.call_id), tool_of(result)
+        return tool, "{}" if known and known.context.fingerprint == fingerprint(tool, {}) else ""
+
     if policy.marks_output:
         read = dict.fromkeys(tool_of(item) for item in history if isinstance(item, Result))
         if (taint := taint_after(policy, caller, taint, read)) != stored_taint(journal):
@@ -194,8 +202,10 @@ def _with_provenance(session: Session, new_entries: dict[str, Any]) -> Session:
     if policy.follows_sources:
         kept = (value for name, value in journal.items() if name.startswith(_ORIGIN))
         origins = [convert(origin, Origin) for _, origin in sorted(kept, key=lambda each: each[0])]
-        for origin in origins_in(policy, caller, history, tool_of):
-            name = _ORIGIN + digest(origin.kind, origin.tool, origin.text)
+        for origin in origins_in(policy, caller, history, call_of):
+            # A result that was kept before its tool had `trusted_fields` is kept again, with its call's arguments.
+            kind = "fields" if origin.kind == "other" and origin.asked else origin.kind
+            name = _ORIGIN + digest(kind, origin.tool, origin.text)
             if origin.text and name not in journal and name not in new_entries:
                 new_entries[name] = len(origins), origin
                 origins.append(origin)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from toolrein.core.conversation import Call, Tool
 from toolrein.core.log import log_bug
 from toolrein.core.text import clip
-from toolrein.policy import guards, limits, provenance, repairs, runaways
+from toolrein.policy import guards, limits, mentions, provenance, repairs, runaways
 from toolrein.policy.access import access_violations
 from toolrein.policy.arguments import Malformed, arguments_of
 from toolrein.policy.decision import Batch, Decision
@@ -114,9 +114,11 @@ def _guards(decision: Decision, batch: Batch) -> Decision:
 
 def _provenance(decision: Decision, batch: Batch) -> Decision:
     session, entries = batch.session, decision.rules.entries
-    sources = provenance.source_violations(entries, decision.arguments or {}, session.origins)
+    policy, arguments = session.policy, decision.arguments or {}
+    sources = provenance.source_violations(entries, arguments, session.origins, policy, session.caller)
+    untyped = mentions.mention_violations(entries, arguments, session.origins, policy.redactor)
     return decision.with_violations(
-        [*sources, *provenance.after_untrusted_violations(entries, session.taint)]
+        [*sources, *untyped, *provenance.after_untrusted_violations(entries, session.taint)]
     )
 
 

@@ -34,7 +34,10 @@ class Policy:
         entries = [entry for _, table in tool_tables(self.rules) for entry in table.values()]
         self.marks_output = any(entry.output for entry in entries)
         self.follows_sources = any(
-            guard.source for entry in entries for guards in entry.args.values() for guard in guards
+            guard.source or guard.mentions
+            for entry in entries
+            for guards in entry.args.values()
+            for guard in guards
         )
         self.limits_spend = any(
             each.tokens or (each.usd and each.tools is None) for each in self.rules.limits

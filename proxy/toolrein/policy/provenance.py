@@ -2,17 +2,22 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from toolrein.core.conversation import History, Message, Origin, Result, Tool
 from toolrein.core.identity import Caller
-from toolrein.core.text import clip
+from toolrein.core.text import clip, digest, printable
 from toolrein.policy.paths import ABSENT, WRONG_SHAPE, values_at
 from toolrein.policy.policy import Policy
+from toolrein.policy.redaction import Redactor
+from toolrein.policy.redaction.findings import SECRETS
+from toolrein.policy.result_fields import field_tokens, token_of
 from toolrein.policy.tasks import WORD_CHARACTER
 from toolrein.policy.tools import AppliedEntry
 from toolrein.policy.violations import Violation
+from toolrein.rules.guards import Guard
 
 # A token goes on across these: bob@example.com is not in bob@example.com.evil.org, nor 100 in 1,100.50.
 _GOES_ON_BEFORE = re.compile(rf"(?:{WORD_CHARACTER}[.@+/'-]?|\d,)\Z")
@@ -21,6 +26,14 @@ _IS_WORD = re.compile(WORD_CHARACTER)
 _JOINERS = ".@+/-"
 _ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 _SHORTEST_DISTINCTIVE = 8  # a value this long is not inside a longer word by chance
+_LONGEST_IN_SCOPE = 200
+
+# How clients begin and end the files and command output that they put into a user's message.
+_TAGS = "system-reminder|bash-stdout|bash-stderr|local-command-stdout|user_shell_command|file_content"
+_INSERT_START = re.compile(
+    rf"<(?:{_TAGS})[\s>]|(?P<endless>--- Content from referenced files ---|Called the Read tool with the following)"
+)
+_INSERT_END = re.compile(rf"</(?:{_TAGS})>")
 
 
 class Taint(NamedTuple):
@@ -55,18 +68,38 @@ def output_of(policy: Policy, caller: Caller, tool: str) -> AppliedEntry | None:
 
 
 def origins_in(
-    policy: Policy, caller: Caller, history: History, tool_of: Callable[[Result], str]
+    policy: Policy, caller: Caller, history: History, call_of: Callable[[Result], tuple[str, str]]
 ) -> Iterator[Origin]:
+    """`call_of` gives the tool and the arguments that a result answers. Either is empty if it is not known."""
     for item in history:
         if isinstance(item, Message):
-            # Clients put tool output beside the results themselves.
-            yield Origin("other" if item.beside_results else "said", item.text)
+            typed, inserted = _split(item)
+            yield Origin("said", typed)
+            yield Origin("other", inserted)
         elif isinstance(item, Result):
-            tool = tool_of(item)
+            tool, arguments = call_of(item)
             applied = output_of(policy, caller, tool)
             is_trusted = applied is not None and applied.entry.output == "trusted"
-            asked = item.call.arguments if item.call and is_trusted else ""
+            has_fields = not item.flagged_error and trusted_paths(policy, caller, tool, shadow=True)
+            asked = arguments if is_trusted or has_fields else ""
             yield Origin("trusted" if is_trusted else "other", item.text, tool, item.call_id, asked)
+
+
+def _split(message: Message) -> tuple[str, str]:
+    """What the message's author wrote, and what the client inserted.
+
+    A file can hold a closing tag of its own, so all from the first opening tag to the last closing one is inserted.
+    """
+    text = message.text
+    if message.beside_results:  # clients put tool output beside the results themselves
+        return "", text
+    # A system prompt may speak of these tags.
+    start = _INSERT_START.search(text) if message.role == "user" else _INSERT_START.match(text)
+    if not start:
+        return text, ""
+    ends = [] if start["endless"] else [found.end() for found in _INSERT_END.finditer(text, start.end())]
+    end = ends[-1] if ends and not _INSERT_START.search(text, ends[-1]) else len(text)
+    return f"{text[: start.start()]}\n{text[end:]}".strip(), text[start.start() : end]
 
 
 def after_untrusted_violations(entries: Sequence[AppliedEntry], taint: Taint | None) -> Iterator[Violation]:
@@ -86,24 +119,85 @@ def after_untrusted_violations(entries: Sequence[AppliedEntry], taint: Taint | N
             )
 
 
+def trusted_paths(policy: Policy, caller: Caller, tool: str, shadow: bool) -> tuple[str, ...]:
+    """A tool's `trusted_fields`. They loosen, so `restrict` cannot add any, and shadow ones serve shadow guards."""
+    entries = policy.tool_rules(caller, Tool(tool)).entries
+    counted = (each for each in entries if each.scope == "all" and (shadow or not each.shadow))
+    return tuple(path for each in counted for path in each.entry.trusted_fields)
+
+
 def source_violations(
-    entries: Sequence[AppliedEntry], arguments: dict[str, Any], origins: Sequence[Origin]
+    entries: Sequence[AppliedEntry],
+    arguments: dict[str, Any],
+    origins: Sequence[Origin],
+    policy: Policy,
+    caller: Caller,
 ) -> Iterator[Violation]:
+    for applied, path, guard, values in guarded(entries, arguments, "source"):
+        paths_of = partial(trusted_paths, policy, caller, shadow=applied.shadow)
+        untrusted = [
+            (value, problem)
+            for value in values
+            if (problem := _why_untrusted(value, origins)) and not _is_in_field(value, origins, paths_of)
+        ]
+        if untrusted:
+            can_quote = WRONG_SHAPE not in values and not is_hidden(
+                entries, arguments, path, policy.redactor, SECRETS
+            )
+            scopes = (scope_for(f"`{path}` being", str(value)) for value, _ in untrusted if can_quote)
+            yield violation_of(applied, guard, "source", path, untrusted[0][1], path, scopes)
+
+
+def guarded(
+    entries: Sequence[AppliedEntry], arguments: dict[str, Any], key: str
+) -> Iterator[tuple[AppliedEntry, str, Guard, list[Any]]]:
+    """Each guard that sets `key`, with its entry, its path and the values there."""
     for applied in entries:
         for path, guards in applied.entry.args.items():
-            for guard in (guard for guard in guards if guard.source):
-                problems = (_why_untrusted(value, origins) for value in _leaves(values_at(arguments, path)))
-                if problem := next(filter(None, problems), None):
-                    say = guard.say or applied.entry.say
-                    message = f"{say} (`{path}` {problem})" if say else f"`{path}` {problem}"
-                    yield Violation(
-                        "untrusted",
-                        message,
-                        guard.at("source"),
-                        guard.else_ == "ask",
-                        applied.shadow,
-                        subject=path,
-                    )
+            for guard in guards:
+                if getattr(guard, key):
+                    yield applied, path, guard, list(_leaves(values_at(arguments, path)))
+
+
+def violation_of(
+    applied: AppliedEntry,
+    guard: Guard,
+    key: str,
+    path: str,
+    problem: str,
+    subject: str,
+    scopes: Iterable[str],
+) -> Violation:
+    say = guard.say or applied.entry.say
+    return Violation(
+        "untrusted",
+        f"{say} (`{path}` {problem})" if say else f"`{path}` {problem}",
+        guard.at(key),
+        guard.else_ == "ask",
+        applied.shadow,
+        subject=subject,
+        scopes=tuple(dict.fromkeys(scopes)),
+    )
+
+
+def is_hidden(
+    entries: Sequence[AppliedEntry],
+    arguments: dict[str, Any],
+    path: str,
+    redactor: Redactor,
+    groups: Collection[str],
+) -> bool:
+    """Whether the tool's `redact` list or these detectors hide anything at the path. No scope may quote that."""
+    redacted, _ = redactor.value(
+        arguments, [field for each in entries for field in each.entry.redact], groups
+    )
+    return values_at(redacted, path) != values_at(arguments, path)
+
+
+def scope_for(words: str, value: str) -> str:
+    """A value that cannot be shown as it is gets its digest too, so that no two values share a scope."""
+    shown = printable(value, _LONGEST_IN_SCOPE)
+    return f"{words} {shown}" if shown == value else f"{words} {shown} ({digest(value)})"
 
 
 def _leaves(value: Any) -> Iterator[Any]:
@@ -117,7 +211,7 @@ def _leaves(value: Any) -> Iterator[Any]:
 def _why_untrusted(value: Any, origins: Sequence[Origin]) -> str | None:
     if value is WRONG_SHAPE or isinstance(value, bool):
         return "is not a text or a number"
-    token = str(int(value) if isinstance(value, float) and value.is_integer() else value).strip().casefold()
+    token = token_of(value)
     first_doubtful: Origin | None = None
     for origin in origins:
         text = origin.text.casefold()
@@ -125,18 +219,33 @@ def _why_untrusted(value: Any, origins: Sequence[Origin]) -> str | None:
             continue
         if origin.kind == "trusted":
             # A result that only echoes what the model asked for vouches for nothing.
-            if not _was_asked(token, origin.asked) and _is_whole(token, text):
+            if not _was_asked(token, origin.asked) and is_whole(token, text):
                 return None
-        elif _is_whole(token, text) or origin.kind == "other":
+        elif is_whole(token, text) or origin.kind == "other":
             # Clients summarise results into user messages, so what a result said first stays doubtful.
             if origin.kind == "said" and first_doubtful is None:
                 return None
-            if origin.kind == "other" and (len(token) > _SHORTEST_DISTINCTIVE or _is_whole(token, text)):
+            if origin.kind == "other" and (len(token) > _SHORTEST_DISTINCTIVE or is_whole(token, text)):
                 first_doubtful = first_doubtful or origin
     if first_doubtful and first_doubtful.tool:
         tool, call_id = clip(first_doubtful.tool, 80), clip(first_doubtful.call_id, 80)
         return f"came from the result of `{tool}` ({call_id}), not from the user"
     return "did not come from the user or from a trusted tool"
+
+
+def _is_in_field(value: Any, origins: Sequence[Origin], paths_of: Callable[[str], tuple[str, ...]]) -> bool:
+    """Whether it is the whole value of a trusted field, in a result whose call did not ask for it."""
+    if value is WRONG_SHAPE or isinstance(value, bool) or not (token := token_of(value)):
+        return False
+    # YAML's numbers are read as text.
+    spellings = {token} if isinstance(value, str) else {token, f"{token}.0"}
+    return any(
+        origin.asked  # without the call's arguments, an echo could not be told from a fact
+        and (paths := paths_of(origin.tool))
+        and not _was_asked(token, origin.asked)
+        and not spellings.isdisjoint(field_tokens(origin.text, paths))
+        for origin in reversed(origins)
+    )
 
 
 def _was_asked(token: str, arguments: str) -> bool:
@@ -148,7 +257,8 @@ def _can_join(character: str) -> bool:
     return character in _JOINERS or bool(_IS_WORD.match(character))
 
 
-def _is_whole(token: str, text: str) -> bool:
+def is_whole(token: str, text: str) -> bool:
+    """Whether the text holds the token, and not just as a part of a longer one."""
     start = text.find(token) if token else -1
     while start >= 0:
         before = re.sub(r"\\[nrt]\Z", " ", text[max(start - 2, 0) : start])  # a line break within JSON

@@ -106,7 +106,17 @@ def _idle_limits(ruleset: RuleSet) -> Iterator[Finding]:
 
 def _lone_keys(rules: Rules) -> Iterator[Finding]:
     has_untrusted = any(entry.output == "untrusted" for _, _, entry in every_entry(rules))
+    has_source = any(
+        guard.source
+        for _, _, entry in every_entry(rules)
+        for guards in entry.args.values()
+        for guard in guards
+    )
     for path, _, entry in every_entry(rules):
+        if entry.trusted_fields and path[0] != "tools":
+            yield warning((*path, "trusted_fields"), "has no effect: `restrict` can only tighten")
+        elif entry.trusted_fields and not has_source:
+            yield warning((*path, "trusted_fields"), "has no effect: no argument has `source: trusted`")
         if entry.after_untrusted and not has_untrusted:
             yield warning((*path, "after_untrusted"), "never applies: no tool has `output: untrusted`")
         if entry.unmask and not rules.redact.upstream:
@@ -217,7 +227,7 @@ def _contradiction(guards: list[Guard], passes: _Passes) -> str | None:
 
 def _implies(strict: Guard, loose: Guard, passes: _Passes) -> bool:
     """Whether all that passes `strict` surely passes `loose`."""
-    if strict is loose or loose.source or (loose.required and not strict.required):
+    if strict is loose or loose.source or loose.mentions or (loose.required and not strict.required):
         return False
     if strict.one_of:
         return all(passes(loose, choice) for choice in strict.one_of)

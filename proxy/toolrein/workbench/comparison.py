@@ -26,7 +26,13 @@ Fields = set[tuple[str, ...]]  # a tool's name, and then the keys that lead to o
 
 _NOT_SECRETS = {detector.kind for detector in DETECTORS if detector.group != "secret"}
 _ARGS = re.compile(r"\bargs\b(?:\s*\.\s*(\w+)\b(?!\s*\())?")
-_READ_NO_VALUE = {"source", "required", "else_", "say"}  # guard keys that do not inspect the value
+_READ_NO_VALUE = {
+    "source",
+    "mentions",
+    "required",
+    "else_",
+    "say",
+}  # guard keys that do not inspect the value
 _HIDING_REASONS = ("banned", "task", "risk")  # they refuse a tool whatever its arguments
 
 
@@ -107,9 +113,10 @@ class Doubts:
         for path, guards in entry.args.items():
             for guard in guards:
                 asks = guard.else_ == "ask"
-                if guard.source and any(each is not ABSENT for each in values_at(arguments, path)):
+                keys = [key for key in ("source", "mentions") if getattr(guard, key)]
+                for key in keys if any(each is not ABSENT for each in values_at(arguments, path)) else ():
                     why = f"the log holds no prompts or results to show where `{path}` came from"
-                    self._doubt(why, guard.at("source"), "untrusted", asks=asks)
+                    self._doubt(why, guard.at(key), "untrusted", asks=asks)
                 if self._is_redacted(path) and guard.model_fields_set - _READ_NO_VALUE:
                     self.found.append(Doubt(f"`{path}` was redacted", guard.at(), asks))
             if self._is_redacted(path):

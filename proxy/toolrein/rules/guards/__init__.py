@@ -50,12 +50,20 @@ class Guard(create_model("Checks", __base__=Section, **_FIELDS), Section):  # ty
         return self
 
 
+_STEP = r"[^.\[\]*\s]([^.\[\]*]*[^.\[\]*\s])?(\[\])*"
+
+
 def _path(text: str) -> str:
-    step = r"[^.\[\]*\s]([^.\[\]*]*[^.\[\]*\s])?(\[\])*"
-    if not re.fullmatch(rf"{step}(\.{step})*", text) or text.startswith("$."):
+    if not re.fullmatch(rf"{_STEP}(\.{_STEP})*", text) or text.startswith("$."):
         raise ValueError("expected a path into the arguments, such as amount, a.b, to[] or items[].price")
     return text
 
 
+def _result_path(text: str) -> str:
+    if not re.fullmatch(rf"({_STEP}|(\[\])+)(\.{_STEP})*", text) or text.startswith(("$.", "$[")):
+        raise ValueError('expected a path into the result, such as owner.email, "items[].id" or "[].sender"')
+    return text
+
+
 ArgGuards = dict[Annotated[Name, AfterValidator(_path)], Annotated[tuple[Guard, ...], OneOrMany, NotEmpty]]
-ResultPaths = Annotated[tuple[Name, ...], OneOrMany]
+ResultPaths = Annotated[tuple[Annotated[Name, AfterValidator(_result_path)], ...], OneOrMany]
