@@ -169,3 +169,23 @@ def test_a_switch_stops_a_tool_and_the_overview_follows(page, proxy, provider, a
     page.get_by_role("link", name="Overview").click()
     expect(page.get_by_role("progressbar")).to_have_attribute("value", "0.25")
     expect(page.locator(".chart rect.good").first).to_be_visible()
+
+
+def test_an_approver_sees_what_a_session_grant_covers_gives_it_and_revokes_it(page, proxy, provider, unique):
+    name = f"send_{unique}"
+    provider.always(reply(call(name, to="mei@example.com")))
+    waiting = hold(proxy, Agent(proxy, name, session=unique).say)
+    page.goto(f"{proxy.admin}/approvals/{waiting.id}")
+    page.get_by_label("Token").fill("alice-token")
+    press(page, "Sign in")
+    press(page, "Approve for the session")
+    expect(page.locator(".covers")).to_contain_text(f"any call to {name}")
+    press(page, "Approve these")
+    assert waiting.turn.calls and Agent(proxy, name, session=unique).say().calls
+
+    page.goto(f"{proxy.admin}/approvals")
+    page.locator("section", has_text="Approved for a session").get_by_role("link", name=name).click()
+    press(page, "Revoke")
+    expect(page.locator("article")).to_contain_text("alice has revoked")
+    again = hold(proxy, Agent(proxy, name, session=unique).say)
+    assert proxy.cli("approvals", "reject", again.id, "--token", "bob-token").exit_code == 0

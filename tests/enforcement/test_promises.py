@@ -212,7 +212,7 @@ class Promises(RuleBasedStateMachine):
         for decision in verdicts:
             name, in_window = decision.call.name, sum(time > now - 1 for time in model.searches)
             if not decision.released:
-                said = advice_for(verdicts.session, decision) + note_for(self.enforcer.policy, decision)
+                said = advice_for(verdicts.session, decision) + note_for(self.enforcer.policy, decision, "")
                 assert SECRET[:8] not in said, "a secret was quoted"
                 assert decision.violation.reason != "rate" or in_window == RATE, "refused below the rate"
                 if decision.state == "denied" and decision.violation.reason != "rejected":

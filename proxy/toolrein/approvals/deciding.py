@@ -11,13 +11,17 @@ from toolrein.approvals.people import DecisionError, Person, why_not_allowed
 from toolrein.approvals.views import shown_arguments, shown_text
 from toolrein.core import jsonio
 from toolrein.core.approvals import APPROVAL_ID, Approval, Vote
-from toolrein.core.records import DecisionRecord, Record, TrafficRecord, VerdictRecord
+from toolrein.core.records import DecisionRecord, DecisionWord, Record, Scope, TrafficRecord, VerdictRecord
 from toolrein.policy.redaction import Redactor
 from toolrein.rules.ruleset import RuleSet
 from toolrein.store import Transaction
 
 LONGEST_REASON = 2000
 _BATCH = 200  # in one transaction, which holds up traffic while it lasts
+_ONLY_ONCE = (
+    "This call can only be approved once. No grant for the session is offered after an edit, for a quorum, "
+    "after an untrusted result, or for a reason that cannot be named, such as a repeat."
+)
 
 
 def approve(
@@ -29,12 +33,15 @@ def approve(
     now: float,
     arguments: dict[str, Any] | None = None,
     revision: int | None = None,
+    scope: Scope = "once",
 ) -> Approval:
     """Add this person's vote. `arguments` is their edit, if any. `revision` is the one that the person saw."""
     approval = _pending(tx, ruleset, person, approval_id, now)
     if revision is not None and revision != approval.revision:
         raise DecisionError("The arguments were edited since you saw them. Look at the call again.", 409)
     is_edited = arguments is not None and _edit(approval, redactor, arguments)
+    if scope == "session" and (is_edited or not approval.covers):
+        raise DecisionError(_ONLY_ONCE)
     # Whoever has lost the right to decide has lost their vote too.
     approval.votes = [vote for vote in approval.votes if not why_not_allowed(ruleset, vote.by, approval)]
     if any(vote.by == person.name for vote in approval.votes):
@@ -42,7 +49,9 @@ def approve(
     approval.votes.append(Vote(person.name, now))
     if len(approval.votes) >= approval.needed:
         approval.status = "approved"
+    approval.scope = scope
     decision = _decision(approval, "approved", person.name, now)
+    decision.covers = tuple(map(redactor.text, approval.covers.values())) if scope == "session" else ()
     decision.edited_arguments = approval.record.arguments if is_edited else None
     _save(tx, approval, [decision])
     return approval
@@ -68,6 +77,22 @@ def reject(
     detail = f"rejected by {person.name}" + (f": {decision.why}" if decision.why else "")
     approval.end()
     _save(tx, approval, [decision, _denial(approval, "rejected", detail, now)])
+    return approval
+
+
+def revoke(
+    tx: Transaction, ruleset: RuleSet, redactor: Redactor, person: Person, approval_id: str, now: float
+) -> Approval:
+    """End a session grant. The call that was held for it stays approved. The admin may always do this."""
+    approval = find(tx, approval_id)
+    if not person.is_admin and (refusal := why_not_allowed(ruleset, person.name, approval)):
+        raise DecisionError(refusal, 403)
+    if not approval.covers_session(now):
+        raise DecisionError(f"{approval.id} is not a session grant that is in force.", 409)
+    decision = _decision(approval, "revoked", person.name, now)
+    decision.covers = tuple(map(redactor.text, approval.covers.values()))
+    approval.covers, approval.revocation = {}, Vote(person.name, now)
+    _save(tx, approval, [decision])
     return approval
 
 
@@ -137,6 +162,7 @@ def _edit(approval: Approval, redactor: Redactor, edited: object) -> bool:
     approval.arguments, approval.shown = real, shown
     approval.record = replace(approval.record, arguments=recorded, redacted=kinds)
     approval.revision += 1
+    approval.covers = {}  # it was worked out for another call
     approval.votes = []  # they were for another call
     return True
 
@@ -145,9 +171,7 @@ def _deciders(approval: Approval) -> tuple[str, ...]:
     return tuple(vote.by for vote in ([approval.rejection] if approval.rejection else approval.votes))
 
 
-def _decision(
-    approval: Approval, word: Literal["approved", "rejected", "expired"], by: str | None, now: float
-) -> DecisionRecord:
+def _decision(approval: Approval, word: DecisionWord, by: str | None, now: float) -> DecisionRecord:
     held = approval.record
     context = {name: getattr(held, name) for name in TrafficRecord.__struct_fields__}
     context.update(time=now, span_id=secrets.token_hex(8), parent_span_id=held.span_id)
@@ -160,6 +184,7 @@ def _decision(
         by=by,
         status=approval.status,
         deciders=_deciders(approval),
+        scope=approval.scope,
         waited_ms=max(now - approval.created, 0) * 1000,
     )
 

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from toolrein.core.records import ApprovalStatus, VerdictRecord
+from toolrein.core.records import ApprovalStatus, Scope, VerdictRecord
 
 APPROVAL_ID = r"apr_[0-9a-f]{12}"
 
@@ -36,6 +36,11 @@ class Approval(Struct, kw_only=True):
     # What became of an approved call. Until this is set, it is a grant.
     outcome: Literal["released", "refused"] | None = None
 
+    # What a grant for the rest of the session would cover, by key. Empty if none is offered, or it has ended.
+    covers: dict[str, str] = field(default_factory=dict)
+    scope: Scope = "once"
+    revocation: Vote | None = None
+
     # Only enforcement reads these.
     tool: str = ""  # its real name; the record's is redacted
     fingerprint: str = ""  # of the call as the model made it
@@ -52,6 +57,14 @@ class Approval(Struct, kw_only=True):
     def is_open(self) -> bool:
         return self.status == "pending" or (self.status == "approved" and self.outcome is None)
 
+    def covers_session(self, now: float) -> bool:
+        """Whether it is a session grant that is in force."""
+        return (
+            self.scope == "session" and self.status == "approved" and bool(self.covers) and now < self.expires
+        )
+
     def end(self) -> None:
         """Erase what the audit log would not hold."""
         self.arguments, self.shown, self.request, self.text = None, self.record.arguments, "", ""
+        if self.scope == "once" or self.status != "approved":
+            self.covers = {}

@@ -120,6 +120,7 @@ class VerdictRecord(TrafficRecord, kw_only=True, tag="verdict"):
     named_task: str | None = None  # likewise
     run_by: RunBy = "client"
     approval_id: str | None = None
+    session_grants: tuple[str, ...] = ()  # the approvals that let it out without asking again
     repairs: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()  # anything else an operator should know about this call
 
@@ -135,21 +136,25 @@ class ResultRecord(TrafficRecord, kw_only=True, tag="result"):
 
 
 ApprovalStatus = Literal["pending", "approved", "rejected", "expired"]
+Scope = Literal["once", "session"]
+DecisionWord = Literal["approved", "rejected", "expired", "revoked"]
 
 
 class DecisionRecord(TrafficRecord, kw_only=True, tag="decision"):
-    """One approver's decision on a held call, or its expiry."""
+    """One approver's decision on a held call, its expiry, or the revocation of a session grant."""
 
     ref: str
     approval_id: str
     tool: str
-    decision: Literal["approved", "rejected", "expired"]
+    decision: DecisionWord
     by: str | None
     status: ApprovalStatus  # of the approval, after this
     deciders: tuple[str, ...]  # all whose decisions count, after this
     why: str | None = None
     edited_arguments: dict[str, Any] | None = None
     waited_ms: float = 0.0
+    scope: Scope = "once"
+    covers: tuple[str, ...] = ()  # what a session grant waives
 
 
 class SwitchRecord(Record, kw_only=True, tag="switch"):

@@ -14,7 +14,7 @@ from toolrein.core.cache import lazy
 from toolrein.core.conversation import Call, new_call_id, user_messages
 from toolrein.core.records import VerdictRecord
 from toolrein.core.text import clip, digest
-from toolrein.enforcement import sessions
+from toolrein.enforcement import session_grants, sessions
 from toolrein.policy.decision import Batch, Decision, Verdicts
 from toolrein.policy.fingerprints import exact_fingerprint
 from toolrein.policy.judge import judge
@@ -94,7 +94,7 @@ class Grants:
             else self._find(decision)
         )
         if approval is None:
-            return replace(decision, approval=None) if held else decision
+            return self._with_session_grants(replace(decision, approval=None) if held else decision)
         decision, rule = replace(decision, approval=None), approval.record.rule
         if approval.status == "rejected":
             reason = f": {approval.rejection_reason}" if approval.rejection_reason else ""
@@ -119,7 +119,8 @@ class Grants:
         approval = decision.approval
         if approval and approval.status == "approved" and approval.is_open:
             approval.outcome = "released" if decision.state == "allowed" else "refused"
-            approval.told = True
+            # The model must be told that the call which ran is not the one that it wrote.
+            approval.told = approval.told or not (approval.revision and approval.outcome == "released")
             approval.end()
             self._tx.approvals.put(approval)
 
@@ -137,6 +138,7 @@ class Grants:
         arguments, approval_id = decision.arguments or {}, "apr_" + secrets.token_hex(6)
         asking = [each for each in decision.violations if not each.shadow]
         request = "".join(self._user_messages[-1:])[: 8 * _LONGEST_REQUEST]
+        shown = shown_arguments(redactor, arguments, decision.redact)
         earlier = decision.approval  # a grant for this call that proved not to be enough
         approval = Approval(
             id=approval_id,
@@ -147,7 +149,11 @@ class Grants:
             subjects=[each.subject for each in asking if each.subject],
             request=clip(shown_text(redactor, request), _LONGEST_REQUEST),
             arguments=arguments,
-            shown=shown_arguments(redactor, arguments, decision.redact),
+            shown=shown,
+            covers={}
+            if earlier and earlier.revision
+            else session_grants.offer(self._policy, decision, shown),
+            revision=earlier.revision if earlier else 0,
             redact=decision.redact,
             free_text=call.free_text,
             needed=rules.enforced.quorum,
@@ -178,6 +184,11 @@ class Grants:
                 new.why.append(f"it is a duplicate of {other.id}, which is also held")
                 other.why.append(f"it is a duplicate of {new.id}, which is also held")
                 self._tx.approvals.put(other)
+
+    def _with_session_grants(self, decision: Decision) -> Decision:
+        if decision.state != "pending":
+            return decision
+        return session_grants.waived(self._session, decision, self._approvals.values(), self._now)
 
     def _find(self, decision: Decision) -> Approval | None:
         if decision.arguments is None or not self._approvals:
@@ -222,7 +233,7 @@ class Grants:
                 violations=(Violation("approval", message, rules.enforced.approval_rule), *violations),
             )
         left = tuple(each for each in violations if not (each.asks and self._was_seen(each, approval)))
-        waived = replace(decision, violations=left)
+        waived = self._with_session_grants(replace(decision, violations=left))
         if waived.state != "pending":
             return waived
         # There is a new reason to ask. This grant ends, and a new approval shows that reason first.

@@ -58,12 +58,15 @@ def draft(session: Session, request: RequestRecord | None, decision: Decision, n
         run_by=decision.run_by,
         attempt=request.attempt if request else 0,
         repairs=tuple(map(redactor.text, decision.repairs)),
-        notes=tuple(map(redactor.text, decision.notes)),
     )
 
 
 def with_verdict(policy: Policy, drafted: VerdictRecord, decision: Decision) -> VerdictRecord:
     record, violation, rules = replace(drafted), decision.violation, decision.rules
+    record.notes, record.session_grants = (
+        tuple(map(policy.redactor.text, decision.notes)),
+        decision.session_grants,
+    )
     record.call_id = policy.stored_name(decision.call.id)
     record.verdict = "allowed" if violation is None else "pending" if violation.asks else "denied"
     if approval := decision.approval:

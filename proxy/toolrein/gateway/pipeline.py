@@ -172,7 +172,9 @@ class Pipeline:
         policy, endings = verdicts.session.policy, []
         for decisions in verdicts.by_choice:
             released = [each.call for each in decisions if each.released]
-            notes = [note_for(policy, each) for each in decisions if not each.released]
+            notes = [
+                note_for(policy, each, self._services.admin_url) for each in decisions if not each.released
+            ]
             endings.append(
                 Ending(released, notes if decisions or not self._attempt.searches else [_SEARCH_NOTE])
             )

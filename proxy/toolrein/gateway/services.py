@@ -22,6 +22,7 @@ class Services:
     telemetry: Telemetry
     upstreams: Upstreams
     waiter: ApprovalWaiter
+    admin_url: str
     rules_error: str | None = None  # why the latest edit was not loaded
     rankers: Ranker = field(default_factory=Ranker)
     intercept_secret: str = field(

@@ -49,11 +49,16 @@ def _other_tools(session: Session, name: str) -> str:
     return f"The nearest tools that you may use: {names}. If none fits, tell the user."
 
 
-def note_for(policy: Policy, decision: Decision) -> str:
+def note_for(policy: Policy, decision: Decision, admin_url: str) -> str:
     # The model wrote the name, so it may be markup, a secret or a novel.
     name = clip(_NOT_IN_A_NAME.sub("_", policy.redactor.text(decision.call.name)), 80) or "(unnamed)"
     if decision.state == "pending" and decision.approval:
-        return f"[toolrein] `{name}` has not run yet: it is waiting for approval {decision.approval.id}."
+        approval, console = (
+            decision.approval.id,
+            (policy.rules.approvals.console_url or admin_url).rstrip("/"),
+        )
+        link = f"{console}/approvals/{approval}"
+        return f"[toolrein] `{name}` has not run yet: it is waiting for approval {approval}. Decide at {link}"
     assert decision.violation is not None
     return f"[toolrein] `{name}` was not run: {sentence(decision.violation.message)}"
 

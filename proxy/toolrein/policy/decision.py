@@ -43,6 +43,7 @@ class Decision(Struct, frozen=True, eq=False):
     claims: tuple[Claim, ...] = ()  # what its release would count against limits
     once: tuple[OnceClaim, ...] = ()
     approval: Approval | None = None  # the one that it waits for, or is granted by
+    session_grants: tuple[str, ...] = ()  # the ids of those that waived its reasons to ask
     recorded: bool = False  # its final verdict is committed
 
     @property

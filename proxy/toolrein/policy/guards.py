@@ -12,11 +12,13 @@ from toolrein.policy.tools import AppliedEntry
 from toolrein.policy.violations import Violation
 from toolrein.rules.conditions import ConditionError, condition_effort, holds
 from toolrein.rules.guards import Guard
-from toolrein.rules.guards.check import LEAST_EFFORT
+from toolrein.rules.guards.check import LEAST_EFFORT, Check
 from toolrein.rules.guards.scalars import as_json
 
 _LONGEST_QUOTE = 120
 _LONGEST_ADVICE = 600
+_LONGEST_SCOPE = 300
+_MOST_SCOPES = 20
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -42,12 +44,12 @@ def guard_violations(
     """Every failed guard and condition. `now` is in the rules' zone; `declares` finds a path in the schema."""
     names = {"tool": tool_name, "agent": caller.agent, "user": caller.user, "task": caller.task}
     for applied in entries:
-        yield from _from_guards(applied, arguments, declares)
+        yield from _from_guards(applied, tool_name, arguments, declares)
         yield from _from_rules(applied, {"args": arguments, **names}, now)
 
 
 def _from_guards(
-    applied: AppliedEntry, arguments: dict[str, Any], declares: Callable[[str], bool]
+    applied: AppliedEntry, tool_name: str, arguments: dict[str, Any], declares: Callable[[str], bool]
 ) -> Iterator[Violation]:
     for path, guards in applied.entry.args.items():
         if applied.exact and not declares(path):
@@ -66,7 +68,26 @@ def _from_guards(
                     asks=guard.else_ == "ask",
                     shadow=applied.shadow,
                     advice=f"`{path}` {failure.advice}" + (f" ({say})" if say else ""),
+                    scopes=_scopes(guard, tool_name, path, values, arguments) if guard.else_ == "ask" else (),
                 )
+
+
+def _scopes(guard: Guard, tool_name: str, path: str, values: list[Any], arguments: Any) -> tuple[str, ...]:
+    """What a session grant would cover: for each check that each value fails, the values that are like it."""
+    scopes = []
+    for value in values:
+        if value is ABSENT or value is WRONG_SHAPE:
+            if first_failure(guard, [value]):
+                return ()
+            continue
+        for check, setting in guard.settings:
+            if _problem(check, setting, value, arguments):
+                alike = check.scopes(value, setting) if check.scopes and isinstance(value, str) else None
+                scopes += [
+                    f"`{path}` of `{tool_name}` {each}" for each in alike or [f"being {as_json(value)}"]
+                ]
+    is_readable = len(scopes) <= _MOST_SCOPES and all(len(each) <= _LONGEST_SCOPE for each in scopes)
+    return tuple(dict.fromkeys(scopes)) if is_readable else ()
 
 
 def _from_rules(applied: AppliedEntry, variables: dict[str, Any], now: datetime) -> Iterator[Violation]:
@@ -83,7 +104,8 @@ def _from_rules(applied: AppliedEntry, variables: dict[str, Any], now: datetime)
         say = rule.say or applied.entry.say
         message = say or ("it needs a person's approval" if asks else "a rule does not allow this call")
         advice = say or f"{message}, because this holds: {rule.when}"
-        yield Violation("rule", message, rule.at("when"), asks=asks, shadow=applied.shadow, advice=advice)
+        scopes = (f"calls to `{variables['tool']}` in which {' '.join(rule.when.split())}",)
+        yield Violation("rule", message, rule.at("when"), asks, applied.shadow, advice, scopes=scopes)
 
 
 class FailedCheck(NamedTuple):
@@ -103,13 +125,14 @@ def first_failure(guard: Guard, values: Iterable[Any], arguments: Any = None) ->
                 return FailedCheck("required", "is missing", "is required and may not be null")
             continue
         for check, setting in guard.settings:
-            if check.takes == "text" and (not isinstance(value, str) or _SURROGATE.search(value)):
-                problem = "holds half of a \\u escape pair" if isinstance(value, str) else "must be text"
-            else:
-                extra = [arguments or {}] if check.needs_arguments else []
-                problem = check.run(value, setting, *extra) or ""
-            if problem:
+            if problem := _problem(check, setting, value, arguments):
                 advice = f"{clip(problem, _LONGEST_ADVICE)}; you sent {clip(as_json(value), _LONGEST_QUOTE)}"
                 encodable = advice.encode(errors="backslashreplace").decode()
                 return FailedCheck(check.key, check.summary, encodable)
     return None
+
+
+def _problem(check: Check, setting: Any, value: Any, arguments: Any) -> str | None:
+    if check.takes == "text" and (not isinstance(value, str) or _SURROGATE.search(value)):
+        return "holds half of a \\u escape pair" if isinstance(value, str) else "must be text"
+    return check.run(value, setting, *([arguments or {}] if check.needs_arguments else []))

@@ -121,7 +121,7 @@ async def open_services(
     targets, waiter = checked_targets(ruleset, settings), ApprovalWaiter(store, settings.max_requests)
     enforcer = Enforcer(store, Policy(ruleset), _Reporter(telemetry, notifier), waiter)
     stack.push_async_callback(enforcer.close)
-    services = Services(enforcer, targets, telemetry, upstreams, waiter)
+    services = Services(enforcer, targets, telemetry, upstreams, waiter, admin_url)
     stack.callback(services.rankers.close)
     in_background(stack, every(1, lambda _: enforcer.catch_up(), services))
     in_background(stack, every(20, lambda _: store.maintain(time.time()), services))

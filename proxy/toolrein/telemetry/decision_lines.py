@@ -30,7 +30,7 @@ MAX_FIELD = 500
 _DIM = "2"
 _COLOURS = {
     **dict.fromkeys(["allowed", "approved", "resumed"], "32"),
-    **dict.fromkeys(["denied", "refused", "failed", "rejected", "expired", "stopped"], "31"),
+    **dict.fromkeys(["denied", "refused", "failed", "rejected", "expired", "revoked", "stopped"], "31"),
     "pending": "33",
     "hidden": "36",
 }
@@ -134,6 +134,7 @@ def _describe_decision(record: DecisionRecord) -> str:
         record.approval_id,
         f"by {record.by}" if record.by else "",
         "with edits" if record.edited_arguments is not None else "",
+        "for the session" if record.scope == "session" else "",
         f"after {record.waited_ms / 1000:.0f} s",
     ]
     return " ".join(filter(None, parts)) + (

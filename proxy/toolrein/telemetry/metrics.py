@@ -216,7 +216,7 @@ def count(metrics: Metrics, record: Record) -> None:
     elif isinstance(record, DecisionRecord):
         edited = _FLAG[record.edited_arguments is not None]
         metrics.decisions(record.tool, record.decision, edited, record.agent, record.task or "").inc()
-        if record.status != "pending":
+        if record.status != "pending" and record.decision != "revoked":
             metrics.approval_wait(record.tool, record.status).observe(
                 *_timing(record.waited_ms, record.trace_id)
             )

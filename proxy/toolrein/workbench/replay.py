@@ -52,6 +52,7 @@ __all__ = ["Comparison", "replay"]
 
 # Added to a call that was not released then and is in doubt now, so that it does not count against limits.
 _UNCOUNTED = Violation("error", "it may not be released", asks=True)
+_DEPENDS_ON_GRANT = "a grant for its session let it out, which may not cover what these rules ask about"
 _DEPENDS_ON_TASK = "it depends on the task, and the log holds neither the prompt nor how the task was chosen"
 _LOST_TASK = "its request named a task that the log does not hold; rules without that task refuse the request"
 
@@ -175,6 +176,10 @@ class _Replay:
         def drop_doubtful(decision: Decision) -> Decision:
             found = doubts[decision.original]
             decision = found.drop_doubtful(decision)
+            if found.record.session_grants and decision.state == "pending":
+                if found.record.rules_version != self._policy.ruleset.version:
+                    found.found.append(Doubt(_DEPENDS_ON_GRANT, None, asks=True))
+                decision = as_approved(decision)
             may_stay_refused = found.found and found.record.verdict != "allowed"
             return decision.with_violations([_UNCOUNTED] if may_stay_refused else [])
 

@@ -11,7 +11,7 @@ from toolrein.approvals.people import Person, is_shown, why_not_allowed
 from toolrein.approvals.views import view
 from toolrein.console.operations import ApiContext, Backend, Input, Json, Operation
 from toolrein.core.approvals import Approval
-from toolrein.core.records import ApprovalStatus
+from toolrein.core.records import ApprovalStatus, Scope
 from toolrein.store import Transaction
 
 _INBOX_BATCH = 100
@@ -42,6 +42,9 @@ class HeldCall(Struct):
     rejection_reason: str | None
     revision: Annotated[int, Meta(description="Counts edits.")]
     outcome: Literal["released", "refused"] | None
+    scope: Scope
+    covers: Annotated[list[str], Meta(description="What a session grant waives. Empty if none is offered.")]
+    revoked_by: str | None
     created: str
     expires: str
     decided_at: str | None
@@ -52,6 +55,7 @@ class HeldCalls(Struct):
     pending: list[HeldCall]
     pending_total: int
     decided: list[HeldCall]
+    session_grants: Annotated[list[HeldCall], Meta(description="Those in force, newest first.")]
 
 
 class InboxQuery(Input):
@@ -61,6 +65,7 @@ class InboxQuery(Input):
 class Approve(Input):
     arguments: Annotated[Json | None, Meta(description="All of them, to replace those shown.")] = None
     revision: Annotated[int | None, Meta(description="The one you saw. A later edit then gives 409.")] = None
+    scope: Annotated[Scope, Meta(description="`session` also waives `covers` from now on.")] = "once"
 
 
 class Reject(Input):
@@ -106,10 +111,14 @@ def operations(inbox: Inbox) -> list[Operation]:
             recent = tx.approvals.granted(_DECIDED_SEARCHED) + tx.approvals.recently_ended(_DECIDED_SEARCHED)
             decided = [_view(context, each) for each in recent if is_shown(ruleset, person, each)]
             decided.sort(key=lambda each: each["decided_at"] or each["expires"], reverse=True)
+            grants = tx.approvals.session_grants(time.time())
             return {
                 "pending": [_view(context, each) for each in pending if each.status == "pending"],
                 "pending_total": len(ids),
                 "decided": decided[:_DECIDED_SHOWN],
+                "session_grants": [
+                    _view(context, each) for each in grants if is_shown(ruleset, person, each)
+                ],
             }
 
         return await context.backend.store.read(read)
@@ -121,6 +130,7 @@ def operations(inbox: Inbox) -> list[Operation]:
         Operation("GET", one, "One approval", get_approval, HeldCall),
         Operation("POST", f"{one}/approve", "Approve a call, perhaps with edits", approve, HeldCall, Approve),
         Operation("POST", f"{one}/reject", "Reject a call", reject, HeldCall, Reject),
+        Operation("POST", f"{one}/revoke", "End a session grant", revoke, HeldCall),
     ]
 
 
@@ -134,11 +144,15 @@ async def get_approval(context: ApiContext, _: Input) -> Json:
 
 
 async def approve(context: ApiContext, given: Approve) -> Json:
-    return await _decide(context, deciding.approve, given.arguments, given.revision)
+    return await _decide(context, deciding.approve, given.arguments, given.revision, given.scope)
 
 
 async def reject(context: ApiContext, given: Reject) -> Json:
     return await _decide(context, deciding.reject, given.why)
+
+
+async def revoke(context: ApiContext, _: Input) -> Json:
+    return await _decide(context, deciding.revoke)
 
 
 async def _decide(context: ApiContext, decision: Callable[..., Approval], *details: object) -> Json:

@@ -1,7 +1,7 @@
 import { api, live } from "./api.js";
 import { Card, ending } from "./card.js";
 import { arrange, fill, h, keyedList } from "./dom.js";
-import { empty, heading, pill, plural, relative } from "./parts.js";
+import { empty, heading, pill, plural, prose, relative } from "./parts.js";
 
 const unlessMissing = (error) => {
   if (error.status !== 404) throw error;
@@ -13,6 +13,11 @@ function endedRow(approval) {
     pill(approval.status), h("code.tool", approval.tool), h("span.line", ending(approval)), relative(approval.decided_at ?? approval.expires));
 }
 
+function grantRow(approval) {
+  return h("a", { href: `/approvals/${approval.id}` },
+    pill("approved", "session"), h("code.tool", approval.tool), h("span.line", prose(approval.covers.join("; "))), relative(approval.expires));
+}
+
 export function inboxPage(main, me) {
   const list = h("div.stack");
   const more = h("p.muted.more");
@@ -20,7 +25,10 @@ export function inboxPage(main, me) {
   const endedList = h("ul.card.rows.ended");
   const endedSection = h("section", { hidden: true }, h("h2.label", "Recently decided"), endedList);
   const showEnded = keyedList(endedList, (each) => each.id, () => h("li"), endedRow);
-  fill(main, h("div.narrow", heading("Approvals", "Calls that wait for a person, oldest first."), list, more, endedSection));
+  const grantList = h("ul.card.rows.ended");
+  const grantSection = h("section", { hidden: true }, h("h2.label", "Approved for a session"), grantList);
+  const showGrants = keyedList(grantList, (each) => each.id, () => h("li"), grantRow);
+  fill(main, h("div.narrow", heading("Approvals", "Calls that wait for a person, oldest first."), list, more, grantSection, endedSection));
 
   let cards = new Map();
   async function fetchInbox() {
@@ -32,7 +40,7 @@ export function inboxPage(main, me) {
     return { ...inbox, shown: [...inbox.pending, ...kept].sort((a, b) => a.created.localeCompare(b.created)) };
   }
 
-  live(fetchInbox, ({ shown, pending, pending_total: total, decided }) => {
+  live(fetchInbox, ({ shown, pending, pending_total: total, decided, session_grants: grants }) => {
     const tops = new Map([...cards.values()].map((card) => [card, card.element.offsetTop]));
     const hadFocus = list.contains(document.activeElement);
     const busy = [...cards].filter(([, card]) => card.isBusy);
@@ -47,6 +55,8 @@ export function inboxPage(main, me) {
     fill(more, total > pending.length && `And ${plural(total - pending.length, "newer call")}.`);
     endedSection.hidden = !decided.length;
     showEnded(decided);
+    grantSection.hidden = !grants.length;
+    showGrants(grants);
   }, () => 1000);
 }
 

@@ -12,8 +12,12 @@ export function ending(approval) {
     return `Rejected by ${approval.rejected_by}` + (approval.rejection_reason ? `: ${approval.rejection_reason}` : "");
   }
   const fate = { released: "released", refused: "then refused by the rules" }[approval.outcome] ?? "not yet collected by the agent";
-  return `${approval.revision ? "Edited and approved" : "Approved"} by ${approval.approved_by.join(" and ")}, ${fate}`;
+  const how = approval.revision ? "Edited and approved" : approval.scope === "session" ? "Approved for the session" : "Approved";
+  const revoked = approval.revoked_by ? `. ${approval.revoked_by} has revoked the session's grant` : "";
+  return `${how} by ${approval.approved_by.join(" and ")}, ${fate}${revoked}`;
 }
+
+const covered = ({ covers }) => h("ul.covers", covers.map((each) => h("li", prose(each))));
 
 function summary(approval) {
   const { id, tool, risk, status, agent, user, task, why, rule, request } = approval;
@@ -73,13 +77,14 @@ export class Card {
     this.#say("");
     redraw(this.#summary, approval, summary);
     fill(this.#body, argumentList(approval.arguments));
-    if (approval.status !== "pending") return fill(this.#footer, h("p", sentence(ending(approval))));
+    if (approval.status !== "pending") return fill(this.#footer, h("p", sentence(ending(approval))), this.#grant());
     if (approval.cannot_decide) return fill(this.#footer, h("p.muted", approval.cannot_decide));
     const hasVoted = voters.includes(this.me.name);
     const approve = (event) => event.target.hasAttribute("aria-disabled") || this.#send("approve", () => ({ revision }));
     fill(this.#footer,
       h("div.actions",
         !hasVoted && button(".primary", "Approve", approve),
+        approval.covers.length > 0 && button(".session", "Approve for the session", () => this.#forSession()),
         button(".edit", "Edit", () => this.#edit()),
         button(".danger", "Reject", () => this.#reject())),
       needed > 1 && h("p.votes",
@@ -99,7 +104,7 @@ export class Card {
     fill(this.#body, h("form", { id, onsubmit }, content));
     submit.setAttribute("form", id);
     fill(this.#footer, h("div.actions", submit, button("", "Cancel", cancel)), h("p.muted", hint));
-    this.#body.querySelector("textarea, input, button").focus();
+    (this.#body.querySelector("textarea, input, button") ?? this.#footer.querySelector("button:last-child")).focus();
   }
 
   #edit() {
@@ -108,6 +113,21 @@ export class Card {
     const hint = needed > 1 ? "The others must approve an edit again." : "The rules judge an edit again.";
     const send = () => this.#send("approve", () => `{"revision": ${revision}, "arguments": ${read()}}`);
     this.#open(element, h("button.primary", "Approve with edits"), `${hint} A hidden value that you leave alone is kept.`, send, ".edit");
+  }
+
+  #forSession() {
+    const { revision, expires } = this.approval;
+    const content = [argumentList(this.approval.arguments), h("p", "This session will not ask again about:"), covered(this.approval)];
+    const send = () => this.#send("approve", () => ({ revision, scope: "session" }));
+    this.#open(content, h("button.primary", "Approve these"), ["It ends ", relative(expires), ", or when you revoke it."], send, ".session");
+  }
+
+  #grant() {
+    const { scope, covers, expires } = this.approval;
+    return scope === "session" && covers.length > 0 && new Date(expires) > Date.now() && [
+      h("p.muted", "This session does not ask about the following. That ends ", relative(expires), "."), covered(this.approval),
+      h("div.actions", button(".danger", "Revoke", () => this.#send("revoke", () => ({})))),
+    ];
   }
 
   #reject() {
@@ -125,7 +145,8 @@ export class Card {
       this.#rest();
       this.element.focus({ preventScroll: true });
       const { tool, status } = this.approval;
-      toast(status === "pending" ? "Your approval is recorded for " : `You ${status} `, h("code", tool));
+      const done = verb === "revoke" ? "You revoked the grant for " : `You ${status} `;
+      toast(status === "pending" ? "Your approval is recorded for " : done, h("code", tool));
     } catch (error) {
       this.#say(error.message);
       if (!this.#form) toast(prose(error.message));

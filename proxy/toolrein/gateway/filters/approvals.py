@@ -27,7 +27,7 @@ class LateDecisions(Filter):
             is_grant = approval.status == "approved" and approval.is_open and approval.expires > time.time()
             if is_grant and self._can_resume(approval):
                 self.resumed = [*self.resumed, approved_call(approval)]
-            elif not approval.told and (is_grant or approval.status in ("rejected", "expired")):
+            elif not approval.told and (is_grant or not approval.is_open):
                 self._reported = [*self._reported, approval]
         if self._reported:
             lines = (
@@ -51,6 +51,11 @@ class LateDecisions(Filter):
 
 
 def _outcome(approval: Approval) -> str:
+    if approval.outcome == "released":
+        return (
+            "was edited by a person before it ran. The conversation shows their arguments, not the ones that you "
+            "wrote. Go on from their version, and do not undo it."
+        )
     if approval.status == "approved":
         return (
             f"has been approved{', with edits' if approval.revision else ''}, and has not run yet. Unless the user "

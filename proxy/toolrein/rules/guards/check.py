@@ -22,6 +22,9 @@ class Check(NamedTuple):
     effort: int = LEAST_EFFORT  # CPU time for each byte of the value, in units of 20 ns
     is_allow_list: bool = False  # the setting is a list, and a longer one lets more values pass
     needs_arguments: bool = False  # `run` gets all the call's arguments as its third parameter
+    # Given text that fails and the setting: what a session grant covers, as phrases that complete "`field` ...".
+    # Absent or empty: that exact value alone.
+    scopes: Callable[[str, Any], list[str]] | None = None
 
 
 def _not_empty(items: tuple[Any, ...]) -> tuple[Any, ...]:

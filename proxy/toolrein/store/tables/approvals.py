@@ -9,6 +9,7 @@ from toolrein.core.approvals import Approval
 from toolrein.store.connection import Row, Table
 
 KEPT_SECONDS = 7 * 86_400
+_SESSION_GRANT = b"session grant"  # in `request`, once the call itself has been collected
 
 
 class ApprovalTable(Table):
@@ -19,7 +20,9 @@ class ApprovalTable(Table):
         """Insert or update. An indexed column is null while its query must not find the row."""
         self.invalidate()
         agent, is_open = approval.record.agent, approval.is_open
-        concerns_session = is_open or not approval.told or approval.status == "rejected"
+        is_session_grant = approval.covers_session(approval.created)
+        concerns_session = is_open or not approval.told or approval.status == "rejected" or is_session_grant
+        request = self._keys.digest("held for", agent, approval.request_digest) if is_open else None
         self._db.execute(
             "INSERT INTO approvals (id, created, session, request, waiting_since, due, ended, expires, sealed)"
             " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET session = excluded.session,"
@@ -30,7 +33,7 @@ class ApprovalTable(Table):
                 approval.id,
                 approval.created,
                 self._keys.digest("held in", agent, approval.record.session) if concerns_session else None,
-                self._keys.digest("held for", agent, approval.request_digest) if is_open else None,
+                request or (_SESSION_GRANT if is_session_grant else None),
                 approval.created if approval.status == "pending" else None,
                 approval.expires if is_open else None,
                 None if is_open else time.time(),
@@ -45,7 +48,7 @@ class ApprovalTable(Table):
         return found[0] if found else None
 
     def in_session(self, agent: str, session: str) -> list[Approval]:
-        """A session's approvals that are open, rejected, or not yet reported to the model. Oldest first."""
+        """Those that are open, rejected, session grants, or not yet reported to the model. Oldest first."""
         if not self._has_any_in_sessions():
             return []
         return self._select("session = ? ORDER BY created", (self._keys.digest("held in", agent, session),))
@@ -80,6 +83,13 @@ class ApprovalTable(Table):
     def granted(self, limit: int) -> list[Approval]:
         """Approved and not yet used. Newest first."""
         return self._select("due IS NOT NULL AND waiting_since IS NULL ORDER BY due DESC LIMIT ?", (limit,))
+
+    def session_grants(self, now: float) -> list[Approval]:
+        """Those that are in force. Newest first."""
+        collected = self._select("request = ? AND expires > ?", (_SESSION_GRANT, now + KEPT_SECONDS))
+        waiting = self._select("due > ? AND waiting_since IS NULL", (now,))
+        grants = (each for each in collected + waiting if each.covers_session(now))
+        return sorted(grants, key=lambda each: -each.created)
 
     def due(self, now: float, limit: int) -> list[Approval]:
         """Open approvals that have passed their expiry."""
