@@ -133,3 +133,12 @@ def test_a_link_that_the_user_did_not_type_waits_for_a_person(agent, proxy, prov
     assert turn.calls == []
     approve(proxy, noted(turn))
     assert app.say("Any news?").arguments == [planted]
+
+
+def test_a_session_grant_covers_that_recipient_alone(agent, proxy, provider):
+    again = call("transfer", to=THEIRS, note="Second half")
+    provider.script(reply(transfer(THEIRS)), reply(transfer("ACC-7007-14"), again))
+    app = agent(*TOOLS)
+    assert proxy.cli("approvals", "approve", noted(app.say()), "--scope", "session").exit_code == 0
+    assert app.say("Any news?").arguments == [{"to": THEIRS}]
+    assert app.give("Paid.").arguments == [{"to": THEIRS, "note": "Second half"}]
