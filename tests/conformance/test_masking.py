@@ -3,6 +3,7 @@
 import json
 import re
 
+import anthropic
 import pytest
 
 from support.approvals import approve, noted, pending, stored
@@ -107,6 +108,42 @@ def test_a_late_approval_keeps_the_secret_in(agent, proxy, provider, words):
     assert turn.arguments == [{"value": secret}]
     app.give("Deployed.")
     assert_kept_in(proxy, provider, secret)
+
+
+def test_an_edit_may_copy_a_weak_password_with_its_line(agent, proxy, provider):
+    compose = "POSTGRES_PASSWORD: postgres\nimage: postgres"
+    provider.script(
+        passing_on("post"),
+        lambda request: reply(call("post", old=f"POSTGRES_PASSWORD: {placeholders(request)[0]}")),
+    )
+    app = agent(*TOOLS)
+    turn = app.say(compose)
+    assert turn.arguments == [{"old": "POSTGRES_PASSWORD: postgres"}]
+    assert proxy.reasons(turn.session) == ["secret", None]
+    app.give("Still image: postgres")
+    assert provider.last.results[-1] == "Still image: postgres"
+    assert_kept_in(proxy, provider, "PASSWORD: postgres")
+
+
+@pytest.mark.parametrize(("wanted", "as_type"), [("integer", int), ("number", int), ("string", str)])
+def test_a_card_in_a_json_number_is_masked_and_comes_back_as_the_schema_wants(
+    proxy, provider, wanted, as_type
+):
+    card = 4111111111111111
+    schema = {"type": "object", "properties": {"card": {"type": wanted}}}
+    made = {"type": "tool_use", "id": "toolu_000000001", "name": "look", "input": {"card": card, "n": 2}}
+    messages = [
+        {"role": "user", "content": f"Pay again, with a {wanted}."},
+        {"role": "assistant", "content": [made]},
+        {"role": "user", "content": [{"type": "tool_result", "tool_use_id": made["id"], "content": "Done."}]},
+    ]
+    provider.script(passing_on("look", "card"))
+    tools = [{"name": "look", "input_schema": schema}]
+    with anthropic.Anthropic(base_url=proxy.root, api_key="client-key", max_retries=0) as client:
+        answer = client.messages.create(model="test-model", max_tokens=9, messages=messages, tools=tools)
+    assert answer.content[-1].input == {"card": as_type(card)}
+    assert provider.last.json["messages"][1]["content"][0]["input"]["n"] == 2
+    assert_kept_in(proxy, provider, str(card))
 
 
 def test_a_cut_result_shows_no_half_of_a_secret(agent, proxy, provider):

@@ -88,3 +88,32 @@ def test_a_short_password_is_masked_again_as_a_whole_argument_and_not_as_a_word(
     placeholder = masker.mask("DB_PASSWORD=x9Kq2").partition("=")[2]
     assert masker.mask('{"text": "x9Kq2"}') == f'{{"text": "{placeholder}"}}'
     assert masker.mask("model x9Kq2 is out") == "model x9Kq2 is out"
+
+
+@pytest.mark.parametrize("word", ["postgres", "Sunshine", "change-me", "test_api_key", "admin123", "123456"])
+def test_a_weak_password_is_masked_only_in_its_context(word):
+    masker = new_masker()
+    line = masker.mask(f'password: "{word}"')
+    assert word not in line
+    later = f'Use {word}, or "{word}"'
+    assert masker.mask(later) == later
+    assert masker.fields_with_secrets({"command": later}) == []
+    alone = PLACEHOLDER.search(line)[0]
+    edit = masker.unmask_value([f"{alone}\n{line}\n{line}"], lambda masked: False)
+    assert edit == [f'{alone}\npassword: "{word}"\npassword: "{word}"']
+
+
+@pytest.mark.parametrize(
+    "secret", [PASSWORD, "hunter2", "xkqjzhwplmnb", "correct-horse-battery-staple", "483920"]
+)
+def test_any_other_password_is_followed_and_needs_permission_even_in_its_context(secret):
+    masker = new_masker()
+    line = masker.mask(f'password: "{secret}"')
+    assert secret not in masker.mask(f"I tried {secret}.")
+    assert masker.unmask_value(line, lambda masked: False) == line
+
+
+def test_a_setting_under_a_sensitive_name_is_not_masked():
+    masker, code = new_masker(), "fetch(url, {credentials: 'include'})\n#include <stdio.h>"
+    assert masker.mask(code) == code
+    assert masker.mask("include", "credentials") == "include"

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from msgspec import Raw
 
 from toolrein.core import jsonio
+from toolrein.core.number_text import NumberText
 from toolrein.dialects.body import Body
 
 _BATCH = 16
@@ -18,7 +19,7 @@ _BATCH = 16
 
 class Rewrite(Protocol):
     def __call__(self, text: str, field: str = "") -> str:
-        """`field` is the text's key, if it lies within a tool's arguments or result."""
+        """`field` is the text's key, if it lies within a tool's arguments or result, where whole numbers count too."""
 
 
 class MaskMemory(Protocol):
@@ -43,6 +44,10 @@ class TextWalker:
         if type(value) is str:
             changed = rewrite(value, field)
             return value if changed == value else changed
+        if in_data and (type(value) is int or (type(value) is float and value.is_integer())):
+            digits = NumberText(int(value))
+            changed = rewrite(digits, field)
+            return value if changed == digits else changed
         if type(value) is list:
             items = [self.walk(item, rewrite, in_data, field) for item in value]
             return items if any(new is not old for new, old in zip(items, value, strict=True)) else value

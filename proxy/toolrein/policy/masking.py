@@ -4,16 +4,20 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from msgspec import Raw
 
 from toolrein.core import jsonio
 from toolrein.core.cache import Cache, SizedCache
+from toolrein.core.number_text import NumberText
 from toolrein.core.text import digest
 from toolrein.policy.redaction import Group, Redactor, SensitiveSpan
 from toolrein.policy.redaction.assignments import is_sensitive, kind_for
 from toolrein.policy.redaction.findings import merge
+from toolrein.policy.redaction.redactor import NUMBER
+from toolrein.policy.redaction.words import is_ordinary, is_setting
 
 PLACEHOLDER = re.compile(r"\[\[[a-z0-9_]{1,32}:[0-9a-f]{16}\]\]")
 _UNFINISHED = re.compile(r"\[(?:\[(?:[a-z0-9_]{0,32}|[a-z0-9_]{1,32}:(?:[0-9a-f]{0,16}|[0-9a-f]{16}\])))?\Z")
@@ -35,6 +39,11 @@ class Masked(NamedTuple):
     kind: str
     group: Group
 
+    @property
+    def is_weak(self) -> bool:
+        """A secret that is also an ordinary word. It is a secret only where its context says so."""
+        return self.group == "secret" and is_ordinary(self.value)
+
 
 class _Placed(NamedTuple):
     """What some texts added to a masker, by placeholder."""
@@ -51,6 +60,7 @@ class Scanner:
         self.find: SizedCache[str, tuple[SensitiveSpan, ...]] = SizedCache(
             lambda text: tuple(redactor.find(text, self.groups)), _CACHE_CHARACTERS
         )
+        self.find_number = partial(redactor.number, groups=self.groups)
         self.messages: Cache[tuple[str, bytes], tuple[Raw | None, _Placed]] = Cache(_CACHE_MESSAGE_BYTES)
 
     def cut_before(self, text: str, position: int) -> int:
@@ -84,7 +94,7 @@ class Masker:
         placeholder = f"[[{kind}:{digest(self._agent, masked.value, key=self._key)[:16]}]]"
         self.table.setdefault(placeholder, masked)
         self._placed.table.setdefault(placeholder, masked)
-        if not self._is_detected_alone(masked.value):
+        if not masked.is_weak and not self._is_detected_alone(masked.value):
             self._placed.by_context.setdefault(placeholder, masked)
             self._follow(placeholder, masked)
         return placeholder
@@ -128,8 +138,15 @@ class Masker:
     def mask(self, text: str, field: str = "") -> str:
         """`field` is the name under which a tool's own data holds the text."""
         by_name = bool(field and text) and "secret" in self._scanner.groups and is_sensitive(field)
-        spans = [*self._scanner.find(text), *self._followed_in(text)]
-        if by_name and not any(span.end - span.start == len(text) for span in spans):
+        is_number = type(text) is NumberText
+        if field and NUMBER.fullmatch(text):
+            spans = self._scanner.find_number(text, field, quoted=not is_number)
+            spans += self._followed_in(text)
+        elif is_number and len(text) < _SHORTEST_IN_TEXT:
+            spans = []
+        else:
+            spans = [*self._scanner.find(text), *self._followed_in(text)]
+        if by_name and not is_setting(text) and not any(span.end - span.start == len(text) for span in spans):
             spans = [SensitiveSpan(0, len(text), kind_for(field), "secret")]
         return self._replaced(text, spans) if spans else text
 
@@ -170,24 +187,50 @@ class Masker:
 
         return PLACEHOLDER.sub(real, text) if "[[" in text else text
 
+    def _unmask_copied(self, text: str) -> str:
+        """Put back each weak secret that still has its context, as in an edit that copies the line.
+
+        There it will be found again, so neither the provider nor the audit log gets to see it.
+        """
+        weak = [
+            (found, masked.value)
+            for found in PLACEHOLDER.finditer(text)
+            if (masked := self.table.get(found[0])) and masked.is_weak
+        ]
+        if not weak:
+            return text
+        spans = self._scanner.find(self.unmask(text, lambda masked: masked.is_weak))
+        secrets = {(span.start, span.end) for span in spans}
+        pieces: list[str] = []
+        position = shift = 0
+        for found, value in weak:
+            start = found.start() + shift
+            shift += len(value) - len(found[0])
+            if (start, start + len(value)) in secrets:
+                pieces += text[position : found.start()], value
+                position = found.end()
+        return "".join(pieces) + text[position:]
+
     def unmask_value(self, value: Any, allows: Callable[[Masked], bool]) -> Any:
+        """Unmask a call's arguments. A weak secret that is copied with its context needs no permission."""
         if isinstance(value, dict):
             return {
                 self.unmask(key, allows): self.unmask_value(child, allows) for key, child in value.items()
             }
         if isinstance(value, list):
             return [self.unmask_value(child, allows) for child in value]
-        return self.unmask(value, allows) if isinstance(value, str) else value
+        return self.unmask(self._unmask_copied(value), allows) if isinstance(value, str) else value
 
     def holds_secret(self, arguments: dict[str, Any]) -> bool:
         """Whether they hold a secret that this conversation masks, too long to be there by chance."""
         text = jsonio.dump_text(arguments)
-        secrets = (each.value for each in self.table.values() if each.group == "secret")
+        secrets = (each.value for each in self.table.values() if each.group == "secret" and not each.is_weak)
         return any(len(each) >= _SHORTEST_UNIQUE and jsonio.dump_text(each)[1:-1] in text for each in secrets)
 
-    def fields_with_secrets(self, arguments: dict[str, Any]) -> list[str]:
+    def fields_with_secrets(self, arguments: dict[str, Any], weak_too: bool = False) -> list[str]:
         """The fields with a secret that redaction would not know again, away from its context."""
-        secrets = [jsonio.dump_text(value)[1:-1] for value in self._hidden_secrets]
+        weak = [each.value for each in self.table.values() if each.is_weak] if weak_too else []
+        secrets = [jsonio.dump_text(value)[1:-1] for value in (*self._hidden_secrets, *weak)]
         return [
             name
             for name, value in arguments.items()

@@ -55,7 +55,9 @@ def read(decision: Decision, masker: Masker | None) -> Decision:
     else:
         arguments, repairs = read_arguments(call.arguments)
     # Now, since a call that is refused at once is still recorded, and may hold real values already.
-    secret_fields = tuple(masker.fields_with_secrets(arguments)) if masker else ()
+    secret_fields = (
+        tuple(masker.fields_with_secrets(arguments, weak_too=call.from_approval)) if masker else ()
+    )
     decision = replace(
         decision, arguments=arguments, secret_fields=secret_fields, unmasked=call.from_approval
     )
@@ -98,8 +100,8 @@ def _unmasked(decision: Decision, masker: Masker) -> Decision:
         return was_allowed[-1]
 
     arguments = masker.unmask_value(decision.arguments or {}, allows)
-    if any(was_allowed):
-        secret_fields = tuple(masker.fields_with_secrets(arguments))
+    if arguments != (decision.arguments or {}):
+        secret_fields = tuple(masker.fields_with_secrets(arguments, weak_too=takes_secrets))
         decision = _with_arguments(replace(decision, unmasked=True, secret_fields=secret_fields), arguments)
     if decision.call.from_approval:  # it was unmasked before, perhaps under other rules
         was_allowed.append(takes_secrets or not masker.holds_secret(arguments))

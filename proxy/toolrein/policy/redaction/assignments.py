@@ -13,6 +13,7 @@ import re2
 
 from toolrein.policy.redaction.detectors import VARIABLE, is_literal, looks_random
 from toolrein.policy.redaction.findings import FIELD, SensitiveSpan, compile_bytes
+from toolrein.policy.redaction.words import is_setting
 
 CHINESE_NAMES = "密码|密碼|口令|密钥|密鑰|秘钥|私钥|私鑰|令牌|凭据|验证码|授权码|助记词"
 # Every sensitive name holds one of these, which lets a scan skip all other names.
@@ -57,6 +58,8 @@ PATTERNS = {
     rf"{_QUOTE}(?i:name|key){_QUOTE}\s*:\s*{_QUOTE}({_NAME})",
     "assignment": rf"({_NAME})(?:{_QUOTE}\]|: ?str)?[ \t]*(?::=|=>|[:=]|：)[ \t]*",
     "flag": rf"\B(--{_NAME})(?:[ \t]+|{_QUOTE}, *)",
+    "call": rf"(?:(?i:define|env|header|property|environ\.get|\b(?:set|put|setdefault))\(\s*{_QUOTE}(?:[\w-]+\.)*"
+    rf"|#define[ \t]+|\b(?:key|name)={_QUOTE})({_NAME})(?:{_QUOTE}(?:\s*,\s*|\s+value=)|[ \t]+)",
     "element": rf"<({_NAME})>",
     "prose": rf"({_NAME})(?: (?:(?:(?:for|of|on)(?: [\w.@-]+){{1,3}}? )?(?:is|was)|to):? "
     r"| ?(?:是|为|為|改成|改为|设为|设置为)(?::|：)? ?)`?",
@@ -78,6 +81,14 @@ _CODE = re.compile(
     rb"|(?i:str|string|int|bool|bytes|any|await|new|yes|no|required|optional|secretstr)[)\]}:]*$|[~.]?/[a-z]+/"
 )
 _WORD = re.compile(rb"[A-Za-z][a-z]*(?:[A-Z/-][a-z]+)*[.!?:)\]}]*|\d{1,3}[.)]?|\W+")
+_IDENTIFIER = re.compile(rb"(?:_?[a-z]+|_?[A-Z]+)?(?:[A-Z][a-z]{2,}|[_.][A-Z]?[a-z]{2,}|_[A-Z]{2,})+[)\]}:]*")
+# A negation, a member, the end of a call, a string's prefix, a link, or emphasis.
+_EXPRESSION = re.compile(
+    rb"![01](?:,|$)|![a-z]+\.[a-z]+$|(?:this|self)\.|[a-z_]+\)\.[a-z_]+\(|:[A-Z][a-z]+$|https?://[^@?]*$|\*[a-z]+\*$"
+)
+_ANY_HINT = re.compile(HINTS.encode(), re.IGNORECASE)
+_STRING_PREFIX = re.compile(rb"""(?:[fbru]|rb|rf)(?=\\*["'])""")
+_LINKING_WORDS = frozenset(b"to for if is in or and which that with when was option options flag".split())
 # How much of a bare value is read to judge it, which keeps the scan linear when many are rejected.
 _LOOKAHEAD = 200
 
@@ -119,7 +130,9 @@ def find_named(form: str, data: bytes) -> Iterator[SensitiveSpan]:
         if not is_sensitive(name) and not (name == "PWD" and _NOT_A_PATH.match(data, match.end())):
             return None
         span = _secret_span(form, name, data, match.start(1) if reversed_pair else match.end())
-        return SensitiveSpan(*span, kind_for(name), "secret") if span else None
+        if not span or is_setting(data[span[0] : span[1]].decode("latin-1")):
+            return None
+        return SensitiveSpan(*span, kind_for(name), "secret")
 
     return _each(compile_bytes(PATTERNS[form]), data, read)
 
@@ -150,8 +163,12 @@ def _each(pattern: Any, data: bytes, read: Callable[[Any], SensitiveSpan | None]
 
 
 def _secret_span(form: str, name: str, data: bytes, start: int) -> Span | None:
+    if prefix := _STRING_PREFIX.match(data, start):
+        start = prefix.end()
     opening = _OPENING.match(data, start)
-    if _EMPTY.match(data, start):
+    if _EMPTY.match(data, start) or (form == "call" and not opening):
+        return None
+    if name.lower() == "pass" and form == "prose":  # the verb, as in "flags to pass to gcc"
         return None
     if opening:
         # In `input("Password: ")` the quote closes a string.
@@ -172,6 +189,8 @@ def _secret_span(form: str, name: str, data: bytes, start: int) -> Span | None:
     if scheme := _SCHEME.match(data, start, end):
         start = scheme.end()
     value = data[start : min(end, start + _LOOKAHEAD)]
+    if prefix and b"f" in prefix[0] and b"{" in value:  # a template
+        return None
     if form in ("key", "pair") and re.match(rb"\$\w", value):
         return None if VARIABLE.fullmatch(value.decode("latin-1")) else (start, end)
     return (start, end) if (value.startswith(b"{") and not opening) or is_literal(value) else None
@@ -190,6 +209,10 @@ def _bare_span(form: str, name: str, data: bytes, start: int) -> Span | None:
     in_shell = form == "flag" or (name.isupper() and data.endswith(name.encode() + b"=", 0, start))
     if _CODE.match(value) and not (in_shell and re.fullmatch(rb"\w+[_.][\w.]+", value)):
         return None
+    if _EXPRESSION.match(value) or value in _LINKING_WORDS:
+        return None
+    if form == "assignment" and not in_shell and _is_identifier(name, data, ahead):
+        return None
     in_prose = form in ("prose", "adjacent")
     if in_prose and (len(value) < 4 or value.startswith((b":", b"/", b"_"))):
         return None
@@ -199,6 +222,14 @@ def _bare_span(form: str, name: str, data: bytes, start: int) -> Span | None:
     unopened = bytes(close for opened, close in (b"()", b"[]", b"{}") if opened not in value)
     end = start + len(data[start:end].rstrip(unopened + (b"." if in_prose else b"")))
     return (start, end) if start < end else None
+
+
+def _is_identifier(name: str, data: bytes, value: re.Match[bytes]) -> bool:
+    """Whether the value is a variable or a type. A password may read like one, so it needs code after it."""
+    if not _IDENTIFIER.fullmatch(value[0]):
+        return False
+    in_code = data.startswith((b",", b";"), value.end()) or value[0].endswith(b")")
+    return in_code or (kind_for(name) != "password" and _ANY_HINT.search(value[0]) is not None)
 
 
 def _word_is_secret(form: str, name: str, data: bytes, value: re.Match[bytes]) -> bool:

@@ -8,9 +8,11 @@ from base64 import b64decode
 from collections.abc import Callable
 from datetime import date
 from ipaddress import IPv6Address
+from itertools import pairwise
 from typing import NamedTuple
 
 from toolrein.policy.redaction.findings import Group
+from toolrein.policy.redaction.keys import KEYS, OTHER_KEYS, is_generated
 
 _CARD = re.compile(
     rb"4\d{12}(?:\d{3}){0,2}|(?:5[0-8]|2[2-7]|6\d)\d{14}|(?:62|35)\d{14,17}|3[47]\d{13}|3[0689]\d{12}"
@@ -20,7 +22,7 @@ VARIABLE = re.compile(r"\$\{\w+\}|\$[A-Z]+(?:_[A-Z0-9]+)*")
 _TIMESTAMP = re.compile(rb"20\d\d(?:0[1-9]|1[0-2])")
 _REFERENCE = re.compile(
     rb"\$[A-Z_][A-Z0-9_]*|\$[a-z_]+|\$\d|\$env:\w+|\$[{(].*|%\w+%|%s|\{\{.*|\{[\w.]*\}|<[\w -]+>|[*xX.]{3,}"
-    rb"|\[REDACTED:.*",
+    rb"|\[REDACTED:.*|<[\w -]+>(?:\]|:<[\w -]+>)|\w{1,8}[_-](?:\*{3,}|\.{3})",
     re.DOTALL,
 )
 
@@ -63,8 +65,19 @@ def is_ssn(value: bytes) -> bool:
 
 
 def is_phone(value: bytes) -> bool:
-    signed_decimal = re.fullmatch(rb"\+\d+\.\d+", value)
-    return 7 + value.startswith(b"+") <= len(digits(value)) <= 15 and not signed_decimal
+    decimal_or_time = re.fullmatch(rb"\+(?:\d+\.\d+|20\d\d[01]\d[0-3]\d{7})", value)
+    return 7 + value.startswith(b"+") <= len(digits(value)) <= 15 and not decimal_or_time
+
+
+def is_chinese_mobile(value: bytes) -> bool:
+    """Not a round amount, nor a size in whole pages of memory."""
+    return not value.isdigit() or (int(value) % 4096 != 0 and int(value) % 100_000 != 0)
+
+
+def is_french_phone(value: bytes) -> bool:
+    """Five pairs of digits, and not a row of bytes or a count such as `01 02 03 04 05`."""
+    pairs = re.split(rb"[ .-]", value)
+    return len(pairs) == 5 and not all(int(b) - int(a) in (0, 1) for a, b in pairwise(pairs))
 
 
 def is_address(value: bytes) -> bool:
@@ -114,62 +127,55 @@ class Detector(NamedTuple):
     standalone: bool = False
 
 
-_KEYS = {
-    "toolrein_key": r"tr[ka]_[\w-]{43,}",
-    "anthropic_key": r"sk-ant-[\w-]{20,}",
-    "openrouter_key": r"sk-or-v1-\w{20,}",
-    "openai_key": r"sk-[\w-]{20,}",
-    "google_key": r"AIza[\w-]{30,}|GOCSPX-[\w-]{20,}|ya29\.[\w.-]{20,}[\w-]|1//0[\w-]{30,}",
-    "aws_key": r"(?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16}\b|ABSK[A-Za-z0-9+/]{60,}=*",
-    "alibaba_key": r"LTAI[A-Za-z0-9]{12,30}\b",
-    "tencent_key": r"AKID[A-Za-z0-9]{28,40}\b",
-    "azure_key": r"[\w~.]{3}\dQ~[\w~.-]{31,34}",
-    "github_token": r"gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}",
-    "gitlab_token": r"gl(?:pat|rt|dt|ptt|cbt)-[\w-]{20,}(?:\.\w{2}\.\w{9})?",
-    "slack_token": r"(?:xox[abeprs]|xapp)-[A-Za-z0-9-]{16,}",
-    "stripe_key": r"[sr]k_(?:live|test)_[A-Za-z0-9]{16,}|whsec_[A-Za-z0-9+/]{24,}=*",
-    "huggingface_token": r"hf_[A-Za-z0-9]{30,}",
-    "npm_token": r"npm_[A-Za-z0-9]{30,}",
-    "pypi_token": r"pypi-Ag[\w-]{40,}",
-    "sendgrid_key": r"SG\.[\w-]{16,}\.[\w-]{30,}",
-    "twilio_key": r"SK[0-9a-f]{32}\b",
-    "telegram_token": r"(?:bot)?(\d{8,10}:AA[\w-]{30,})",
-    "discord_token": r"[MNO][\w-]{23,27}\.[\w-]{6}\.[\w-]{27,}",
-    "api_key": (
-        r"(?:gsk_|xai-|pplx-|r8_|fw_|csk-|do[opr]_v1_|shp(?:at|ss|ca|pa)_|lin_api_|ntn_|secret_|sbp_|key-"
-        r"|dapi|dp\.(?:pt|st)\.|sk_)[A-Za-z0-9]{32,}"
-        r"|(?:nvapi-|tvly-|pcsk_|lsv2_|glsa_|glc_|hv[sb]\.|dckr_pat_|sntry[su]_|PMAK-|ATATT3|figd_|tskey-"
-        r"|sq0(?:atp|csp)-|sb_secret_|AGE-SECRET-KEY-1)[\w-]{22,}(?:=\w*)?"
-        r"|[0-9a-f]{32}(?:-us\d{1,2}|\.[A-Za-z0-9]{16})\b|pat[A-Za-z0-9]{14}\.[0-9a-f]{64}\b"
-    ),
-    "jwt": r"eyJ[\w-]{8,}\.[\w-]{2,}(?:\.[\w-]+){0,3}",
-}
-
-_PEM_LABEL = r"[A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
-_PEM_HEADER = r"(?:Proc-Type|DEK-Info|Version|Comment): [^\n]{0,100}\n"
 # One shell word, quoted or bare.
 _WORD = r"""(?:\\*"([^"\n]*[^"\n\\])|'([^'\n]+)|([^\s"'\\;|&`-][^\s"'\\;|&`]*))"""
 # The rest of one shell command, up to a flag.
 _THEN = r"\b(?:[^\n;|&]|\\\n)*?[ \t]"
 _LABEL_END = r"""(?:[\s"'\\:=#.>]|：|是|为|is\b){0,8}"""
-_PHONE_LABEL = r"(?i:(?:phone|mobile|\btel|\bcell|\bfax|whatsapp)(?:[ _-]?(?:number|no))?|电话|手机号?|号码)"
+_PHONE_LABEL = (
+    r"(?i:(?:phone|mobile?|\bt(?:e|é)l|tel(?:e|é)fon[eo]?|\bcell|\bfax|whatsapp)(?:[ _-]?(?:number|nummer|no))?"
+    r"|电话|電話|手机号?|号码)"
+)
+# host:port:database:user:password. A user has a letter past `f`, which rules out IPv6 addresses.
+_PGPASS = (
+    r"[\w*]:(?:\d{4,5}|\*):[A-Za-z_*][\w.-]*:(?:\*|[\w.@-]*[g-zG-Z][\w.@-]*):"
+    r"""((?:[^\s:"'\\]|\\+[^\s"'])+)(?:[\r\n"']|\\+"|$)"""
+)
+# As UTF-8: letters of the Latin, Greek, Cyrillic, Hebrew, Arabic and Indic scripts, and then those of Chinese,
+# Japanese and Korean. Text in the latter runs up to an address with no space, so the two sets never mix.
+_LETTER = (
+    r"(?:\xc3[\x80-\x96\x98-\xb6\xb8-\xbf]|[\xc4-\xd7\xd9-\xdb][\x80-\xbf]"
+    r"|\xd8[\xa0-\xbf]|(?:\xe0[\xa4-\xb7]|\xe1[\xb8-\xbb])[\x80-\xbf])"
+)
+_CJK = r"(?:(?:\xe3[\x81-\x83]|[\xe4-\xed][\x80-\xbf])[\x80-\xbf])"
+_DOMAIN = (
+    rf"(?:(?:(?:[A-Za-z0-9-]|{_LETTER})+|{_CJK}+)\.)+"
+    rf"(?:xn--[a-z0-9]+|[A-Za-z]{{2,}}|{_LETTER}{{2,}}|中国|中國|公司|网络|香港|台湾|台灣|日本|한국)"
+)
+# What a sentence says just before an address: "to", "is", "contact", "mailbox".
+_LEAD_IN = "给|給|到|至|是|为|把|和|联系|邮箱|は|を"
 # An apostrophe belongs to an address only in a name such as O'Neil. Elsewhere it opens a string.
-_MAILBOX = r"(?:(?:\w[\w.+-]*)?[OD]'|\w[\w.+-]*[._][od]'|\bo')?\w[\w.+-]*"
+_MAILBOX = rf"(?:(?:\w[\w.+-]*)?[OD]'|\w[\w.+-]*[._][od]'|\bo')?(?:\w|{_LETTER})(?:[\w.+-]|{_LETTER})*"
 
 DETECTORS = (
-    # The closing line is optional: arguments get cut off.
+    *(Detector(kind, "secret", rf"\b(?:{form})", looks_random) for kind, form in KEYS.items()),
+    Detector("api_key", "secret", rf"\b(?:{OTHER_KEYS})", is_generated),
+    # AWS's secret has no prefix, but follows its id or a prompt.
     Detector(
-        "private_key",
+        "aws_key",
         "secret",
-        rf"-----BEGIN {_PEM_LABEL}(?:{_PEM_HEADER}|[\s\\]*[A-Za-z0-9+/=]+|\s+{_PEM_HEADER})+"
-        rf"(?:[\s\\]*-----END {_PEM_LABEL})?",
+        r"""(?:\bA[KS]IA[A-Z0-9]{16}|(?i:secret access key) \[[\w*]+\])[\s"'\\,;:|]+([A-Za-z0-9+/]{40,})""",
+        looks_random,
     ),
-    *(Detector(kind, "secret", rf"\b(?:{form})", looks_random) for kind, form in _KEYS.items()),
+    # WordPress's keys and salts.
+    Detector(
+        "secret", "secret", r"'(?:AUTH|SECURE_AUTH|LOGGED_IN|NONCE)_(?:KEY|SALT)', *'([^'\n]+)'", is_generated
+    ),
     Detector(
         "webhook",
         "secret",
         r"(?:hooks\.slack\.com/(?:services|workflows|triggers)/|discord(?:app)?\.com/api/webhooks/"
-        r"|/bot/v2/hook/|/webhook/send\?key=)([\w/-]{20,})",
+        r"|/bot/v2/hook/|/webhook/send\?key=|/IncomingWebhook/)([\w/-]{20,})",
     ),
     Detector("token", "secret", r"\b(?i:bearer) +([\w.~+/-]{11,}[\w~+/-]=*)", looks_random),
     Detector("token", "secret", r"[?&]sig=([\w%+/=-]{20,})"),
@@ -181,6 +187,8 @@ DETECTORS = (
             r"""\b[\w.-]+:([^\s/"]+)@tcp\(""",
             rf"\b(?:mysql|mariadb)\w*{_THEN}-p{_WORD}",
             r"""\w;(?:Password|Pwd)=([^\s;"']+);""",
+            _PGPASS,
+            r"""\blogin[ \t]+\S+\s+password[ \t]+([^\s"'\\]+)[ \t\r]*(?:\n|$)""",
             rf"\bsshpass +-p *{_WORD}",
             rf"\b(?:(?:docker|podman|az|oc|cf|registry) login|mongo(?:sh|dump|restore)?){_THEN}-p +{_WORD}",
             rf"\bredis-cli{_THEN}-a +{_WORD}",
@@ -195,7 +203,8 @@ DETECTORS = (
             r"(?i:\bidentified (?:with \w+ )?by|\b(?:with|encrypted|login) password) +'([^'\n]+)'",
         )
     ),
-    Detector("email", "pii", rf"{_MAILBOX}@(?:[A-Za-z0-9-]+\.)+[A-Za-z]{{2,}}", is_email),
+    Detector("email", "pii", rf"{_MAILBOX}@{_DOMAIN}", is_email),
+    Detector("email", "pii", rf"(?:{_CJK}*(?:{_LEAD_IN}))?({_CJK}+@{_DOMAIN})", is_email),
     Detector("chinese_id", "pii", r"\b[1-8]\d{5}(?:19|20)\d{9}[\dXx]\b", is_chinese_id, True),
     Detector("chinese_id", "pii", rf"身份证(?:号码?)?{_LABEL_END}(\d{{17}}[\dXx]|\d{{15}})\b"),
     # Each layout is a detector of its own, so that digits after a number cannot spoil its checksum.
@@ -230,11 +239,21 @@ DETECTORS = (
         r"(?:\b1[ .-])?(?:\(\d{3}\) ?\d{3}[ .-]|\b\d{3}-\d{3}-|\b[2-9]\d\d(?:\.\d{3}\.| [2-9]\d\d ))\d{4}\b",
         standalone=True,
     ),
-    Detector("phone", "pii", r"\b1[3-9]\d(?:\d{8}|[ -]\d{4}[ -]\d{4})\b", standalone=True),
+    Detector("phone", "pii", r"\b1[3-9]\d(?:\d{8}|[ -]\d{4}[ -]\d{4})\b", is_chinese_mobile, True),
+    # Takes in the pairs on either side, so that a longer row fails the check.
     Detector(
         "phone",
         "pii",
-        r"\b0(?:(?:10|2\d|[3-9]\d\d)-[2-9]\d{6,7}|7\d{3} \d{6}|20 \d{4} \d{4})\b",
+        r"\b(?:(?:\d[\da-fA-F]|[a-fA-F]\d) )*0[1-9](?:(?: \d\d){4}(?: \d[\da-fA-F]\b)*|(?:\.\d\d){4}|(?:-\d\d){4})\b",
+        is_french_phone,
+        True,
+    ),
+    Detector("phone", "pii", r"\b00[1-9]\d{1,2} (?:\(0\) ?)?[1-9](?: \d\d){4}\b", standalone=True),
+    Detector(
+        "phone",
+        "pii",
+        r"\b0(?:(?:10|2\d|[3-9]\d\d)-[2-9]\d{6,7}|7\d{3} \d{6}|20 \d{4} \d{4}"
+        r"|1[1-6]1 \d{3} \d{4}|[1789]0-\d{4}-\d{4}|4\d\d \d{3} \d{3}|1[5-7]\d[ /]\d{7,8})\b",
         standalone=True,
     ),
     Detector("phone", "pii", rf"{_PHONE_LABEL}{_LABEL_END}([+(]?\d(?:[ ().-]{{0,2}}\d){{6,14}})\b", is_phone),

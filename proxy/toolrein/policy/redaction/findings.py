@@ -21,7 +21,8 @@ SECRETS: frozenset[Group] = frozenset({"secret"})
 # The kind of a value that was removed whole because of its name.
 FIELD = "field"
 
-_ESCAPE = re.compile(rb"\\++(?:u([0-9a-fA-F]{4})|([nrt/]))?")
+# With `\\+` in place of a literal first character, the search would be several times slower.
+_ESCAPE = re.compile(rb"\\\\*+(?:u([0-9a-fA-F]{4})|([nrt/]))?")
 PERCENT_ESCAPE = re.compile(rb"%([0-9a-fA-F]{2})")
 _SHORT_ESCAPES = {b"n": b"\n", b"r": b"\r", b"t": b"\t", b"/": b"/"}
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))

@@ -9,7 +9,7 @@ from typing import Any
 
 import re2
 
-from toolrein.policy.redaction import assignments
+from toolrein.policy.redaction import assignments, pem, tables
 from toolrein.policy.redaction.assignments import is_sensitive
 from toolrein.policy.redaction.detectors import DETECTORS, VARIABLE, Detector
 from toolrein.policy.redaction.findings import (
@@ -25,6 +25,7 @@ from toolrein.policy.redaction.findings import (
     merge,
     replace,
 )
+from toolrein.policy.redaction.words import is_setting
 from toolrein.rules.formats import compiled_pattern
 
 _CACHED_LENGTH = 128
@@ -37,20 +38,28 @@ _PAIR_NAMES = frozenset({"name", "key", "header", "field", "label", "parameterke
 _PAIR_VALUES = frozenset({"value", "values", "val", "text", "parametervalue"})
 # Names under which a bare run of digits is, or is not, personal data.
 _NUMBER_LABEL = re.compile(
-    r"(?i)phone|mobile|\btel|\bcell|fax|ssn|social|电话|手机|身份证|order|invoice|tracking"
-    r"|version|build|serial|sku|isbn|imei|timestamp|amount|单号|编号|流水号|版本"
+    r"(?i)phone|mobile|\bt[eé]l|\bcell|fax|ssn|social|电话|手机|身份证|order|invoice|tracking"
+    r"|version|build|serial|sku|isbn|imei|timestamp|amount|size|bytes|memory|单号|编号|流水号|版本"
 )
-_NUMBER = re.compile(r"[\d ()+.Xx-]{7,30}")
+NUMBER = re.compile(r"[\d ()+.Xx-]{7,30}")
 _NAME = re.compile(r"[A-Za-z_]+")
 _SMALLEST_SENSITIVE_NUMBER = 10**6
 
-_FORMS = tuple(assignments.PATTERNS)
-_EVERY_PATTERN = range(len(DETECTORS) + len(_FORMS))
+# Secrets whose extent a pattern cannot give: a pattern that tells if one may be there, and what finds it.
+_FINDERS: tuple[tuple[str, Callable[[bytes], Iterator[SensitiveSpan]]], ...] = (
+    (pem.PATTERN, pem.find_keys),
+    *((pattern, partial(assignments.find_named, form)) for form, pattern in assignments.PATTERNS.items()),
+    (tables.PATTERN, tables.find_columns),
+)
+_EVERY_PATTERN = range(len(DETECTORS) + len(_FINDERS))
+_NO_MATCH = [len(_EVERY_PATTERN)]
 _OTHER_NUMBER = re.compile(
     r"(?:\d\.|(?:\b(?:order|invoice|tracking|version|build|serial|sku|isbn|imei|timestamp|amount)"
-    r"(?:[ _-]?(?:id|no|number))?|单号|订单|编号|流水号|版本号?)(?:[\s\"'\\:=#]|：|是|为){0,6}|==)$".encode(),
+    r"(?:[ _-]?(?:id|no|number))?|size|bytes|memory|length|offset"
+    r"|单号|订单|编号|流水号|版本号?)(?:[\s\"'\\:=#]|：|是|为){0,6}|==)$".encode(),
     re.IGNORECASE,
 )
+_UNIT = re.compile(r"\.\d| ?(?:(?:bytes?|bits?|[kMGT]i?B|[mnu]s|rows|tokens)\b|字节)".encode())
 _PART_BEFORE = re.compile(rb"(?:\d[a-fA-F]*|[A-Z]{2}|\b[a-f]{4})-$")
 _CONTEXT_BYTES = 32
 
@@ -74,6 +83,10 @@ class Redactor:
         paths = _field_paths(tuple(fields))
         copier = _Copier(partial(self._find, groups), paths, by_name="secret" in groups)
         return copier.copy(value, paths.from_root), copier.kinds
+
+    def number(self, digits: str, name: str, groups: Collection[str], quoted: bool) -> list[SensitiveSpan]:
+        """The sensitive spans of a number in the field `name`, which is a JSON string if `quoted`."""
+        return _find_number(partial(self._find, groups), digits, name, quoted)
 
     def _find(self, groups: Collection[str], text: str, fields: frozenset[str]) -> list[SensitiveSpan]:
         find = self._find_short if len(text) <= _CACHED_LENGTH else self._scan
@@ -131,9 +144,8 @@ class _Copier:
             return self._list(list(value), _into_list(paths), name, depth + 1)
         whole = isinstance(value, int) or (isinstance(value, float) and value.is_integer())
         if whole and _SMALLEST_SENSITIVE_NUMBER <= value < 10**19:
-            found = self._find_labelled(str(int(value)), name)
-            # A quantity can look like a Chinese mobile number, so a JSON number needs a name that says so.
-            if found and (found[0].kind != "phone" or _NUMBER_LABEL.search(name)):
+            found = _find_number(self._find, str(int(value)), name, quoted=False)
+            if found:
                 return self._remove(found[0].kind)
         return value
 
@@ -170,7 +182,9 @@ class _Copier:
             return True
         if item is None or isinstance(item, bool) or item == "":
             return False
-        return self._names_a_secret(name) and not (isinstance(item, str) and VARIABLE.fullmatch(item))
+        return self._names_a_secret(name) and not (
+            isinstance(item, str) and (VARIABLE.fullmatch(item) or is_setting(item))
+        )
 
     def _list(self, items: list[Any], paths: tuple[Path, ...], name: str, depth: int) -> list[Any]:
         in_command = self._command_findings(items) if self._by_name else {}
@@ -210,8 +224,8 @@ class _Copier:
         return found
 
     def _string(self, text: str, paths: tuple[Path, ...], name: str, depth: int) -> str:
-        if _NUMBER.fullmatch(text):
-            return self._replace(text, self._find_labelled(text, name))
+        if NUMBER.fullmatch(text):
+            return self._replace(text, _find_number(self._find, text, name, quoted=True))
         if text.lstrip()[:1] in ("{", "[", '"') and depth < MAX_DEPTH:
             try:
                 nested = json.loads(text, object_pairs_hook=_without_duplicates)
@@ -223,19 +237,21 @@ class _Copier:
                 return text if len(self.kinds) == before else json.dumps(copied, ensure_ascii=False)
         return self._replace(text, self._find(text, self._fields.last_names))
 
-    def _find_labelled(self, number: str, name: str) -> list[SensitiveSpan]:
-        """Scan a number together with its field's name, which tells a phone number from an order number."""
-        label = f"{name[-40:]}: " if _NUMBER_LABEL.search(name) else ""
-        return [
-            finding._replace(start=max(finding.start - len(label), 0), end=finding.end - len(label))
-            for finding in (self._find(label + number, frozenset()) if label else [])
-            if finding.end > len(label)
-        ] or [
-            # A custom pattern may be anchored to the value's start.
-            finding
-            for finding in self._find(number, frozenset())
-            if not label or finding.group == "custom"
-        ]
+
+def _find_number(
+    find: Callable[[str, frozenset[str]], list[SensitiveSpan]], number: str, name: str, quoted: bool
+) -> list[SensitiveSpan]:
+    """Scan a number together with its field's name, which tells a phone number from an order number."""
+    found = find(number, frozenset())
+    if not _NUMBER_LABEL.search(name):
+        # A quantity can look like a Chinese mobile number, so a JSON number needs a name that says so.
+        return [finding for finding in found if quoted or finding.kind != "phone"]
+    label = f"{name[-40:]}: "
+    return [
+        finding._replace(start=max(finding.start - len(label), 0), end=finding.end - len(label))
+        for finding in find(label + number, frozenset())
+        if finding.end > len(label)
+    ] or [finding for finding in found if finding.group == "custom"]  # which may be anchored to the start
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -251,7 +267,11 @@ def _prefilter() -> Any:
     """All the patterns as one set. It picks those that can match, so clean text takes a single pass."""
     patterns = re2.Set.SearchSet(byte_options())
     # The last pattern always matches: RE2 reports running out of memory as an empty answer.
-    for pattern in (*(detector.pattern for detector in DETECTORS), *assignments.PATTERNS.values(), "^"):
+    for pattern in (
+        *(detector.pattern for detector in DETECTORS),
+        *(pattern for pattern, _ in _FINDERS),
+        "^",
+    ):
         patterns.Add(encode(pattern))
     patterns.Compile()
     return patterns
@@ -261,13 +281,15 @@ def _scan(
     custom: Mapping[str, Any], text: str, groups: Collection[str], fields: frozenset[str]
 ) -> list[SensitiveSpan]:
     """The sensitive spans of `text`. `custom` has the rules' patterns, and `fields` more names to redact."""
-    decoded = DecodedText(encode(text))
+    raw = encode(text)
+    matches = None if b"\\" in raw else _prefilter().Match(raw)
+    if matches == _NO_MATCH and not (custom or fields or b"%" in raw):
+        return []
+    decoded = DecodedText(raw)
     found = list(assignments.find_fields(fields, decoded.data)) if fields else []
-    found += _find_built_in(decoded.data, groups)
-    if PERCENT_ESCAPE.search(decoded.data):
-        # Read both ways: decoding reveals `%2B44%2020`, but would end a password at its `%20`.
-        url = DecodedText(decoded.data, as_url=True)
-        found += map(url.in_raw, _find_built_in(url.data, groups))
+    found += _find_built_in(decoded.data, groups, matches)
+    # Read both ways: decoding reveals `%2B44%2020`, but would end a password at its `%20`.
+    found += _find_percent_encoded(decoded.data, groups)
     custom = custom if "custom" in groups else {}
     found += _find_custom(custom, decoded.data)
     if decoded.data != decoded.raw:
@@ -281,13 +303,26 @@ def _scan(
     return decoded.in_text(merge(kept))
 
 
-def _find_built_in(data: bytes, groups: Collection[str]) -> Iterator[SensitiveSpan]:
-    for index in sorted(_prefilter().Match(data) or _EVERY_PATTERN):
+def _find_built_in(
+    data: bytes, groups: Collection[str], matches: list[int] | None = None
+) -> Iterator[SensitiveSpan]:
+    for index in sorted(matches or _prefilter().Match(data) or _EVERY_PATTERN):
         if index < len(DETECTORS):
             if DETECTORS[index].group in groups:
                 yield from _detect(DETECTORS[index], data)
         elif index in _EVERY_PATTERN and "secret" in groups:
-            yield from assignments.find_named(_FORMS[index - len(DETECTORS)], data)
+            yield from _FINDERS[index - len(DETECTORS)][1](data)
+
+
+def _find_percent_encoded(data: bytes, groups: Collection[str]) -> Iterator[SensitiveSpan]:
+    """Only the lines with an escape are scanned again."""
+    end = 0
+    while escape := PERCENT_ESCAPE.search(data, end):
+        start = data.rfind(b"\n", 0, escape.start()) + 1
+        end = data.find(b"\n", escape.end()) + 1 or len(data)
+        line = DecodedText(data[start:end], as_url=True)
+        for finding in map(line.in_raw, _find_built_in(line.data, groups)):
+            yield finding._replace(start=start + finding.start, end=start + finding.end)
 
 
 def _is_url_login(finding: SensitiveSpan, raw: bytes, password_ends: set[int]) -> bool:
@@ -301,7 +336,7 @@ def _detect(detector: Detector, data: bytes) -> Iterator[SensitiveSpan]:
     pattern = compile_bytes(detector.pattern)
     groups = range(1, pattern.groups + 1)
     for match in pattern.finditer(data):
-        start, end = next((match.span(group) for group in groups if match.start(group) >= 0), match.span())
+        start, end = next((span for span in map(match.span, groups) if span[0] >= 0), None) or match.span()
         if detector.check and not detector.check(data[start:end]):
             continue
         if not detector.standalone or _stands_alone(data, start, end, detector.group == "network"):
@@ -310,7 +345,7 @@ def _detect(detector: Detector, data: bytes) -> Iterator[SensitiveSpan]:
 
 def _stands_alone(data: bytes, start: int, end: int, in_ranges: bool) -> bool:
     before = data[max(start - _CONTEXT_BYTES, 0) : start]
-    if _OTHER_NUMBER.search(before) or re.match(rb"\.\d", data[end : end + 2]):
+    if _OTHER_NUMBER.search(before) or _UNIT.match(data, end):
         return False
     return in_ranges or not (_PART_BEFORE.search(before) or re.match(rb"-\d", data[end : end + 2]))
 
