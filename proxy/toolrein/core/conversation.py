@@ -116,6 +116,7 @@ class CallContext(Struct, omit_defaults=True):
     fingerprint: str = ""
     loops: LoopState = field(default_factory=LoopState, name="trail")
     shaping: Shaping = Shaping()
+    arguments: str = ""  # only for a tool with `trusted_fields`, to tell a field that echoes them
 
 
 class Usage(Struct, frozen=True):

@@ -256,6 +256,8 @@ class _Release:
         return {call.id for item in history if type(item) is ModelTurn for call in item.calls}
 
     def _remember(self, decision: Decision, record: VerdictRecord) -> None:
+        has_fields = any(each.entry.trusted_fields for each in decision.rules.entries)
+        arguments = decision.call.arguments or "{}" if has_fields else ""
         self._tx.calls.put(
             ReleasedCall(
                 agent=record.agent,
@@ -269,6 +271,6 @@ class _Release:
                 trace_id=record.trace_id,
                 span_id=record.parent_span_id or "",
                 released_at=self._now,
-                context=CallContext(decision.fingerprint, self._session.loops),
+                context=CallContext(decision.fingerprint, self._session.loops, arguments=arguments),
             )
         )

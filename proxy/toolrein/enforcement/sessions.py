@@ -21,7 +21,6 @@ from toolrein.core.text import digest, random_id
 from toolrein.enforcement import session_lookup
 from toolrein.enforcement.session_lookup import LookupKeys
 from toolrein.policy import limits, tasks
-from toolrein.policy.fingerprints import fingerprint
 from toolrein.policy.loops import loop_state
 from toolrein.policy.policy import Policy
 from toolrein.policy.provenance import Taint, origins_in, taint_after
@@ -191,9 +190,8 @@ def _with_provenance(session: Session, new_entries: dict[str, Any]) -> Session:
     def call_of(result: Result) -> tuple[str, str]:
         if result.call:
             return result.call.name, result.call.arguments or "{}"
-        # Of a call that left the history only a fingerprint is kept. That shows if it had no arguments.
-        known, tool = session.released.get(result.call_id), tool_of(result)
-        return tool, "{}" if known and known.context.fingerprint == fingerprint(tool, {}) else ""
+        known = session.released.get(result.call_id)
+        return tool_of(result), known.context.arguments if known else ""
 
     if policy.marks_output:
         read = dict.fromkeys(tool_of(item) for item in history if isinstance(item, Result))
