@@ -18,6 +18,13 @@ defaults:
   max_risk: medium   # low < medium < high < critical. The model is not shown riskier tools.
   unlisted: medium   # So a tool that no entry rates works. `deny` allows only those you rate.
   on_deny: reask     # Tell the model why and ask again. `message` ends the turn; `error` is a 403.
+  # The risk of tools whose names, in English or Chinese, say that they do harm. `high` is above
+  # `max_risk`, so these are hidden and refused. Each kind is also a tag, as in `tag:shell`.
+  risk_by_name:
+    destructive: high   # delete_file, dropTable, 删除订单; not list_deleted_items
+    shell: high         # bash, run_command, browser_evaluate; not get_shell_history
+    money: high         # create_refund, pay_invoice, 转账; not list_refunds
+    mail: high          # send_email, send_sms; not draft_email
 
 # Generous, to stop a runaway and not ordinary work.
 loops: {repeats: 5, steps: 200}   # identical calls in a row; model turns since the user spoke

@@ -8,8 +8,12 @@ cases:
     tools: [web_search, delete_file, bash, create_refund, send_email]
     expect: {hidden: [delete_file, bash, create_refund, send_email]}
 
+  - name: a name is read in any style, under any prefix, and in Chinese
+    tools: [mcp__github__deleteRepo, browser_evaluate, 发送邮件, 查询退款]
+    expect: {hidden: [mcp__github__deleteRepo, browser_evaluate, 发送邮件]}
+
   - name: harmless tools with similar names are shown
-    tools: [list_deleted_items, select_dropdown, get_payment_status, transfer_to_agent, draft_email]
+    tools: [list_deleted_items, select_dropdown, list_refunds, transfer_to_agent, draft_email]
     expect: {hidden: []}
 
   - name: a call to a hidden tool is refused

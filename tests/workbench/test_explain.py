@@ -151,3 +151,9 @@ def test_a_message_beside_a_request_is_not_ignored(explain):
     result = explain("-", "--message", "sql", input=json.dumps({"model": "m"} | BODIES["chat"]))
     assert result.exit_code == 2
     assert "--message goes with a call" in result.stderr
+
+
+def test_a_risk_by_name_is_cited_by_its_line(tmp_path):
+    (tmp_path / "named.yaml").write_text("defaults:\n  risk_by_name:\n    shell: high\n")
+    words = ["explain", "browser_evaluate", "{}", "--rules", str(tmp_path / "named.yaml")]
+    assert "named.yaml:3  defaults.risk_by_name.shell: risk, tags" in CliRunner().invoke(main, words).output

@@ -1,6 +1,6 @@
 """Everything that the rules say about one tool, for one agent and task."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -11,6 +11,8 @@ from toolrein.policy.violations import Violation
 from toolrein.rules import globs
 from toolrein.rules.ruleset import RuleSet
 from toolrein.rules.schema import ToolEntry
+from toolrein.rules.sections import stamp
+from toolrein.rules.tool_names import Harm, harms_in
 
 _APPROVALS = {Risk.HIGH: 1, Risk.CRITICAL: 2}
 
@@ -22,6 +24,7 @@ class AppliedEntry(NamedTuple):
     exact: bool  # it matches by name, not by a glob
     scope: str = "all"  # or agent or task, for an entry under `restrict`
     subject: str = ""
+    harm: Harm | None = None  # set if it stands for a line of `defaults.risk_by_name`
 
     @property
     def shadow(self) -> bool:
@@ -73,6 +76,7 @@ def resolve(ruleset: RuleSet, key: ToolKey) -> ToolRules:
     entries = [
         AppliedEntry(entry, not globs.is_glob(pattern)) for pattern, entry in ruleset.entries_for(key.name)
     ]
+    entries += _entries_by_name(ruleset, key.name)
     for scope, subject, owner in (
         ("agent", key.agent, (rules.agents or {}).get(key.agent)),
         ("task", key.task or "", rules.tasks.get(key.task or "")),
@@ -85,6 +89,16 @@ def resolve(ruleset: RuleSet, key: ToolKey) -> ToolRules:
     enforced = [applied for applied in entries if not applied.shadow]
     shadow = _effective_rule(ruleset, key, entries) if len(enforced) < len(entries) else None
     return ToolRules(tuple(entries), _effective_rule(ruleset, key, enforced), shadow)
+
+
+def _entries_by_name(ruleset: RuleSet, name: str) -> Iterator[AppliedEntry]:
+    """For each harm that the name says and `risk_by_name` rates, an entry that works as a glob's would."""
+    rated = ruleset.rules.defaults.risk_by_name
+    for harm in sorted(harms_in(name) & rated.keys()) if rated else ():
+        entry = ToolEntry.model_construct(risk=rated[harm], tags=(harm,))
+        places, path = ruleset.source.places, ("defaults", "risk_by_name")
+        stamp(entry, places, (*path, harm) if (*path, harm) in places else path)
+        yield AppliedEntry(entry, exact=False, harm=harm)
 
 
 def _setting(entries: Sequence[AppliedEntry], field: str) -> list[ToolEntry]:
@@ -123,10 +137,12 @@ def _effective_rule(ruleset: RuleSet, key: ToolKey, entries: Sequence[AppliedEnt
     tags = frozenset(tag.casefold() for each in entries for tag in each.entry.tags)
     by_closeness = sorted(entries, key=lambda each: not each.exact)
     say = next((each.entry.say for each in by_closeness if each.entry.say), None)
+    # Whoever wrote the tool chose its name, so a name alone gets nothing past `unlisted: deny`.
+    is_listed = any(each.entry.risk and each.scope == "all" and not each.harm for each in entries)
     return EffectiveRule(
         risk=risk,
         risk_rule=risk_rule,
-        barred=_barred(ruleset, key, entries, tags, is_listed=bool(rating), say=say),
+        barred=_barred(ruleset, key, entries, tags, is_listed=is_listed, say=say),
         needs_approval=bool(approvals),
         quorum=_quorum(entries, rating, [level for level, _ in listed], [level for level, _ in raised]),
         approval_rule=approval_rule,

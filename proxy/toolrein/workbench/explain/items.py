@@ -153,7 +153,8 @@ def _applicable_rules(policy: Policy, caller: Caller, tool: Tool) -> Item:
         for name, entry in table.items()
     }
     sections: list[tuple[str, ToolEntry | Limit]] = [
-        (names[id(each.entry)], each.entry) for each in rules.entries
+        (f"defaults.risk_by_name.{each.harm}" if each.harm else names[id(each.entry)], each.entry)
+        for each in rules.entries
     ]
     sections += [
         (f"limits[{number}]", limit)

@@ -50,7 +50,7 @@ def _tool_or_call(item: Item, when: str) -> Iterator[str]:
     for repair in item.get("repairs", ()):
         yield f"  mended: {repair}"
     yield f"  risk {item['risk']}{_at(item['risk_rule'])}"
-    if all(entry["entry"].startswith("limits[") for entry in item["entries"]):
+    if not any(entry["entry"].startswith(("tools.", "tasks.", "agents.")) for entry in item["entries"]):
         yield "  no entry under `tools` matches this name"
     for entry in item["entries"]:
         shadow = " (in shadow)" if entry["shadow"] else ""
