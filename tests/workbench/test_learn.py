@@ -142,7 +142,7 @@ def test_a_har_file_gives_tasks_rates_and_guards(learn, dialect, stream):
     entries = [entry(each, **options, prefix="/t/docs", second=n * 10) for n, each in enumerate(reads(20))]
     text, rules = learn(har(*entries, entry(**options, prefix="/t/idle/gateway")))
     args = rules.tools["read_file"].args
-    assert (args["path"][0].under, args["lines"][0].max) == (("/srv/docs",), 50)
+    assert {field: guards[0].under for field, guards in args.items()} == {"path": ("/srv/docs",)}
     assert "rate: 20/minute  # 7 in the busiest minute, 20 in all" in text
     assert rules.tools["tidy"].deny
     assert {name: task.tools for name, task in rules.tasks.items()} == {"docs": ("read_file",), "idle": ()}
@@ -161,6 +161,8 @@ def test_a_har_file_gives_tasks_rates_and_guards(learn, dialect, stream):
         ("unit", ["no", "摄氏"], '{one_of: ["no", "摄氏"]}'),
         ("amount", [-3, 12.5], "{min: -10, max: 50}"),
         ("order_id", [1, 2], None),
+        ("head", [10, 20], None),
+        ("output", ["/srv/out/a.csv", "/srv/out/b.csv"], '{under: ["/srv/out"]}'),
         ("command", ["ls", "ls > out"], None),
         ("path", ["/srv/a", "/srv/../../etc/x\\y"], None),
         ("url", ["https://a.example/", f"https://a.example/?token={TOKEN}"], None),
@@ -255,7 +257,7 @@ def test_a_repeated_failure_lowers_no_risk_and_is_said_to_wait(learn, result):
         {"role": "tool", "tool_call_id": "c1", "content": result},
     ]
     repeat["request"]["postData"]["text"] = json.dumps(body)
-    text, rules = learn(har(repeat))
+    text, rules = learn(har(repeat, *(entry(call("tidy", path=f"{n}"), second=n) for n in range(1, 5))))
     assert rules.tools["tidy"].risk == Risk.HIGH
     assert ("such a repeat waits" in text) == (result != "done")
 

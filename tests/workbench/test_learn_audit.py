@@ -50,7 +50,7 @@ def test_released_calls_are_learned_and_refused_ones_are_not(learn):
     text, rules = learn()
     assert {name for name, entry in rules.tools.items() if entry.deny} == {"drop_table", "spare"}
     assert "refused, or are still held (1)" in text
-    assert "without this line, each call needs one person's approval" in text
+    assert rules.tools["send_email"].requires_approval  # its six calls came in one reply
     assert {name: task.tools for name, task in rules.tasks.items()} == {
         "docs": ("read_file",),
         "support": ("send_email",),
@@ -62,7 +62,7 @@ def test_released_calls_are_learned_and_refused_ones_are_not(learn):
 def test_redacted_values_give_no_guard(learn):
     _, rules = learn()
     assert {name: set(each.args) for name, each in rules.tools.items() if each.args} == {
-        "[r]ead_file": {"path", "depth"}
+        "[r]ead_file": {"path"}
     }
 
 

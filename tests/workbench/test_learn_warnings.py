@@ -34,19 +34,17 @@ def test_programs_that_run_others_are_named(tmp_path):
 
 
 def test_renaming_a_field_does_not_lift_its_guard_unnoticed(tmp_path):
-    rules = drafted(
-        tmp_path, *(RecordedCall("read", {"path": f"/srv/{n}.md", "size": n}, 0) for n in range(6))
-    )
+    rules = drafted(tmp_path, *(RecordedCall("read", {"path": f"/srv/{n}.md"}, 0) for n in range(6)))
     assert "read: allowed" in run("explain", "read", '{"path": "/srv/a.md"}', "--rules", rules)
     assert "read: denied" in run("explain", "read", '{"file": "/etc/passwd"}', "--rules", rules)
     tools = tmp_path / "tools.json"
-    tools.write_text(
-        json.dumps([{"name": "read", "input_schema": {"properties": {"path": {}, "bytes": {}}}}])
-    )
+    tools.write_text(json.dumps([{"name": "read", "input_schema": {"properties": {"file": {}}}}]))
     assert "no such field" in run("check", "--rules", rules, "--tools", tools)
 
 
-def test_a_tool_that_people_always_approved_still_needs_them(tmp_path):
-    approved, plain = RecordedCall("refund", {}, 0, was_approved=True), RecordedCall("refund", {}, 0)
-    assert "refund: pending" in run("explain", "refund", "{}", "--rules", drafted(tmp_path, approved))
-    assert "approved 1 of its calls" in drafted(tmp_path, approved, plain).read_text()
+def test_a_risky_tool_runs_unasked_only_after_steady_use_with_no_approval(tmp_path):
+    approved = RecordedCall("refund", {}, 0, was_approved=True)
+    plain = [RecordedCall("refund", {}, time) for time in range(5)]
+    for calls, verdict in [(plain[:1], "pending"), (plain, "allowed"), ([approved, *plain], "pending")]:
+        assert f"refund: {verdict}" in run("explain", "refund", "{}", "--rules", drafted(tmp_path, *calls))
+    assert "approved 1 of its calls" in drafted(tmp_path, approved, *plain).read_text()

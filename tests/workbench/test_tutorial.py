@@ -72,6 +72,9 @@ def test_the_tutorial_goes_from_shadow_mode_to_enforcing(tmp_path, tmp_path_fact
                 for step in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:]:
                     run(*step.split("\n", 1))
             elif saved := re.search(r"Save this as `(.+)`:$", lead):
+                if saved[1] == "rules/mail.yaml":
+                    path, old, new = re.search(r"In `(.+)`, change\s`(.+)` to `(.+)`", PAGE).groups()
+                    Path(path).write_text(Path(path).read_text().replace(old, new))
                 Path(saved[1]).parent.mkdir(parents=True, exist_ok=True)
                 Path(saved[1]).write_text(text, encoding="utf-8")
             else:

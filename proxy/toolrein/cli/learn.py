@@ -37,7 +37,8 @@ def command(
 ) -> None:
     """Draft least-privilege rules from the audit log, or from SOURCE.
 
-    SOURCE is a JSON file of tools, a request, a HAR file or a mitmproxy flow file.
+    SOURCE is a JSON file of tools, a request, a HAR file or a mitmproxy flow file. Standard error says
+    how a draft of the older calls does on the newest fifth.
     """
     if source and (since is not None or agent is not None):
         raise click.UsageError("--since and --agent choose from the audit log. Leave out them or SOURCE.")
@@ -61,5 +62,5 @@ def command(
     else:
         save_draft(output, draft.text)
         click.echo(f"Wrote {output}. Read it, then try it with `toolrein replay --rules`.")
-    for line in draft.omissions:
+    for line in draft.notes:
         click.echo(line, err=True)

@@ -19,13 +19,17 @@ from toolrein.rules.document import RuleFile
 from toolrein.rules.globs import is_glob
 from toolrein.rules.loader import build_rules, is_rule_file, read_sources
 from toolrein.workbench.definitions import declares, describes_arguments
-from toolrein.workbench.learn.guards import propose, with_headroom
+from toolrein.workbench.learn import held_out
+from toolrein.workbench.learn.folders import Folders, text_fields
+from toolrein.workbench.learn.guards import ENOUGH_CALLS, ProposedGuard, propose, with_headroom
 from toolrein.workbench.learn.inventory import Inventory, ObservedTool
 from toolrein.workbench.sources.traffic import Recording
 
 _LOWEST_RATE = 10
 _ONE_APPROVER = "min_approvers: 1  # remove this to need two, once `approvals.approvers` names them"
 
+_WEB_FIELD = re.compile(r"urls?(?:\[])?\Z", re.IGNORECASE)
+_CODE_FIELD = re.compile(r"(?:sql|statement|command|cmd|script)\Z", re.IGNORECASE)
 _PLAIN = re.compile(r"(?!(?:null|true|false|yes|no|on|off)\Z)[a-z_][\w-]*", re.ASCII | re.IGNORECASE)
 _SPECIAL = re.compile(r"[*?\[]|\A\s|\s\Z|\At(?=ag:)", re.IGNORECASE)
 _LONGEST_KEY = 1000  # YAML allows 1024 characters before a colon
@@ -35,49 +39,82 @@ _MOST_SHOWN = 5
 
 class Draft(NamedTuple):
     text: str
-    omissions: list[str]  # what was left out, which its opening comment also lists
+    notes: list[str]  # what was left out and how it did on held-out calls, as in its opening comment
 
 
 def write_draft(traffic: Recording) -> Draft:
-    redactor = Redactor()
-    inventory = Inventory(traffic, redactor)
-    reachable = [observed for observed in inventory.tools if observed.calls or not traffic.recorded]
-    omissions = [f"Left out: {what} ({count})." for what, count in inventory.left_out.items()]
+    """The draft of all the traffic. Its notes say how a draft of the older calls does on the newest."""
+    rules, notes = _rules(traffic)
+    earlier, newest = held_out.split(traffic)
+    if newest:
+        notes += held_out.report(_rules(earlier)[0], earlier, newest)
     basis = (
         f"{len(traffic.calls)} calls in {traffic.requests} requests" if traffic.recorded else "definitions"
     )
+    comment = [
+        f"A first draft by `toolrein learn`, from {basis}. Read it before you enforce it:",
+        "risks are guesses from words, and whatever was recorded is taken to be wanted.",
+        *notes,
+        "Add your own upstreams, agents, approvers and limits. Without `agents`, no key is checked.",
+    ]
+    return Draft("".join(f"# {line}\n" for line in comment) + f"\n{rules}", notes)
+
+
+def _rules(traffic: Recording) -> tuple[str, list[str]]:
+    """The rules as YAML, and what was left out of them."""
+    redactor = Redactor()
+    inventory = Inventory(traffic, redactor)
+    folders = Folders(inventory.tools, redactor)
+    reachable = [observed for observed in inventory.tools if observed.calls or not traffic.recorded]
     lines = [
-        f"# A first draft by `toolrein learn`, from {basis}. Read it before you enforce it:",
-        "# risks are guesses from words, and whatever was recorded is taken to be wanted.",
-        *(f"# {line}" for line in omissions),
-        "# Add your own upstreams, agents, approvers and limits. Without `agents`, no key is checked.",
-        "",
         "defaults:",
         "  unlisted: deny  # a tool that is not named below is hidden and refused",
         f"  max_risk: {max((observed.guess.risk for observed in reachable), default=Risk.LOW)}",
         "",
         "tools:",
     ]
+    kept = set()
     for observed in inventory.tools:
-        settings = _called(observed) if observed.calls else _not_called(observed, traffic.recorded)
+        paths = list(folders.guards_for(observed)) if traffic.recorded else []
         lines.append(_yaml_key(_exact_pattern(observed.name), "  "))
         lines.append(f"    risk: {observed.guess.risk}  # {observed.guess.why}")
-        lines += (f"    {line}" for line in settings)
-        lines += _guards(observed, redactor)
+        if observed.calls:
+            lines += (f"    {line}" for line in _called(observed))
+        elif not traffic.recorded:
+            lines += (f"    {line}" for line in _from_definition(observed))
+        elif inventory.was_shown(observed) and _is_safe_unseen(observed, paths):
+            kept.add(observed.name)
+            lines.append("    # Never called, and kept because it only reads.")
+        else:
+            lines.append("    deny: true  # never called")
+            continue
+        if observed.is_untrusted or any(_WEB_FIELD.search(field) for field in _fields(observed)):
+            lines.append("    output: untrusted  # outsiders may write it; see `after_untrusted`")
+        lines += _guards(observed, paths, redactor)
     if not traffic.callers <= {(DEFAULT_AGENT, None)}:
-        lines += _tasks(inventory)
-    return Draft("\n".join([*lines, ""]), omissions)
+        lines += _tasks(inventory, kept)
+    omissions = [f"Left out: {what} ({count})." for what, count in inventory.left_out.items()]
+    return "\n".join([*lines, ""]), omissions
+
+
+def _fields(observed: ObservedTool) -> set[str]:
+    declared = {field for tool in observed.definitions for field in text_fields(tool.schema)}
+    return declared.union(*(call.arguments for call in observed.calls))
+
+
+def _is_safe_unseen(observed: ObservedTool, paths: list[ProposedGuard]) -> bool:
+    """Whether a tool that was never called can stay: it is harmless, and no field lacks a guard that it needs."""
+    is_open = any(_WEB_FIELD.search(field) or _CODE_FIELD.search(field) for field in _fields(observed))
+    return observed.is_harmless and not is_open and all(each.settings for each in paths)
 
 
 def _approval(risk: Risk) -> str:
     return "two people's approval" if risk is Risk.CRITICAL else "one person's approval"
 
 
-def _not_called(observed: ObservedTool, recorded: bool) -> Iterator[str]:
+def _from_definition(observed: ObservedTool) -> Iterator[str]:
     risk = observed.guess.risk
-    if recorded:
-        yield "deny: true  # never called"
-    elif risk is Risk.CRITICAL:
+    if risk is Risk.CRITICAL:
         yield _ONE_APPROVER
     elif risk is Risk.HIGH:
         yield f"requires_approval: true  # each call waits for {_approval(risk)}"
@@ -86,17 +123,18 @@ def _not_called(observed: ObservedTool, recorded: bool) -> Iterator[str]:
 def _called(observed: ObservedTool) -> Iterator[str]:
     risk = observed.guess.risk
     approved = sum(call.was_approved for call in observed.calls)
-    if approved == len(observed.calls):
-        yield "requires_approval: true  # a person approved each of its calls"
+    replies = len({call.time for call in observed.calls})
+    if approved or (risk >= Risk.HIGH and replies < ENOUGH_CALLS and not observed.is_hosted):
+        why = f"a person approved {approved} of its calls" if approved else "too seldom used to run unasked"
+        yield f"requires_approval: true  # {why}"
+        if 0 < approved < len(observed.calls):
+            yield "# To ask less often, put the rule that held those calls in place of this line."
         if risk is Risk.CRITICAL:
             yield _ONE_APPROVER
-    else:
-        if approved:
-            yield f"# A person approved {approved} of its calls. Carry over the rule that held them."
-        if risk >= Risk.HIGH:
-            yield f"requires_approval: false  # it is in use; without this line, each call needs {_approval(risk)}"
-            if any(call.repeats_failure for call in observed.calls):
-                yield "# A failed call was repeated. At this risk, such a repeat waits for a person."
+    elif risk >= Risk.HIGH:
+        yield f"requires_approval: false  # it is in use; without this line, each call needs {_approval(risk)}"
+        if any(call.repeats_failure for call in observed.calls):
+            yield "# A failed call was repeated. At this risk, such a repeat waits for a person."
     if observed.is_open_server:
         yield "# This allows every tool of the server. To allow fewer, list them in the request."
     if any(tool.asks_approval or (tool.declared_risk or 0) >= Risk.HIGH for tool in observed.definitions):
@@ -107,19 +145,20 @@ def _called(observed: ObservedTool) -> Iterator[str]:
     yield f"rate: {most}/minute  # {peak} in the busiest minute, {len(times)} in all"
 
 
-def _guards(observed: ObservedTool, redactor: Redactor) -> Iterator[str]:
+def _guards(observed: ObservedTool, paths: list[ProposedGuard], redactor: Redactor) -> Iterator[str]:
     """The tool's `args` lines. With no schema they go under a glob, where a wrong field refuses nothing."""
-    if any(each.hosted for each in observed.calls) or any(each.hosted for each in observed.definitions):
+    if observed.is_hosted:
         return  # a guard would hide a tool that the provider runs
     described = list(filter(describes_arguments, observed.definitions))
-    proposals = list(propose([call.arguments for call in observed.calls], redactor))
+    others = propose([call.arguments for call in observed.calls], observed.guess.risk, redactor)
+    proposals = paths + [each for each in others if all(each.path != other.path for other in paths)]
     guards = [
         each for each in proposals if each.settings and all(declares(tool, each.path) for tool in described)
     ]
     for each in proposals:
         if not each.settings:
             yield f"    # {_yaml(each.path)} has no guard: its values were too few or redacted, or none fits them all."
-    is_known = {call.tool for call in observed.calls} <= {tool.name for tool in described}
+    is_known = bool(described) and {call.tool for call in observed.calls} <= {tool.name for tool in described}
     name = _exact_pattern(observed.name) if is_known else as_glob(observed.name)
     if not guards or name is None:
         return
@@ -130,17 +169,21 @@ def _guards(observed: ObservedTool, redactor: Redactor) -> Iterator[str]:
     for guard in guards:
         # Under a glob, nothing else would notice that the field has been renamed.
         is_required = (
-            not is_known and guard.confines and guard.calls == len(observed.calls) and "[" not in guard.path
+            not is_known
+            and guard.confines
+            and 0 < guard.calls == len(observed.calls)
+            and "[" not in guard.path
         )
         settings = guard.settings | ({"required": True} if is_required else {})
-        yield f"      {_yaml(guard.path)}: {_yaml(settings)}  # from {guard.calls} calls"
+        basis = f"{guard.calls} calls" if guard.calls >= ENOUGH_CALLS else "the paths of all calls"
+        yield f"      {_yaml(guard.path)}: {_yaml(settings)}  # from {basis}"
         if guard.launchers:
             yield f"      # These can run other programs: {', '.join(map(_yaml, guard.launchers))}."
 
 
-def _tasks(inventory: Inventory) -> Iterator[str]:
+def _tasks(inventory: Inventory, kept: set[str]) -> Iterator[str]:
     yield from ("", "tasks:  # a request that has no task may use every tool above")
-    for name, tools in inventory.tools_by_task().items():
+    for name, tools in inventory.tools_by_task(kept).items():
         yield _yaml_key(name, "  ")
         yield f"    tools: {_yaml(sorted(map(_exact_pattern, tools)))}"
     agents = inventory.tasks_by_agent()

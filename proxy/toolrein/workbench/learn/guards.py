@@ -1,14 +1,14 @@
 """Proposes guards from recorded arguments. One is kept only if the real guard passes every recorded call."""
 
 import math
-import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
 from toolrein.core import jsonio
+from toolrein.core.risk import Risk
 from toolrein.policy.guards import first_failure
 from toolrein.policy.paths import ABSENT, WRONG_SHAPE, values_at
 from toolrein.policy.redaction import Redactor
@@ -19,12 +19,11 @@ from toolrein.workbench.recorded import is_redacted
 ENOUGH_CALLS = 5
 HEADROOM = 2
 _MOST_CHOICES = 5
-_MOST_LISTED = 10  # hosts, domains or folders; more suggests that they are open-ended
+MOST_LISTED = 10  # hosts, domains or folders; more suggests that they are open-ended
 _MOST_COMMANDS = 30
-_DEEPEST_PATH = 4
-_DEEPEST_FOLDER = 3
+DEEPEST_PATH = 4
 _LARGEST_BOUND = 10**9
-_KEY = re.compile(r"[\w-]{1,64}")
+KEY = re.compile(r"[\w-]{1,64}")
 _CHOICE = re.compile(r"[^\W\d][\w-]{0,23}")
 _HOST = re.compile(r"https?://([^/?#]+)", re.IGNORECASE)
 _DOMAIN = re.compile(r"@([\w-]+(?:\.[\w-]+)+)")
@@ -35,14 +34,21 @@ _OPEN_ENDED_FIELDS = frozenset(
     str.split(
         "id ids uuid key pin otp code token number no phone zip account user username name year date time"
         " timestamp port offset page line seed lat lon lng latitude longitude query q text body content"
-        " message subject title input"
+        " message subject title input branch revision ref pattern"
+    )
+)
+# Numbers that cost something when they grow. Others, such as `head` or `timeout`, are left free.
+_STAKES = frozenset(
+    str.split(
+        "amount total sum price cost fee budget value cents usd dollars credit credits discount percent"
+        " quantity qty shares units replicas instances"
     )
 )
 _WITH_SUBCOMMANDS = frozenset(
     str.split("git npm pnpm yarn pip uv cargo go docker kubectl helm terraform gh aws gcloud make systemctl")
 )
 
-_CONFINING = frozenset({"commands", "sql", "hosts", "domains", "under"})
+_CONFINING = frozenset({"commands", "sql", "hosts", "domains", "under", "matches"})
 _RUNS_OTHERS = re.compile(
     r"(?:[\w/]*/)?(?:python[\d.]*|node|deno|bun|perl|ruby|php|\w{0,2}sh|awk|sed|find|xargs|env|sudo|ssh|npx"
     r"|pytest|(?:make|npm|pnpm|yarn|uv|cargo|go|docker|kubectl)(?: (?:run|exec|test))?)"
@@ -66,19 +72,21 @@ class ProposedGuard(NamedTuple):
         return [each for each in self.settings.get("commands", ()) if _RUNS_OTHERS.fullmatch(each)]
 
 
-def propose(calls: Sequence[dict[str, Any]], redactor: Redactor) -> Iterator[ProposedGuard]:
-    for path in dict.fromkeys(path for arguments in calls for path in _paths(arguments)):
+def propose(calls: Sequence[dict[str, Any]], risk: Risk, redactor: Redactor) -> Iterator[ProposedGuard]:
+    for path in dict.fromkeys(path for arguments in calls for path in paths_in(arguments)):
         by_call = [values_at(arguments, path) for arguments in calls]
         seen_in = sum(any(value is not ABSENT for value in values) for values in by_call)
         values = [value for values in by_call for value in values if value is not ABSENT]
         if not seen_in or any(value is WRONG_SHAPE for value in values) or redactor.find(path):
             continue
         distinct = {jsonio.dump_text(value): value for value in values}
-        candidates = list(_candidates(path, list(distinct.values()), seen_in))
+        candidates = list(_candidates(path, list(distinct.values()), seen_in, risk))
         # A redacted value cannot be tested, and the real one might fail the guard.
         has_evidence = seen_in >= ENOUGH_CALLS and not any(map(is_redacted, distinct))
         for settings in candidates if has_evidence else ():
-            if not redactor.find(f"{path} {jsonio.dump_text(settings)}") and _passes(settings, distinct):
+            if not redactor.find(f"{path} {jsonio.dump_text(settings)}") and passes(
+                settings, distinct.values()
+            ):
                 yield ProposedGuard(path, settings, seen_in)
                 break
         else:
@@ -93,23 +101,23 @@ def with_headroom(peak: float) -> int:
     return next(step * scale for step in (1, 2, 5, 10) if step * scale >= wanted)
 
 
-def _passes(settings: Settings, values: dict[str, Any]) -> bool:
+def passes(settings: Settings, values: Iterable[Any]) -> bool:
     try:
-        return first_failure(Guard.model_validate(settings), values.values()) is None
+        return first_failure(Guard.model_validate(settings), values) is None
     except ValidationError:
         return False
 
 
-def _paths(value: Any, path: str = "", depth: int = 0) -> Iterator[str]:
-    if depth > _DEEPEST_PATH:
+def paths_in(value: Any, path: str = "", depth: int = 0) -> Iterator[str]:
+    if depth > DEEPEST_PATH:
         return
     if isinstance(value, dict):
         for key, child in value.items():
-            if _KEY.fullmatch(key):
-                yield from _paths(child, f"{path}.{key}" if path else key, depth + 1)
+            if KEY.fullmatch(key):
+                yield from paths_in(child, f"{path}.{key}" if path else key, depth + 1)
     elif isinstance(value, list) and _last_word(path) not in _COMMAND_FIELDS:  # an argv is judged whole
         for child in value:
-            yield from _paths(child, f"{path}[]", depth + 1)
+            yield from paths_in(child, f"{path}[]", depth + 1)
     else:
         yield path
 
@@ -118,14 +126,14 @@ def _last_word(path: str) -> str:
     return "".join(re.findall(r"[^\W_]+", spaced(path).casefold())[-1:])
 
 
-def _candidates(path: str, values: list[Any], calls: int) -> Iterator[Settings]:
+def _candidates(path: str, values: list[Any], calls: int, risk: Risk) -> Iterator[Settings]:
     """Guard settings that might fit these values, the strictest first."""
     word = _last_word(path)
     if word in _COMMAND_FIELDS and (commands := _commands(values)):
         yield {"commands": commands}
     if all(type(value) in (int, float) and abs(value) < _LARGEST_BOUND for value in values):
         least, most = min(values), max(values)
-        if word not in _OPEN_ENDED_FIELDS:
+        if risk > Risk.LOW and word in _STAKES:
             yield {"min": -with_headroom(-least) if least < 0 else 0, "max": with_headroom(most)}
     if not all(isinstance(value, str) for value in values):
         return
@@ -134,26 +142,13 @@ def _candidates(path: str, values: list[Any], calls: int) -> Iterator[Settings]:
         writes = {found[1].lower() for found in statements if found} & {"insert", "update", "delete"}
         yield {"sql": {"allow": ["read_only", *sorted(writes)]}}
     if hosts := {found[1].lower() for value in values if (found := _HOST.match(value))}:
-        yield {"hosts": sorted(hosts) if len(hosts) <= _MOST_LISTED else ["public"]}
+        yield {"hosts": sorted(hosts) if len(hosts) <= MOST_LISTED else ["public"]}
     domains = {domain.lower() for value in values for domain in _DOMAIN.findall(value)}
-    if 0 < len(domains) <= _MOST_LISTED:
+    if 0 < len(domains) <= MOST_LISTED:
         yield {"domains": sorted(domains)}
-    if all(value.startswith("/") for value in values) and 0 < len(roots := _roots(values)) <= _MOST_LISTED:
-        yield {"under": roots}
     repeats = calls >= max(2 * ENOUGH_CALLS, 4 * len(values)) and len(values) <= _MOST_CHOICES
-    if repeats and word not in _OPEN_ENDED_FIELDS and all(map(_CHOICE.fullmatch, values)):
+    if repeats and risk > Risk.LOW and word not in _OPEN_ENDED_FIELDS and all(map(_CHOICE.fullmatch, values)):
         yield {"one_of": sorted(values)}
-
-
-def _roots(paths: list[str]) -> list[str]:
-    """The deepest shared folder under each top-level one. Never `/`, which would guard nothing."""
-    by_top: dict[str, list[str]] = {}
-    for path in paths:
-        parts = posixpath.normpath("/" + path.lstrip("/")).split("/")[1:]
-        if not parts[0]:
-            return []
-        by_top.setdefault(parts[0], []).append("/" + "/".join(parts[:-1][:_DEEPEST_FOLDER] or parts))
-    return sorted(posixpath.commonpath(folders) for folders in by_top.values())
 
 
 def _commands(values: list[Any]) -> list[str]:

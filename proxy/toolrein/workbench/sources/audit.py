@@ -50,6 +50,8 @@ def _note_request(traffic: Recording, record: RequestRecord) -> None:
     traffic.requests += 1
     traffic.callers.add(_caller(record))
     traffic.offers.add(frozenset(record.tools_offered))
+    hidden = {each.tool for each in record.tools_hidden if not each.shadow and each.reason != "relevance"}
+    traffic.shown.setdefault(_caller(record), set()).update(set(record.tools_offered) - hidden)
     if record.named_task is None:
         traffic.implicit_task.add(_caller(record))
     if loses_task(record):

@@ -120,6 +120,7 @@ def read_exchanges(exchanges: Iterable[CapturedRequest]) -> Recording:
         traffic.requests += 1
         traffic.callers.add((DEFAULT_AGENT, task))
         traffic.offers.add(frozenset(tool.name for tool in request.tools))
+        traffic.shown.setdefault((DEFAULT_AGENT, task), set()).update(tool.name for tool in request.tools)
         for tool in request.tools:
             traffic.define(tool)
         if not (reply := _reply(request, exchange)):

@@ -31,6 +31,7 @@ class Recording:
     definitions: dict[tuple[str, str, bytes], Tool] = field(default_factory=dict)
     annotations: dict[str, Mapping[str, Any]] = field(default_factory=dict)  # MCP's, by tool
     offers: set[frozenset[str]] = field(default_factory=set)  # the names that were offered together
+    shown: dict[tuple[str, str | None], set[str]] = field(default_factory=dict)  # to the model, by caller
     callers: set[tuple[str, str | None]] = field(default_factory=set)  # agent and task
     implicit_task: set[tuple[str, str | None]] = field(default_factory=set)  # the proxy chose their task
     calls: list[RecordedCall] = field(default_factory=list)
