@@ -38,11 +38,12 @@ PATHS = table(
     ("under: [/workspace/, /data]",
      ["/workspace", "/workspace/a.txt", "a.txt", "./a", ".", "", "/data/x", "a/../b", "/workspace//a/./b",
       "../data/x", "a..b", "..a", "...", "notes~", "a/~b", "routes/$id.tsx", "100%.txt", "a%20b", "报告（一）.md",
-      "log 12:30.txt"],
+      "log 12:30.txt", "src/*.{ts,tsx}", "{src,tests}/a", "{{name}}/a", "~$report.docx"],
      ["/", "..", "../x", "/workspace/..", "/workspace/a/../../etc/x", "/workspace2/a", "/workspace-old",
       "/Workspace/a", "~", "~/.ssh", "~root/x", "..\\x", "a\\b", "a\0.txt", "a\n/etc/x", " /etc/x", ".. ",
       "$HOME/x", "${HOME}/x", "%APPDATA%/x", "C:/x", "file:///etc/x", "s3://bucket/x", "%2e%2e/x",
-      "%252e%252e%252fx", "．．/x", "/var/run/../../workspace/x", "//etc/x", ["a"], 1]),
+      "%252e%252e%252fx", "．．/x", "/var/run/../../workspace/x", "//etc/x", "{/etc,src}/x", "{a,{b,..}}/x",
+      "{~,a}/x", "a/.{.,b}/../x", "{a,b}" * 20, "`pwd`/x", ["a"], 1]),
     ("under: /", ["/etc/x", "../x"], ["~/x"]),
     ("under: /资料（旧）", ["/资料（旧）/a", "a"], ["/资料(旧)/a"]),
 )
@@ -51,7 +52,7 @@ URLS = table(
      ["https://www.example.com", "HTTP://A.B.Example.COM./x", "https://example.org:8443/a?b#c",
       "www.example.com/path", "example.org", "example.org:8080/x", "https://example.org/@ann",
       "https://example.org/?next=https://other.test", "https://example.org/?q=a b", "https://bücher.example/",
-      "https://xn--bcher-kva.example", "http://localhost:3000/x"],
+      "https://xn--bcher-kva.example", "http://localhost:3000/x", "https://example.org?to=a@b.test"],
      ["https://example.com", "https://badexample.com", "https://www.example.com.other.test",
       "https://www.example.org", "https://example.org@other.test", "https://other.test@example.org",
       "https://other.test\\@example.org", "https://other.test\\.example.com", "https://other.test#.example.com",
@@ -73,7 +74,8 @@ URLS = table(
       "http://0x7f000001", "http://0x7f.1", "http://0177.0.0.1", "http://127.1", "http://①②⑦.0.0.1",
       "http://127。0。0。1", "http://%31%32%37.0.0.1", "http://[::1]", "http://[::]", "http://[::ffff:127.0.0.1]",
       "http://[::127.0.0.1]", "http://[64:ff9b::7f00:1]", "http://[2002:7f00:1::]", "http://[fe80::1%25eth0]",
-      "http://[fd00::1]", "http://[example.com]", "http://faß.example"]),
+      "http://[fd00::1]", "http://[example.com]", "http://faß.example", "http://db.service.consul",
+      "http://localhost4.localdomain4", "http://10.0.0.1.nip.io", "http://localtest.me", "http://api.default"]),
     ("hosts: [public, 10.0.0.5, '[::1]']", ["http://10.0.0.5", "http://[0::1]:80", "a.example"], ["10.0.0.50"]),
 )
 ADDRESSES = table(

@@ -8,7 +8,11 @@ from urllib.parse import unquote
 from toolrein.rules.guards.check import Check, list_of
 
 # What a tool may expand to some other place: a home folder, a variable, a drive, a URL.
-_EXPANDS = re.compile(r"~|\$[\w{(]|%\w+%|[a-z]:|file:|[a-z][a-z0-9+.-]*:/", re.IGNORECASE | re.ASCII)
+_EXPANDS = re.compile(r"~(?!\$)|\$[\w{(]|`|%\w+%|[a-z]:|file:|[a-z][a-z0-9+.-]*:/", re.IGNORECASE | re.ASCII)
+# A glob's {a,b} starts again at the root or goes up if one of its choices does.
+_BRACES = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
+_MOST_CHOICES = 256
+_LONGEST_GLOB = 1024
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 
@@ -21,11 +25,30 @@ def under_problem(path: str, roots: tuple[str, ...]) -> str | None:
     for reading, within in ((path, folders), (path.strip(), folders), (folded, folded_folders)):
         if "\\" in reading or _CONTROL.search(reading):
             return f"{expected}, without backslashes or control characters"
-        if _EXPANDS.match(reading):
+        choices = _choices(reading)
+        if choices is None:
+            return f"{expected}, with fewer choices in braces"
+        if any(map(_EXPANDS.match, choices)):
             return f"{expected}, and cannot start with ~, a variable, a drive or a scheme"
-        if not _stays_inside(reading, within):
+        if not all(_stays_inside(choice, within) for choice in choices):
             return expected
     return None
+
+
+def _choices(path: str) -> list[str] | None:
+    """The path, and all that its braces expand to. None if that is too much to check."""
+    if "{" in path and len(path) > _LONGEST_GLOB:
+        return None
+    pending, found = [path], [path]
+    while pending:
+        text = pending.pop()
+        if braces := _BRACES.search(text):
+            pending += (text[: braces.start()] + each + text[braces.end() :] for each in braces[1].split(","))
+        elif text != path:
+            found.append(text)
+        if len(found) + len(pending) > _MOST_CHOICES:
+            return None
+    return found
 
 
 def _parts(path: str) -> list[str]:

@@ -8,53 +8,30 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from toolrein.rules.guards.check import Check, NotEmpty
+from toolrein.rules.guards.sql_functions import is_harmless
+from toolrein.rules.guards.sql_text import Unreadable, from_first_word, without_comments
 from toolrein.rules.sections import Section
 from toolrein.rules.values import Name, Names, NotOneOf, OneOrMany, Written, word
 
 READ_ONLY = ("select", "explain", "show", "describe")
 STATEMENT_KINDS = (*READ_ONLY, "insert", "update", "delete", "merge", "create", "alter", "drop", "truncate")
 MAX_SQL_CHARS = 20_000
-_OPTION = r"(?:analy[sz]e|verbose|extended|query\s+plan|format\s*=\s*\w+)"
-_EXPLAIN = re.compile(rf"explain\b\s*(?:\((?!\s*(?:select|table)\b)[\w\s,]*\)\s*|(?:{_OPTION}\s+)*)", re.I)
-_NAME = r'(?:\w+|`\w+`|"\w+")'
-_TABLE = rf"(?P<table>{_NAME}(?:\.{_NAME}){{0,2}})"
-_LIKE = r"(?:\s+like\s+'[\w%. -]*')?"
-# Parsers keep these as loose text, so they get a small grammar of their own.
-_DESCRIBE = re.compile(rf"desc(?:ribe)?\s+(?:table\s+)?{_TABLE}", re.I)
-_SHOW_TABLE = re.compile(
-    r"show\s+(?:create\s+(?:table|view)|(?:full\s+)?(?:columns|fields|index|indexes|keys)\s+(?:from|in))"
-    rf"\s+{_TABLE}{_LIKE}",
+_OPTION = (
+    r"(?:analy[sz]e|verbose|extended|formatted|cost|codegen|(?:query\s+)?plan|syntax|ast|pipeline|estimate"
+    r"|using\s+(?:text|json|tabular)|(?:format|indexes|actions|header)\s*=\s*\w+)"
+)
+_QUERY = r"(?:select|with|from|values)\b"
+_EXPLAIN = re.compile(rf"explain\b\s*(?:\((?!\s*(?:{_QUERY}|table\b))[\w\s,]*\)\s*|(?:{_OPTION}\s+)*)", re.I)
+_DESCRIBE_QUERY = re.compile(rf"(?:desc|describe|summarize)\s+(?:query\s+)?(?=\(?\s*{_QUERY})", re.I)
+_ABOUT = re.compile(r"(?:show|desc|describe|summarize|pragma)\b", re.I)
+_FILE_ENDINGS = re.compile(
+    r"[ct]sv|parquet|(?:nd|geo)?json|jsonl|gz|zst|xlsx?|avro|arrows?|orc|lance|vortex|shp|gpkg|fgb"
+    r"|d?db|duckdb|sqlite3?|txt|tbl",
     re.I,
 )
-_SHOW_NAMES = re.compile(rf"show\s+(?:full\s+)?(?:tables|databases|schemas){_LIKE}", re.I)
-_SHOW_OTHER = re.compile(rf"show(?:\s+{_NAME}(?:\.{_NAME})?){{1,5}}{_LIKE}", re.I)
-COMMENT = "holds a comment; remove it"
-_AMBIGUOUS = (
-    "holds quoting that databases read differently; "
-    "use plain '...' strings, and write a quote inside one as ''"
-)
-_PLAIN = r"""'(?:[^']|'')*+'|"(?:[^"]|"")*+\""""
-_SINGLE_ESCAPED = r"'(?:[^'\\]|\\.|'')*+'"
-_DOUBLE_ESCAPED = r'"(?:[^"\\]|\\.|"")*+"'
-_BACKTICKS = r"`[^`]*+`"
-
-_QUOTING_STYLES = (
-    f"{_PLAIN}|{_BACKTICKS}",  # SQLite, and MySQL with NO_BACKSLASH_ESCAPES
-    f"{_SINGLE_ESCAPED}|{_DOUBLE_ESCAPED}|{_BACKTICKS}",  # MySQL
-    rf'{_SINGLE_ESCAPED}|"(?:[^"]|"")*+"|{_BACKTICKS}',  # MySQL with ANSI_QUOTES
-    rf"(?<=\b[eE]){_SINGLE_ESCAPED}|{_PLAIN}|{_BACKTICKS}",  # PostgreSQL
-)
-_HAZARDS = re.compile(
-    r"""
-    \$\w*+\$                                   # a dollar quote
-    | \[ [^\[\]\x01]*+ \x01                    # a [name] that would end inside a string
-    | \[ [^\[\]]*? \b(?:select|table)\b        # a subquery that would pass for a [name]
-    | \# [^\n\x02]*+ (?:\x02 | \n\s*+\()       # a comment that would end inside a string or a call
-    | (?<!:)[$@:]\w++\(                        # SQLite reads $name(...) as one parameter
-    """,
-    re.VERBOSE | re.IGNORECASE,
-)
-_SCANNERS = [re.compile(rf"(?P<quoted>{each})|--|/\*|\#(?!>)|['\"`;]", re.DOTALL) for each in _QUOTING_STYLES]
+_FILE_FORMATS = re.compile(r"csv|json|parquet|orc|text|avro|delta|binaryfile|xml|dfs", re.I)
+# These are spelt like tables, and read the server's files.
+_FILE_TABLES = {"fsdir", "zipfile", "pg_file_settings", "pg_hba_file_rules", "pg_ident_file_mappings"}
 
 
 def _dialect(text: str) -> str:
@@ -92,6 +69,7 @@ class Sql(Section):
     dialect: Annotated[Name, AfterValidator(_dialect)] | None = Field(
         default=None, description="The database's dialect, such as `postgres`."
     )
+    functions: Names = Field(default=(), description="More functions that it may call, as names or globs.")
 
     def kind_problem(self, kind: str) -> str | None:
         if kind in self.allow:
@@ -100,13 +78,32 @@ class Sql(Section):
         return f"may not use {what}; use only {', '.join(sorted(set(self.allow))).upper()}"
 
     def table_problem(self, parts: Sequence[str]) -> str | None:
-        if self.tables is None:
+        if self.tables is None or _is_listed(parts, self.tables):
             return None
-        for table in self.tables:
-            globs = table.lower().split(".")
-            if len(globs) == len(parts) and all(map(fnmatchcase, map(str.lower, parts), globs)):
-                return None
         return f"may not use the table {printable('.'.join(parts))}; use only {', '.join(self.tables)}"
+
+    def source_problem(self, parts: Sequence[str]) -> str | None:
+        """Refuse a table's name that the engine may take for a file, or for a table on another server."""
+        is_file = any(re.search(r"[./\\:@]", part) or part.lower() in _FILE_TABLES for part in parts)
+        if len(parts) > 1 and self.dialect in (None, "duckdb", "clickhouse"):
+            is_file |= bool(_FILE_ENDINGS.fullmatch(parts[-1]))
+        if len(parts) > 1 and self.dialect in (None, "spark", "spark2", "databricks", "drill"):
+            is_file |= bool(_FILE_FORMATS.fullmatch(parts[0]))
+        is_remote = len(parts) > 3 and self.dialect in (None, "tsql", "fabric")
+        return "reads a file or an address as a table; name a table" if is_file or is_remote else None
+
+    def call_problem(self, name: str) -> str | None:
+        names_table = self.tables is not None and name.startswith("pragma_")
+        if (is_harmless(name, self.dialect) and not names_table) or _is_listed(name.split("."), self.functions):
+            return None
+        return f"calls {printable(name)}, which is not known to be free of side effects; use common functions"
+
+
+def _is_listed(parts: Sequence[str], patterns: Sequence[str]) -> bool:
+    return any(
+        len(globs) == len(parts) and all(map(fnmatchcase, map(str.lower, parts), globs))
+        for globs in (pattern.lower().split(".") for pattern in patterns)
+    )
 
 
 def printable(name: str) -> str:
@@ -119,69 +116,27 @@ def sql_problem(value: str, setting: Sql) -> str | None:
         return f"is longer than {MAX_SQL_CHARS} characters; send a shorter query"
     if re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]", value):
         return "holds a control character; remove it"
-    query = value.removeprefix("\ufeff").lstrip().rstrip("; \t\r\n")
-    if not query:
-        return "holds no statement"
-    if setting.dialect is None and (problem := quoting_problem(query)):
-        return problem
+    try:
+        return _text_problem(from_first_word(value.removeprefix("\ufeff")), setting)
+    except Unreadable as error:
+        return str(error)
 
+
+def _text_problem(query: str, setting: Sql) -> str | None:
+    from toolrein.rules.guards.sql_show import about_problem
     from toolrein.rules.guards.sql_tree import statement_problem  # loads sqlglot
 
-    if explain := _EXPLAIN.match(query):
-        if problem := setting.kind_problem("explain"):
+    if setting.dialect is None:
+        query = without_comments(query)
+    if not query.strip("; \t\r\n"):
+        return "holds no statement"
+    if prefix := _EXPLAIN.match(query) or _DESCRIBE_QUERY.match(query):
+        if problem := setting.kind_problem("explain" if prefix.re is _EXPLAIN else "describe"):
             return problem
-        query = query[explain.end() :]  # ANALYZE runs the statement, so judge it as if it ran.
-    elif re.match(r"(?:show|desc|describe)\b", query, re.I):
-        kind = "show" if query[0] in "sS" else "describe"
-        if named := _DESCRIBE.fullmatch(query) or _SHOW_TABLE.fullmatch(query):
-            parts = re.findall(r"\w+", named["table"])
-            return setting.kind_problem(kind) or setting.table_problem(parts)
-        if _SHOW_NAMES.fullmatch(query) or (
-            setting.tables is None and _is_plain_show(query, setting.dialect)
-        ):
-            return setting.kind_problem(kind)
-        return setting.kind_problem(kind) or "cannot be checked; use SHOW TABLES or DESCRIBE with one table"
-    return statement_problem(query, setting)
-
-
-def _is_plain_show(query: str, dialect: str | None) -> bool:
-    # SQL Server has no SHOW, and would take the word for a procedure's name.
-    return dialect not in ("tsql", "fabric") and _SHOW_OTHER.fullmatch(query) is not None
-
-
-def quoting_problem(query: str) -> str | None:
-    """Say why engines could disagree on what is quoted in a statement, given without its last semicolon."""
-    layouts = set()
-    for scanner in _SCANNERS:
-        spans = []
-        for match in scanner.finditer(query):
-            if match["quoted"]:
-                spans.append(match.span())
-            elif match[0] == ";":
-                return "holds more than one statement; send one at a time"
-            elif match[0] in "'\"`":
-                break  # An unclosed quote: this engine would run nothing.
-            else:
-                return COMMENT
-        else:
-            layouts.add(tuple(spans))
-    if not layouts:
-        return "holds a quote that is never closed"
-    return None if len(layouts) == 1 and _is_plain(query, layouts.pop()) else _AMBIGUOUS
-
-
-def _is_plain(query: str, spans: tuple[tuple[int, int], ...]) -> bool:
-    """Rule out the quotes that only some engines have: $$, [name], `name`, q'' and triple quotes."""
-    code = list(query)
-    for start, end in spans:
-        quoted = query[start:end]
-        if quoted[0] == "`" and re.search(r"""['";(#]|--|/\*""", quoted):
-            return False
-        if re.search(r"\b[nN]?[qQ]$", query[max(start - 3, 0) : start]) or re.match(r'"""', quoted):
-            return False
-        # Keep a trace of what would end a [name] or a MySQL # comment inside this string.
-        code[start:end] = [{"]": "\1", "\n": "\2"}.get(char, "'") for char in quoted]
-    return not _HAZARDS.search("".join(code))
+        query = query[prefix.end() :]  # ANALYZE runs the statement, so judge it as if it ran.
+    elif _ABOUT.match(query):
+        return about_problem(without_comments(query), setting)
+    return statement_problem(re.sub(r"(?i)^table\s", "SELECT * FROM ", query), setting)
 
 
 _Setting = Annotated[Sql, BeforeValidator(_sql_short_form)]

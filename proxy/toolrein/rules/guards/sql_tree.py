@@ -5,13 +5,13 @@ import re
 import threading
 from collections.abc import Iterator
 from contextvars import ContextVar
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from sqlglot import Dialect, exp
 from sqlglot.tokenizer_core import Token, TokenType
 
-from toolrein.rules.guards.sql import COMMENT, Sql, printable
-from toolrein.rules.guards.sql_functions import HARMLESS_CALLS
+from toolrein.rules.guards.sql import Sql, printable
+from toolrein.rules.guards.sql_text import COMMENT, is_blank
 
 # sqlglot's warnings quote the query. Other users of the library in this process keep theirs.
 _parsing = ContextVar("parsing", default=False)
@@ -25,6 +25,20 @@ _MAX_SQUARE_DEPTH = 4
 _SQUARE = {TokenType.L_BRACKET: 1, TokenType.R_BRACKET: -1}
 
 _COMMON_DIALECTS = ("postgres", "mysql", "sqlite")
+_OTHER_DIALECTS = ("duckdb", "tsql", "bigquery", "snowflake")  # tried when no common one parses a query
+_HINT_DIALECTS = ("oracle", "spark", "spark2", "databricks", "hive")
+_PLAN_HINT = re.compile(
+    r"/\*\+(?:\s*(?:(?:no_)?(?:index|parallel|merge)|full|leading|ordered|use_(?:nl|hash|merge)|first_rows"
+    r"|all_rows|materialize|broadcast|mapjoin|repartition|coalesce)\b(?:\s*\([\w\s,.]*\))?,?)++\s*\*/",
+    re.I,
+)
+_LOCKLESS_HINTS = {"nolock", "readuncommitted", "readpast", "nowait", "noexpand", "forceseek", "forcescan", "index"}
+# PostgreSQL reads `x.f` as f(x), and Oracle calls a package's function without brackets.
+_CALLED_AS_FIELD = re.compile(
+    r"pg_\w+|dblink\w*|lo_(?:import|export|unlink|creat|create|get|close)|setseed|ts_stat|\w+_(?:summarize_new_values"
+    r"|clean_pending_list)"
+)
+_PACKAGE = re.compile(r"(?:dbms|utl)_\w+", re.I)
 _WRITES: dict[type, str] = {
     exp.Insert: "insert",
     exp.Update: "update",
@@ -38,13 +52,11 @@ _WRITES: dict[type, str] = {
 _REFUSED: dict[type, str] = {
     exp.Into: "stores its result with INTO; remove that clause",
     exp.Lock: "locks rows; remove the FOR UPDATE or FOR SHARE clause",
-    exp.WithTableHint: "holds a table hint; remove it",
-    exp.PropertyEQ: "assigns with :=; select the value instead",
     exp.NextValueFor: "advances a sequence; remove NEXT VALUE FOR",
     exp.Directory: "writes to a directory; remove that clause",
     exp.Command: "holds a clause that cannot be checked; use standard SQL",
 }
-_PLAIN_NODES = {exp.Literal, exp.Column, exp.Alias, exp.Tuple, exp.EQ}  # common, and no check concerns them
+_PLAIN_NODES = {exp.Literal, exp.Alias, exp.Tuple}  # common, and no check concerns them
 _OBJECTS = {"TABLE", "VIEW", "INDEX", "COLUMN", "CONSTRAINT"}
 _PROPERTIES = (
     exp.TemporaryProperty,
@@ -63,15 +75,23 @@ _TSQL_WORDS = {"commit", "rollback", "checkpoint", "kill", "use", "begin", "reve
 def statement_problem(query: str, allowed: Sql) -> str | None:
     """The query must parse in the rule's dialect or else a common one, and pass in each one that parses it."""
     parsed = False
-    for name in [allowed.dialect] if allowed.dialect else _COMMON_DIALECTS:
+    for name in [allowed.dialect] if allowed.dialect else _COMMON_DIALECTS + _OTHER_DIALECTS:
+        is_common = allowed.dialect is None and name in _COMMON_DIALECTS
+        if parsed and not is_common:
+            break
         with _loading:
             dialect = Dialect.get_or_raise(name)
         silence = _parsing.set(True)
         try:
             tokens = dialect.tokenize(query)
-            # With no dialect named, `quoting_problem` has already looked for comments.
-            if allowed.dialect and any(t.comments or t.token_type is TokenType.HINT for t in tokens):
+            # With no dialect named, `without_comments` has taken out all that is a comment everywhere.
+            if allowed.dialect and not _skips_only_comments(query, tokens, name):
                 return COMMENT
+            if not (allowed.dialect or is_common) and any(token.comments for token in tokens):
+                continue
+            tokens = [token for token in tokens if token.token_type is not TokenType.HINT]
+            while tokens[-1].token_type is TokenType.SEMICOLON:
+                tokens.pop()
             if max(accumulate(_SQUARE.get(t.token_type, 0) for t in tokens), default=0) > _MAX_SQUARE_DEPTH:
                 return f"nests square brackets more than {_MAX_SQUARE_DEPTH} deep; simplify it"
             trees = dialect.parser().parse(tokens, query)
@@ -90,17 +110,72 @@ def statement_problem(query: str, allowed: Sql) -> str | None:
     return None if parsed else f"cannot be parsed as one statement of {kinds}; check its syntax"
 
 
+def _skips_only_comments(query: str, tokens: list[Token], dialect: str) -> bool:
+    """Whether the engine will skip the same text as the tokenizer, which is lax about comments."""
+    end = 0
+    for token in tokens:
+        if token.token_type is TokenType.HINT:
+            hint = _PLAN_HINT.match(query, query.find("/*", end))
+            if not hint or dialect not in _HINT_DIALECTS:
+                return False
+            end = hint.end()
+            continue
+        if token.start > end and not is_blank(query, end, token.start, dialect):
+            return False
+        if token.start == end > 0 and query[end - 1 : end + 1] in ("--", "/*"):
+            return False  # it took the start of a comment for operators
+        end = token.end + 1
+    return is_blank(query, end, len(query), dialect)
+
+
+def _token_problem(tokens: list[Token]) -> str | None:
+    has_variable = any(token.text.startswith("@") and token.token_type is not TokenType.STRING for token in tokens)
+    for token, after in pairwise(tokens):
+        if token.token_type is TokenType.COLON_EQ and has_variable:
+            return "assigns with :=; select the value instead"
+        if token.token_type is TokenType.BYTE_STRING and after.token_type is TokenType.STRING:
+            return "continues an E'...' string; write it as one"  # its escapes hold in the next part too
+    return None
+
+
+def _hidden_call(node: exp.Expr, dialect: str | None) -> str | None:
+    """The name of a function that a node may call without brackets."""
+    if isinstance(node, exp.Apply):  # ClickHouse's `* APPLY(f)`
+        return node.this.name.lower() if isinstance(node.this, exp.Column | exp.Identifier) else None
+    name = node.name.lower()
+    if isinstance(node, exp.Column):
+        if _PACKAGE.fullmatch(node.table):
+            return f"{node.table.lower()}.{name}"
+        if dialect == "clickhouse" and name in ("sleep", "sleepeachrow", "file") and node.index == 0:
+            return name if isinstance(node.parent, exp.Func) and len(node.parent.expressions) > 1 else None
+        if not node.table:
+            return None
+    return name if _CALLED_AS_FIELD.fullmatch(name) else None
+
+
 def _problems(tree: exp.Expr, tokens: list[Token], allowed: Sql, dialect: str) -> Iterator[str | None]:
     is_query = isinstance(tree, exp.Query | exp.Values)
     yield allowed.kind_problem("select" if is_query else _WRITES.get(type(tree), ""))
     reserved = _STATEMENT_WORDS | _TSQL_WORDS if dialect in ("tsql", "fabric") else _STATEMENT_WORDS
+    yield _token_problem(tokens)
     nodes = list(tree.walk())
     for node in nodes:
         if type(node) in _PLAIN_NODES:
             continue
         yield _REFUSED.get(type(node))
         yield from map(allowed.kind_problem, _kinds(node))
-        if isinstance(node, exp.Create | exp.Alter | exp.Drop):
+        if node.args.get("settings"):
+            yield "changes settings; remove the SETTINGS clause"
+        if isinstance(node, exp.Column | exp.Dot | exp.Apply):
+            if called := _hidden_call(node, allowed.dialect):
+                yield allowed.call_problem(called)
+        elif isinstance(node, exp.WithTableHint):
+            if any(hint.name.lower() not in _LOCKLESS_HINTS for hint in node.expressions):
+                yield "holds a table hint that may take locks; remove it"
+        elif isinstance(node, exp.EQ):
+            if isinstance(node.this, exp.Parameter) and isinstance(node.parent, exp.Select):
+                yield "assigns to a variable; select the value instead"
+        elif isinstance(node, exp.Create | exp.Alter | exp.Drop):
             if str(node.args.get("kind")).upper() not in _OBJECTS:
                 yield "may define only tables, views and indexes"
         elif isinstance(node, exp.Properties):
@@ -123,7 +198,7 @@ def _problems(tree: exp.Expr, tokens: list[Token], allowed: Sql, dialect: str) -
                 yield f"uses the keyword {printable(node.name)} as a name; quote it, and send one statement"
             if node.name.lower() == "nextval":
                 yield "advances a sequence; remove NEXTVAL"
-    yield _call_problem(nodes, tokens)
+    yield _call_problem(nodes, tokens, allowed)
 
 
 def _is_plain_property(node: exp.Expr) -> bool:
@@ -150,8 +225,10 @@ def _table_problem(table: exp.Table, allowed: Sql) -> str | None:
     if isinstance(table.this, exp.Func):
         return None  # judged with the other calls
     parts = [part.name for part in table.parts]
-    if any(re.search(r"[./\\:]", part) for part in parts):
-        return "reads a file or an address as a table; name a table"
+    if isinstance(table.this, exp.Identifier) and re.fullmatch(r"[\w-]+\.\w+\.\w+", table.name):
+        parts = parts if allowed.dialect else [*parts[:-1], *table.name.split(".")]  # BigQuery's `a.b.c`
+    if problem := allowed.source_problem(parts):
+        return problem
     return None if allowed.tables is None or _names_cte(table) else allowed.table_problem(parts)
 
 
@@ -177,7 +254,7 @@ def _names_cte(table: exp.Table) -> bool:
     return False
 
 
-def _call_problem(nodes: list[exp.Expr], tokens: list[Token]) -> str | None:
+def _call_problem(nodes: list[exp.Expr], tokens: list[Token], allowed: Sql) -> str | None:
     """Read calls from the tokens: the tree renames the functions it knows, harmless or not."""
     column_lists = {
         name.meta.get("start")
@@ -187,16 +264,24 @@ def _call_problem(nodes: list[exp.Expr], tokens: list[Token]) -> str | None:
     for index, token in enumerate(tokens[:-1]):
         if tokens[index + 1].token_type is not TokenType.L_PAREN or token.start in column_lists:
             continue
-        quoted = token.token_type is TokenType.IDENTIFIER
-        is_name = quoted or re.search(r"[\w$\x80-\U0010ffff]", token.text)
-        if token.token_type is TokenType.STRING or not is_name:
+        quoted = token.token_type in (TokenType.IDENTIFIER, TokenType.STRING)
+        if not quoted and (token.token_type is TokenType.NUMBER or not re.search(r"[\w$\x80-\U0010ffff]", token.text)):
             continue
         name = token.text if quoted else token.text.lower().split()[-1]
-        if index > 1 and tokens[index - 1].token_type is TokenType.DOT:
-            name = f"{tokens[index - 2].text.lower()}.{name}".removeprefix("pg_catalog.")
-        if name not in HARMLESS_CALLS:
-            return f"calls {printable(name)}, which is not known to be free of side effects; use common functions"
+        start = index
+        while start > 1 and tokens[start - 1].token_type is TokenType.DOT:
+            start -= 2
+            name = f"{tokens[start].text.lower()}.{name}"
+        if name == "table" and _opens_call(tokens[index + 2 : index + 6]):
+            continue  # TABLE(f(...)) is judged by f, whereas TABLE('name') would hide a table
+        if problem := allowed.call_problem(name):
+            return problem
     return None
+
+
+def _opens_call(tokens: list[Token]) -> bool:
+    kinds = [token.token_type for token in tokens]
+    return kinds[1:2] == [TokenType.L_PAREN] or kinds[1::2] == [TokenType.DOT, TokenType.L_PAREN]
 
 
 def _takes_column_list(name: exp.Identifier) -> bool:
