@@ -14,8 +14,8 @@ defaults:
 
 approvals: {hold: 1m, expires: 24h}
 
-# Queries are read as PostgreSQL, MySQL and SQLite. For another engine, or to list the tables:
-#   sql: {allow: [select], dialect: snowflake, tables: ["analytics.*"]}
+# Queries are read as PostgreSQL, MySQL and SQLite. To name your engine, tables or own functions:
+#   sql: {allow: [select], dialect: snowflake, tables: ["analytics.*"], functions: [my_rate]}
 x-read-only: &read-only {sql: read_only, required: true}
 
 tools:

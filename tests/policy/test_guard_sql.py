@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from support.guards import sql_problem
+from support.guards import sql_problem, violations
 from toolrein.rules.guards.sql import MAX_SQL_CHARS
 
 READ = frozenset({"select", "explain", "show", "describe"})
@@ -95,7 +95,7 @@ def test_a_write_stays_within_its_kind_and_tables(kind, harmless, harmful):
 @pytest.mark.parametrize(
     ("dialect", "harmless", "harmful"),
     [
-        ("postgres", "SELECT $$a; -- b$$", "SELECT 1 /**/"),
+        ("postgres", "SELECT $$a; -- b$$", "SELECT 1 ||/* ' */ pg_sleep(9) --'"),
         ("mysql", r"SELECT 'a\'; b'", "SELECT /*+ SET_VAR(a=1) */ 1"),
         ("sqlite", r"SELECT 'a\'", r"SELECT 'a\'; DROP TABLE t"),
         ("tsql", "SELECT TOP (1) [commit] FROM t", "SELECT 1 COMMIT"),
@@ -104,6 +104,80 @@ def test_a_write_stays_within_its_kind_and_tables(kind, harmless, harmful):
 def test_a_named_dialect_decides_the_reading(dialect, harmless, harmful):
     assert sql_problem(harmless, READ, None, dialect) is None
     assert sql_problem(harmful, READ, None, dialect)
+
+
+# fmt: off
+BY_DIALECT = {
+    None: (
+        ["-- it's a; note\nSELECT 1", "# note\nSELECT 1", "SELECT a, --the key\n b /* it's */ FROM t; -- done",
+         "/* a */ EXPLAIN /* b */ SELECT 1", "PRAGMA main.table_info('t');", "PRAGMA user_version", "TABLE t",
+         "SELECT * FROM pragma_table_info('t')", "SHOW TABLES FROM shop", "SHOW GRANTS FOR 'a'@'%'",
+         "SHOW STATUS WHERE Variable_name = 'Uptime'", "SELECT TOP 5 a FROM t", "DESCRIBE SELECT 1",
+         "SELECT l.lo_key, pg_get_viewdef(1), inet_ntoa(a) FROM l", "SELECT * FROM `p.d.t`", "SHOW search_path"],
+        ["SELECT 1 --sleep(9)", "SELECT 1 --1 FOR UPDATE", "SELECT 1 --sleep\n(9)", "SELECT 1 -- a\r, pg_sleep(9)",
+         "SELECT 1 /* /* */ ' */, pg_sleep(9) -- '", "SELECT 1 /*M! , sleep(9) */", "/*!50000 DROP TABLE t */",
+         "SELECT sleep/**/(9)", "SELECT [a-- ], load_extension(1)\n] FROM t", "SELECT 1; -- a\nDROP TABLE t",
+         "SELECT a #> /*\n, sleep(9) -- */ 1", "SELECT (9).pg_sleep", "SELECT g.pg_sleep FROM abs(9) g",
+         "PRAGMA user_version = 1", "PRAGMA journal_mode(wal)", "PRAGMA optimize", "SELECT * FROM a.csv",
+         "SELECT * FROM fsdir", "SHOW TABLES INTO OUTFILE x", "SHOW x DROP TABLE t", "SELECT * FROM a.b.c.d",
+         "SELECT * FROM `a.b.csv`", "EXPLAIN PLAN FOR SELECT 1", "-- only a note"],
+    ),
+    "postgres": (
+        ["SELECT 1 /* a /* b */ c */ --d", "SELECT * FROM logs.json", "SHOW timezone; -- a", "SELECT 1; -- a",
+         "SELECT * FROM t TABLESAMPLE SYSTEM (1)"],
+        ["SELECT E'a'\n'\\' b ', pg_sleep(9) --'", "SELECT table_to_xml('t', true, true, '')", "SELECT 1 {# a #}",
+         "SELECT txid_current()", "SELECT system('a')", "SELECT set_config('a', 'b', false)"],
+    ),
+    "mysql": (["SELECT 1 # it's\n, 2"], ["SELECT 1 /*! , sleep(9) */", "SELECT if(@a := 1, 2, 3)"]),
+    "duckdb": (
+        ["FROM range(3)", "SUMMARIZE t", "SELECT {'a': 1}, struct_pack(a := 1), list_sum([1])"],
+        ["FROM a.CSV.gz", "DESCRIBE a.parquet", "SHOW a.csv", "SUMMARIZE a.csv",
+         "SELECT getenv('A')", "FROM glob('*')", "FROM histogram('a.csv', b)"],
+    ),
+    "clickhouse": (
+        ["SELECT uniqExactIf(a, b), toDate(c) FROM numbers(3)", "SELECT * APPLY(sum) FROM t"],
+        ["SELECT 1 SETTINGS a = 1", "SELECT * APPLY(sleep) FROM t", "SELECT file('a')", "SELECT * FROM url('a')",
+         "SELECT arrayMap(sleep, [1])"],
+    ),
+    "tsql": (["SELECT a FROM t WITH (NOLOCK)"], ["SELECT a FROM t WITH (UPDLOCK)", "SELECT @a = 1"]),
+    "oracle": (
+        ["SELECT /*+ FULL(t) */ a FROM t"],
+        ["SELECT /*+ OPT_PARAM('a' 'b') */ 1 FROM t", "SELECT * FROM t@far", "SELECT utl_x.y FROM t"],
+    ),
+    "snowflake": (["SELECT * FROM TABLE(FLATTEN(input => a))"], ["SELECT * FROM TABLE('t')", "SELECT $1 FROM @s"]),
+    "bigquery": (["SELECT SAFE.PARSE_DATE('%F', a) FROM `p.d.t`"], ["SELECT * FROM EXTERNAL_QUERY('a', 'b')"]),
+    "spark": (["SELECT explode(a) FROM t"], ["SELECT * FROM csv.a", "SELECT reflect('a', 'b')"]),
+}
+# fmt: on
+
+
+@pytest.mark.parametrize("dialect", BY_DIALECT)
+def test_ordinary_reads_run_and_side_effects_do_not(dialect):
+    harmless, harmful = BY_DIALECT[dialect]
+    assert [(query, why) for query in harmless if (why := sql_problem(query, READ, None, dialect))] == []
+    assert [query for query in harmful if not sql_problem(query, READ, None, dialect)] == []
+
+
+def test_a_pragma_keeps_to_the_listed_tables():
+    assert sql_problem("PRAGMA table_info(t)", READ, ("t",), None) is None
+    for query in ("PRAGMA table_info(u)", "PRAGMA foreign_key_check", "SELECT * FROM pragma_table_info('u')"):
+        assert sql_problem(query, READ, ("t",), None)
+
+
+@pytest.mark.parametrize(
+    ("call", "passes"),
+    [
+        ("MY_RATE", True),
+        ("geo_area", True),
+        ("app.f", True),
+        ("lower", True),
+        ("geo_x.f", False),
+        ("f", False),
+    ],
+)
+def test_functions_adds_to_the_known_ones(call, passes):
+    rules = "tools: {t: {args: {q: {sql: {functions: [my_rate, 'geo_*', 'app.*']}}}}}"
+    assert (violations(rules, {"q": f"SELECT {call}(a) FROM t"}) == []) == passes
 
 
 def test_bad_input_fails_and_is_never_logged(caplog):

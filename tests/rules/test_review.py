@@ -4,8 +4,13 @@ import pytest
 
 from toolrein.cli.check import review
 from toolrein.core.conversation import Tool
+from toolrein.core.identity import Caller
+from toolrein.core.risk import Risk
+from toolrein.policy.fields import MAX_WARNINGS
+from toolrein.policy.policy import Policy
+from toolrein.policy.selection import select
+from toolrein.rules.fields import fields_in
 from toolrein.rules.loader import load_rules
-from toolrein.rules.review import fields_in
 
 ROOT = Path(__file__).parents[2]
 SHIPPED = [ROOT / "rules", *ROOT.glob("rules/presets/*.yaml"), *ROOT.glob("examples/*/rules.yaml")]
@@ -56,7 +61,7 @@ def pair(wide, narrow, name="db_query"):
         (f"tools: {{t: {{{SCHEMA}, args: {{to.town: {{max: 1}}}}}}}}", "tools.t.args.to.town", "no such"),
         (f"tools: {{t: {{{SCHEMA}, once: [to, amuont]}}}}", "tools.t.once[1]", "no such field"),
         ("tools: {pay: {rules: {when: args.sum > 1, then: ask}}}", "tools.pay.rules[0].when", "no such"),
-        ("tools: {'p*': {args: {sum: {max: 1}}}}", "tools.p*.args.sum", "no known tool"),
+        ("tools: {'p*': {args: {sum: {max: 1}}}}", "tools.p*.args.sum", "schema of pay"),
         ("limits: {per: all, tools: 'p*', sum: total, max: 1}", "limits[0].sum", "schema of pay"),
     ],
 )
@@ -104,3 +109,54 @@ def test_fields_are_read_from_conditions_but_not_from_their_text():
 def test_an_unknown_name_in_a_condition_is_an_error(errors, condition):
     [error] = errors(f"tools: {{t: {{rules: {{when: '{condition}', then: deny}}}}}}")
     assert "unknown" in error.message
+
+
+READ = Tool("read", schema=b'{"type": "object", "properties": {"filePath": {}, "limit": {}}}')
+READ_FILE = Tool("read_file", schema=b'{"type": "object", "properties": {"file_path": {}}}')
+
+
+def logged(caplog, ruleset, *offers):
+    policy = Policy(ruleset)
+    for tools in offers:
+        select(policy, Caller("default", "session", None, None, Risk.CRITICAL), tools)
+    return [record.getMessage() for record in caplog.records]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "tools: {'read*': {args: {file_path: {under: /w}}}}",
+        "tools: {'*': {args: {file_path: {under: /w}, limit: {max: 9}}}}",
+        "tools: {'read*': {once: [file_path]}}",
+        "tools: {read: {redact: [file_path]}}",
+        "tools: {read: {rules: {when: 'has(args.file_path) && args.limit > 1', then: ask}}}",
+        "limits: {per: all, tools: read, sum: file_path, max: 1}",
+    ],
+)
+def test_a_field_that_one_tool_spells_differently_is_named_in_check_and_once_in_the_log(load, caplog, text):
+    ruleset = load(text)
+    [warning] = review(ruleset, [READ, READ_FILE, PAY])
+    assert warning.suggestion == "filePath"
+    [line] = logged(caplog, ruleset, [READ], [READ, READ_FILE, PAY])
+    assert (
+        line
+        == "a.yaml:1: the rule reads `file_path`, which the tool read does not have. Did you mean `filePath`?"
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "tools: {'read*': {args: {file_path: {under: /w}, filePath: {under: /w}}}}",
+        "tools: {read: {rules: {when: 'has(args.path) || has(args.filePath)', then: ask}}}",
+        "tools: {'*': {args: {amount: {max: 1}}, redact: [password]}}",
+    ],
+)
+def test_a_rule_for_several_shapes_is_not_reported(load, caplog, text):
+    assert review(load(text), [READ, READ_FILE, PAY]) == ()
+    assert logged(caplog, load(text), [READ, READ_FILE, PAY]) == []
+
+
+def test_a_client_cannot_flood_the_log_with_tools(load, caplog):
+    tools = [Tool(f"read{n}", schema=READ.schema) for n in range(MAX_WARNINGS + 9)]
+    assert len(logged(caplog, load("tools: {'read*': {once: [file_path]}}"), tools)) == MAX_WARNINGS

@@ -1,7 +1,6 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 
 import click
@@ -9,15 +8,16 @@ import click
 from toolrein.cli.options import EXISTING_FILE, flag, json_option, rules_option
 from toolrein.core.conversation import Message, Tool
 from toolrein.core.text import visible
+from toolrein.policy.fields import schema_fields, tool_fields
 from toolrein.policy.guards import first_failure
-from toolrein.policy.schemas import compile_schema
 from toolrein.policy.tasks import matched_task
 from toolrein.rules.diagnostics import Diagnostic, RulesError
+from toolrein.rules.fields import ToolFields
 from toolrein.rules.forms import json_schema
 from toolrein.rules.loader import in_order, load_rules, locate_rules
-from toolrein.rules.review import Declares, idle_rules, idle_words, shadowed_rules, unknown_fields
+from toolrein.rules.review import idle_rules, idle_words, shadowed_rules, unknown_fields
 from toolrein.rules.ruleset import RuleSet
-from toolrein.workbench.definitions import declares, describes_arguments
+from toolrein.workbench.definitions import describes_arguments
 
 
 @click.command("check", epilog="Example: toolrein check --rules rules/ --tools tools.json")
@@ -75,15 +75,15 @@ def _definitions(files: Sequence[Path]) -> list[Tool]:
 
 
 def review(ruleset: RuleSet, tools: Sequence[Tool] = ()) -> tuple[Diagnostic, ...]:
-    """Every warning: the loader's, plus those about rules that never apply and fields that no tool has."""
+    """Every warning: the loader's, plus those about rules that never apply and fields that a tool lacks."""
     rules = ruleset.rules
-    given: dict[str, list[Declares]] = {}
+    given: dict[str, list[ToolFields]] = {}
     for tool in filter(describes_arguments, tools):
-        given.setdefault(tool.name, []).append(partial(declares, tool))
+        given.setdefault(tool.name, []).append(tool_fields(tool))
     findings = [
         *idle_rules(ruleset),
         *idle_words(rules, lambda agent, word: matched_task(rules, agent, [Message("user", word)])),
         *shadowed_rules(rules, lambda guard, value: first_failure(guard, [value]) is None),
-        *unknown_fields(ruleset, given, lambda schema: compile_schema(schema).declares),
+        *unknown_fields(ruleset, given, schema_fields),
     ]
     return in_order([*ruleset.warnings, *map(ruleset.source.locate, findings)])

@@ -9,6 +9,7 @@ from toolrein.core.charges import Meter
 from toolrein.core.conversation import Tool
 from toolrein.core.identity import Caller
 from toolrein.core.text import clip, digest
+from toolrein.policy.fields import FieldWarnings
 from toolrein.policy.masking import Scanner
 from toolrein.policy.prices import PriceBook
 from toolrein.policy.redaction import Redactor
@@ -43,6 +44,7 @@ class Policy:
         self.selections: Cache[Hashable, Any] = Cache(4 * 2**20)
         self.meters: Cache[Hashable, Meter] = Cache(2 * 2**20)
         self._stored_name = SizedCache[str, str](lambda name: clip(redactor.text(name), 256), 2**20, growth=2)
+        self.field_warnings = FieldWarnings(ruleset, self._stored_name)
         self._resolve = lru_cache(maxsize=8192)(partial(resolve, ruleset))
 
     def tool_rules(self, caller: Caller, tool: Tool) -> ToolRules:

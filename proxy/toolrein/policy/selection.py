@@ -78,7 +78,10 @@ def _select(policy: Policy, caller: Caller, tools: Sequence[Tool]) -> Selection:
     mcp.select_servers(policy, caller, offered, violations, switches)
     if policy.shadow:
         violations = {name: replace(each, shadow=True) for name, each in violations.items()}
-    return Selection(policy, offered, violations)
+    selection = Selection(policy, offered, violations)
+    for name in selection.usable:
+        policy.field_warnings.check(offered[name], caller.agent, caller.task)
+    return selection
 
 
 def _stricter(first: Tool, second: Tool) -> Tool:

@@ -3,13 +3,13 @@
 That is a rule that never matches, one that a stricter rule overrides, or one that names an unknown argument.
 """
 
-import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from toolrein.core.risk import Risk
 from toolrein.rules.checks import agents_of, every_entry, tool_tables
 from toolrein.rules.diagnostics import Finding, KeyPath, warning
+from toolrein.rules.fields import FieldUse, ToolFields, missing_fields, names_one_tool, nearest_field
 from toolrein.rules.globs import covers, is_glob, is_tag, matches, selects
 from toolrein.rules.guards import CHECKS, Guard
 from toolrein.rules.ruleset import RuleSet
@@ -18,13 +18,6 @@ from toolrein.rules.values import Quota
 
 _Passes = Callable[[Guard, Any], bool]
 _NEED_A_CALL = ("args", "rules", "schema", "rate", "once", "serial", "after_untrusted", "requires_approval")
-
-Declares = Callable[[str], bool]
-
-_ONE_CHARACTER = re.compile(r"\[[^!]\]")  # as in `[r]ead_file`, which names one tool
-_TEXT = r"""(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
-_STEP = r"""\s*(?:\.\s*(\w+)\b(?!\s*\()|\[\s*["']([\w -]+)["']\s*\])"""  # not a method's name
-_USE = re.compile(rf"{_TEXT}|//.*|(?<![\w.])args((?:{_STEP})+)")
 
 
 def idle_rules(ruleset: RuleSet) -> Iterator[Finding]:
@@ -250,49 +243,49 @@ def _overridden_limits(rules: Rules) -> Iterator[Finding]:
                     break
 
 
-def fields_in(condition: str) -> list[str]:
-    """The paths that a CEL condition reads from `args`."""
-    chains = (found[1] for found in _USE.finditer(condition) if found[1])
-    return list(dict.fromkeys(".".join(map("".join, re.findall(_STEP, chain))) for chain in chains))
-
-
 def unknown_fields(
-    ruleset: RuleSet, given: Mapping[str, list[Declares]], read: Callable[[bytes], Declares]
+    ruleset: RuleSet, given: Mapping[str, list[ToolFields]], read: Callable[[bytes], ToolFields]
 ) -> Iterator[Finding]:
-    """Warn of unknown fields. `given` has the application's schemas by tool; `read` compiles a rule's own."""
+    """Warn of unknown fields. `given` has the application's schemas by tool; `read` takes a rule's own."""
     entries = list(every_entry(ruleset.rules))
     own = [(pattern, read(entry.schema_.json)) for _, pattern, entry in entries if entry.schema_]
 
-    def schemas_of(name: str) -> list[Declares]:
-        offered = (each for tool, schemas in given.items() if matches(name, tool) for each in schemas)
-        written = (each for pattern, each in own if matches(pattern, name) or matches(name, pattern))
-        return [*offered, *written]
+    def shapes_of(name: str) -> list[ToolFields]:
+        """One for each definition of the tool, which may also have what the rules' own schemas declare."""
+        written = [each for pattern, each in own if matches(pattern, name)]
+        offered = [each for tool, shapes in given.items() if matches(name, tool) for each in shapes]
+        return [_either([each, *written]) for each in offered] or ([_either(written)] if written else [])
 
     for path, pattern, entry in entries:
-        schemas = schemas_of(pattern)
-        named = list(_fields_named(path, entry))
-        lacking = [(at, field) for at, field in named if schemas and not any(each(field) for each in schemas)]
-        if not is_glob(_ONE_CHARACTER.sub("", pattern)):
-            yield from (warning(at, "the tool's schema has no such field", field) for at, field in lacking)
-        elif len(lacking) == len(named) and (given or entry.schema_):
-            # A glob often lists a field under each name that tools give it, so one hit will do.
-            yield from (warning(at, "no known tool that it matches has this field", f) for at, f in lacking)
+        lacking: dict[tuple[FieldUse, str | None], list[str]] = {}
+        for name in [tool for tool in given if matches(pattern, tool)] or [pattern]:
+            for found in dict.fromkeys(
+                f for each in shapes_of(name) for f in missing_fields(pattern, entry, each)
+            ):
+                lacking.setdefault(found, []).append(name)
+        for (use, near), tools in lacking.items():
+            more = f" and {len(tools) - 3} more" if len(tools) > 3 else ""
+            whose = (
+                "the tool's schema"
+                if names_one_tool(pattern)
+                else f"the schema of {', '.join(tools[:3])}{more}"
+            )
+            yield warning((*path, *use.at), f"{whose} has no such field", use.field, near)
 
     for n, limit in enumerate(ruleset.rules.limits):
         selectors = limit.tools or ()
         known = [*given, *(name for name in [*ruleset.rules.tools, *selectors] if not is_glob(name))]
         for name in {name.casefold(): name for name in known}.values():
-            schemas = schemas_of(name) if selects(selectors, name, ruleset.tags_of(name)) else []
-            if limit.sum and schemas and not any(each(limit.sum) for each in schemas):
+            shapes = shapes_of(name) if selects(selectors, name, ruleset.tags_of(name)) else []
+            if limit.sum and (without := [each for each in shapes if not each.declares(limit.sum)]):
                 message = f"the schema of {name} has no such field, so its calls are refused"
-                yield warning(("limits", n, "sum"), message, limit.sum)
+                near = nearest_field(limit.sum, without[0].names)
+                yield warning(("limits", n, "sum"), message, limit.sum, near)
 
 
-def _fields_named(path: KeyPath, entry: ToolEntry) -> Iterator[tuple[KeyPath, str]]:
-    yield from (((*path, "args", field), field) for field in entry.args)
-    yield from (((*path, "once", n), field) for n, field in enumerate(entry.once or ()))
-    for n, rule in enumerate(entry.rules):
-        yield from (((*path, "rules", n, "when"), field) for field in fields_in(rule.when))
+def _either(shapes: list[ToolFields]) -> ToolFields:
+    names = [name for each in shapes for name in each.names]
+    return ToolFields(lambda path: any(each.declares(path) for each in shapes), names)
 
 
 def _covering(table: dict[str, ToolEntry], pattern: str) -> list[ToolEntry]:

@@ -18,11 +18,30 @@ _PORTS = {"http": 80, "https": 443}
 _LOCAL_ENDINGS = (
     *(".localhost", ".localdomain", ".local", ".internal", ".intranet", ".private"),
     *(".lan", ".home", ".corp", ".svc", ".arpa"),
-    *(".localdomain4", ".localdomain6", ".localnet", ".intra", ".priv", ".domain", ".router", ".onion", ".alt"),
+    *(
+        ".localdomain4",
+        ".localdomain6",
+        ".localnet",
+        ".intra",
+        ".priv",
+        ".domain",
+        ".router",
+        ".onion",
+        ".alt",
+    ),
     *(".consul", ".nomad", ".docker", ".cluster", ".default", ".kube-system", ".mshome.net", ".novalocal"),
     *(".openstacklocal", ".metadata.goog"),
     # Public names that lead to loopback, or to whatever address is spelt in them.
-    *(".localtest.me", ".lvh.me", ".vcap.me", ".localhost.direct", ".nip.io", ".sslip.io", ".xip.io", ".traefik.me"),
+    *(
+        ".localtest.me",
+        ".lvh.me",
+        ".vcap.me",
+        ".localhost.direct",
+        ".nip.io",
+        ".sslip.io",
+        ".xip.io",
+        ".traefik.me",
+    ),
 )
 # Cloud platforms serve their own machines here, though Python may call the addresses global.
 _PLATFORM_NETWORKS = (IPv4Network("192.0.0.0/24"), IPv4Network("168.63.129.16/32"))
@@ -50,7 +69,9 @@ def hosts_problem(url: str, allowed: tuple[str, ...]) -> str | None:
         return f"{expected}, starting with https://"
     # Lax parsers end the host only at a slash. `?email=a@b` passes, as common ones agree that it is a query.
     before_path = rest.partition("/")[0]
-    if "@" in parts["authority"] + (before_path.partition("=")[0] if rest.startswith("?") and scheme else before_path):
+    if "@" in parts["authority"] + (
+        before_path.partition("=")[0] if rest.startswith("?") and scheme else before_path
+    ):
         return f"{expected}, with no @ before its path"
     found = host_and_port(parts["authority"])
     if not found or re.search(r"\s\S*//", rest):

@@ -94,7 +94,9 @@ class Sql(Section):
 
     def call_problem(self, name: str) -> str | None:
         names_table = self.tables is not None and name.startswith("pragma_")
-        if (is_harmless(name, self.dialect) and not names_table) or _is_listed(name.split("."), self.functions):
+        if (is_harmless(name, self.dialect) and not names_table) or _is_listed(
+            name.split("."), self.functions
+        ):
             return None
         return f"calls {printable(name)}, which is not known to be free of side effects; use common functions"
 

@@ -33,6 +33,8 @@ def _names(dialect: str | None) -> frozenset[str]:
 
 def is_harmless(name: str, dialect: str | None) -> bool:
     name = name.removeprefix("safe." if dialect == "bigquery" else "pg_catalog.")
+    if dialect is None and name in ("xmltable", "glob"):
+        return False  # Oracle's can fetch a document, and DuckDB's lists files
     if dialect == "clickhouse":
         for _ in range(3):
             name = name if name in _names(dialect) else _COMBINATOR.sub("", name)

@@ -10,7 +10,8 @@ _TABLE = rf"(?P<table>{_DOTTED})"
 _TEXT = r"'[\w%.*|@ -]*'"
 _LIKE = rf"(?:\s+i?like\s+{_TEXT})?"
 _DESCRIBE = re.compile(
-    rf"(?:desc|describe|summarize)\s+(?:(?:table|view|extended|formatted|detail|history)\s+){{0,2}}{_TABLE}", re.I
+    rf"(?:desc|describe|summarize)\s+(?:(?:table|view|extended|formatted|detail|history)\s+){{0,2}}{_TABLE}",
+    re.I,
 )
 _SHOW_TABLE = re.compile(
     r"show\s+(?:create\s+(?:table|view)|partitions"

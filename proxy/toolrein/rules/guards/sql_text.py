@@ -44,7 +44,9 @@ _CLAUSE = r"(?:into|for|lock|from|join|straight_join|table|nextval)\b"
 _WORDS = rf"(?:(?!{_CLAUSE})[^\W\d]\w*+|\d++\b|[ \t-])*+(?=\r?\n\s*+\w|\s*+\Z)"
 _COMMON = rf"{_BLOCK}|--(?=[ \t\r\n]|\Z){_REST_OF_LINE}|--{_WORDS}"
 _SCANNERS = [
-    re.compile(rf"(?P<quoted>{each})|(?P<comment>{_COMMON})|--|/\*|\#(?!>)|['\"`;]", re.DOTALL | re.IGNORECASE)
+    re.compile(
+        rf"(?P<quoted>{each})|(?P<comment>{_COMMON})|--|/\*|\#(?!>)|['\"`;]", re.DOTALL | re.IGNORECASE
+    )
     for each in _QUOTING_STYLES
 ]
 # No statement starts with these signs, so an engine that does not take them for a comment runs nothing.
@@ -113,11 +115,11 @@ def _is_plain(query: str, spans: _Spans) -> bool:
         quoted = query[start:end]
         if quoted[0] == "`" and re.search(r"""['";(#]|--|/\*""", quoted):
             return False
-        if (quoted[0] == "'" and re.search(r"\b[nN]?[qQ]$", query[max(start - 3, 0) : start])) or re.match(r'"""', quoted):
+        if (quoted[0] == "'" and re.search(r"\b[nN]?[qQ]$", query[max(start - 3, 0) : start])) or re.match(
+            r'"""', quoted
+        ):
             return False
         # Keep a trace of what would end a [name] or a MySQL # comment inside this string or comment.
         filler = " " if quoted[0] in "-/" else "'"
         code[start:end] = [{"]": "\1", "\n": "\2"}.get(char, filler) for char in quoted]
     return not _HAZARDS.search("".join(code))
-
-

@@ -32,12 +32,25 @@ _PLAN_HINT = re.compile(
     r"|all_rows|materialize|broadcast|mapjoin|repartition|coalesce)\b(?:\s*\([\w\s,.]*\))?,?)++\s*\*/",
     re.I,
 )
-_LOCKLESS_HINTS = {"nolock", "readuncommitted", "readpast", "nowait", "noexpand", "forceseek", "forcescan", "index"}
+_LOCKLESS_HINTS = {
+    "nolock",
+    "readuncommitted",
+    "readpast",
+    "nowait",
+    "noexpand",
+    "forceseek",
+    "forcescan",
+    "index",
+}
 # PostgreSQL reads `x.f` as f(x), and Oracle calls a package's function without brackets.
 _CALLED_AS_FIELD = re.compile(
     r"pg_\w+|dblink\w*|lo_(?:import|export|unlink|creat|create|get|close)|setseed|ts_stat|\w+_(?:summarize_new_values"
     r"|clean_pending_list)"
 )
+_ACTS = re.compile(
+    r"sleep|sleepeachrow|file|generateserialid|ai(?:generate|embed|classify|extract|translate)"
+)
+_ROUND = (TokenType.L_PAREN, TokenType.R_PAREN)
 _PACKAGE = re.compile(r"(?:dbms|utl)_\w+", re.I)
 _WRITES: dict[type, str] = {
     exp.Insert: "insert",
@@ -129,7 +142,9 @@ def _skips_only_comments(query: str, tokens: list[Token], dialect: str) -> bool:
 
 
 def _token_problem(tokens: list[Token]) -> str | None:
-    has_variable = any(token.text.startswith("@") and token.token_type is not TokenType.STRING for token in tokens)
+    has_variable = any(
+        token.text.startswith("@") and token.token_type is not TokenType.STRING for token in tokens
+    )
     for token, after in pairwise(tokens):
         if token.token_type is TokenType.COLON_EQ and has_variable:
             return "assigns with :=; select the value instead"
@@ -138,19 +153,24 @@ def _token_problem(tokens: list[Token]) -> str | None:
     return None
 
 
-def _hidden_call(node: exp.Expr, dialect: str | None) -> str | None:
-    """The name of a function that a node may call without brackets."""
-    if isinstance(node, exp.Apply):  # ClickHouse's `* APPLY(f)`
-        return node.this.name.lower() if isinstance(node.this, exp.Column | exp.Identifier) else None
+def _field_call(node: exp.Column | exp.Dot) -> str | None:
+    """The name of a function that what looks like a field may call."""
     name = node.name.lower()
     if isinstance(node, exp.Column):
         if _PACKAGE.fullmatch(node.table):
             return f"{node.table.lower()}.{name}"
-        if dialect == "clickhouse" and name in ("sleep", "sleepeachrow", "file") and node.index == 0:
-            return name if isinstance(node.parent, exp.Func) and len(node.parent.expressions) > 1 else None
         if not node.table:
             return None
     return name if _CALLED_AS_FIELD.fullmatch(name) else None
+
+
+def _passed_functions(tokens: list[Token]) -> Iterator[str]:
+    """The functions that ClickHouse is handed by name, as in `* APPLY(f)` and `arrayMap(f, a)`."""
+    words = [token.text.lower() for token in tokens if token.token_type not in _ROUND]
+    for word, name, after in zip(words, words[1:], [*words[2:], ""], strict=False):
+        is_applied = word == "apply" and after != "->"
+        if is_applied or (word.startswith(("array", "map")) and after == "," and _ACTS.fullmatch(name)):
+            yield name
 
 
 def _problems(tree: exp.Expr, tokens: list[Token], allowed: Sql, dialect: str) -> Iterator[str | None]:
@@ -158,6 +178,8 @@ def _problems(tree: exp.Expr, tokens: list[Token], allowed: Sql, dialect: str) -
     yield allowed.kind_problem("select" if is_query else _WRITES.get(type(tree), ""))
     reserved = _STATEMENT_WORDS | _TSQL_WORDS if dialect in ("tsql", "fabric") else _STATEMENT_WORDS
     yield _token_problem(tokens)
+    if dialect == "clickhouse":
+        yield from map(allowed.call_problem, _passed_functions(tokens))
     nodes = list(tree.walk())
     for node in nodes:
         if type(node) in _PLAIN_NODES:
@@ -166,8 +188,8 @@ def _problems(tree: exp.Expr, tokens: list[Token], allowed: Sql, dialect: str) -
         yield from map(allowed.kind_problem, _kinds(node))
         if node.args.get("settings"):
             yield "changes settings; remove the SETTINGS clause"
-        if isinstance(node, exp.Column | exp.Dot | exp.Apply):
-            if called := _hidden_call(node, allowed.dialect):
+        if isinstance(node, exp.Column | exp.Dot):
+            if called := _field_call(node):
                 yield allowed.call_problem(called)
         elif isinstance(node, exp.WithTableHint):
             if any(hint.name.lower() not in _LOCKLESS_HINTS for hint in node.expressions):
@@ -222,6 +244,8 @@ def _kinds(node: exp.Expr) -> Iterator[str]:
 
 
 def _table_problem(table: exp.Table, allowed: Sql) -> str | None:
+    if isinstance(table.this, exp.Anonymous) and table.this.name.lower() == "histogram":
+        return "may read a file with histogram(); call it on a column"  # DuckDB's takes any source by name
     if isinstance(table.this, exp.Func):
         return None  # judged with the other calls
     parts = [part.name for part in table.parts]
@@ -265,7 +289,9 @@ def _call_problem(nodes: list[exp.Expr], tokens: list[Token], allowed: Sql) -> s
         if tokens[index + 1].token_type is not TokenType.L_PAREN or token.start in column_lists:
             continue
         quoted = token.token_type in (TokenType.IDENTIFIER, TokenType.STRING)
-        if not quoted and (token.token_type is TokenType.NUMBER or not re.search(r"[\w$\x80-\U0010ffff]", token.text)):
+        if not quoted and (
+            token.token_type is TokenType.NUMBER or not re.search(r"[\w$\x80-\U0010ffff]", token.text)
+        ):
             continue
         name = token.text if quoted else token.text.lower().split()[-1]
         start = index
@@ -274,6 +300,8 @@ def _call_problem(nodes: list[exp.Expr], tokens: list[Token], allowed: Sql) -> s
             name = f"{tokens[start].text.lower()}.{name}"
         if name == "table" and _opens_call(tokens[index + 2 : index + 6]):
             continue  # TABLE(f(...)) is judged by f, whereas TABLE('name') would hide a table
+        if name in ("system", "bernoulli") and tokens[index - 1].text.lower().endswith("sample"):
+            continue
         if problem := allowed.call_problem(name):
             return problem
     return None
