@@ -113,7 +113,8 @@ BY_DIALECT = {
          "/* a */ EXPLAIN /* b */ SELECT 1", "PRAGMA main.table_info('t');", "PRAGMA user_version", "TABLE t",
          "SELECT * FROM pragma_table_info('t')", "SHOW TABLES FROM shop", "SHOW GRANTS FOR 'a'@'%'",
          "SHOW STATUS WHERE Variable_name = 'Uptime'", "SELECT TOP 5 a FROM t", "DESCRIBE SELECT 1",
-         "SELECT l.lo_key, pg_get_viewdef(1), inet_ntoa(a) FROM l", "SELECT * FROM `p.d.t`", "SHOW search_path"],
+         "SELECT l.lo_key, pg_get_viewdef(1), inet_ntoa(a) FROM l", "SELECT * FROM `p.d.t`", "SHOW search_path",
+         "VALUES (1)", ";WITH a AS (SELECT 1) SELECT * FROM a"],
         ["SELECT 1 --sleep(9)", "SELECT 1 --1 FOR UPDATE", "SELECT 1 --sleep\n(9)", "SELECT 1 -- a\r, pg_sleep(9)",
          "SELECT 1 /* /* */ ' */, pg_sleep(9) -- '", "SELECT 1 /*M! , sleep(9) */", "/*!50000 DROP TABLE t */",
          "SELECT sleep/**/(9)", "SELECT [a-- ], load_extension(1)\n] FROM t", "SELECT 1; -- a\nDROP TABLE t",
@@ -130,7 +131,8 @@ BY_DIALECT = {
     ),
     "mysql": (["SELECT 1 # it's\n, 2"], ["SELECT 1 /*! , sleep(9) */", "SELECT if(@a := 1, 2, 3)"]),
     "duckdb": (
-        ["FROM range(3)", "SUMMARIZE t", "SELECT {'a': 1}, struct_pack(a := 1), list_sum([1])"],
+        ["FROM range(3)", "SUMMARIZE t", "PIVOT t ON a USING sum(b)",
+         "SELECT {'a': 1}, struct_pack(a := 1), list_sum([1])"],
         ["FROM a.CSV.gz", "DESCRIBE a.parquet", "SHOW a.csv", "SUMMARIZE a.csv",
          "SELECT getenv('A')", "FROM glob('*')", "FROM histogram('a.csv', b)"],
     ),
@@ -145,7 +147,10 @@ BY_DIALECT = {
         ["SELECT /*+ OPT_PARAM('a' 'b') */ 1 FROM t", "SELECT * FROM t@far", "SELECT utl_x.y FROM t"],
     ),
     "snowflake": (["SELECT * FROM TABLE(FLATTEN(input => a))"], ["SELECT * FROM TABLE('t')", "SELECT $1 FROM @s"]),
-    "bigquery": (["SELECT SAFE.PARSE_DATE('%F', a) FROM `p.d.t`"], ["SELECT * FROM EXTERNAL_QUERY('a', 'b')"]),
+    "bigquery": (
+        ["SELECT SAFE.PARSE_DATE('%F', a) FROM `p.d.t`", "SELECT * FROM d.INFORMATION_SCHEMA.COLUMNS"],
+        ["SELECT * FROM EXTERNAL_QUERY('a', 'b')"],
+    ),
     "spark": (["SELECT explode(a) FROM t"], ["SELECT * FROM csv.a", "SELECT reflect('a', 'b')"]),
 }
 # fmt: on

@@ -38,7 +38,7 @@ PATHS = table(
     ("under: [/workspace/, /data]",
      ["/workspace", "/workspace/a.txt", "a.txt", "./a", ".", "", "/data/x", "a/../b", "/workspace//a/./b",
       "../data/x", "a..b", "..a", "...", "notes~", "a/~b", "routes/$id.tsx", "100%.txt", "a%20b", "报告（一）.md",
-      "log 12:30.txt", "src/*.{ts,tsx}", "{src,tests}/a", "{{name}}/a", "~$report.docx"],
+      "log 12:30.txt", "src/*.{ts,tsx}", "{src,tests}/a", "{{name}}/a"],
      ["/", "..", "../x", "/workspace/..", "/workspace/a/../../etc/x", "/workspace2/a", "/workspace-old",
       "/Workspace/a", "~", "~/.ssh", "~root/x", "..\\x", "a\\b", "a\0.txt", "a\n/etc/x", " /etc/x", ".. ",
       "$HOME/x", "${HOME}/x", "%APPDATA%/x", "C:/x", "file:///etc/x", "s3://bucket/x", "%2e%2e/x",

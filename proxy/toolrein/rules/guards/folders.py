@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from toolrein.rules.guards.check import Check, list_of
 
 # What a tool may expand to some other place: a home folder, a variable, a drive, a URL.
-_EXPANDS = re.compile(r"~(?!\$)|\$[\w{(]|`|%\w+%|[a-z]:|file:|[a-z][a-z0-9+.-]*:/", re.IGNORECASE | re.ASCII)
+_EXPANDS = re.compile(r"~|\$[\w{(]|`|%\w+%|[a-z]:|file:|[a-z][a-z0-9+.-]*:/", re.IGNORECASE | re.ASCII)
 # A glob's {a,b} starts again at the root or goes up if one of its choices does.
 _BRACES = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
 _MOST_CHOICES = 256

@@ -119,7 +119,7 @@ def sql_problem(value: str, setting: Sql) -> str | None:
     if re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]", value):
         return "holds a control character; remove it"
     try:
-        return _text_problem(from_first_word(value.removeprefix("\ufeff")), setting)
+        return _text_problem(from_first_word(value.removeprefix("\ufeff").lstrip("; \t\r\n")), setting)
     except Unreadable as error:
         return str(error)
 

@@ -116,6 +116,8 @@ def statement_problem(query: str, allowed: Sql) -> str | None:
             return f"holds {len(trees)} statements; send one at a time"
         if not trees or (tree := trees[0]) is None or isinstance(tree, exp.Command):
             continue
+        if isinstance(tree, exp.Anonymous) and tree.name.lower() == "values":
+            continue  # MySQL's parser takes `VALUES (1)` for a call
         parsed = True
         if problem := next(filter(None, _problems(tree, tokens, allowed, name)), None):
             return problem
@@ -174,7 +176,7 @@ def _passed_functions(tokens: list[Token]) -> Iterator[str]:
 
 
 def _problems(tree: exp.Expr, tokens: list[Token], allowed: Sql, dialect: str) -> Iterator[str | None]:
-    is_query = isinstance(tree, exp.Query | exp.Values)
+    is_query = isinstance(tree, exp.Query | exp.Values | exp.Pivot)
     yield allowed.kind_problem("select" if is_query else _WRITES.get(type(tree), ""))
     reserved = _STATEMENT_WORDS | _TSQL_WORDS if dialect in ("tsql", "fabric") else _STATEMENT_WORDS
     yield _token_problem(tokens)
@@ -251,6 +253,8 @@ def _table_problem(table: exp.Table, allowed: Sql) -> str | None:
     parts = [part.name for part in table.parts]
     if isinstance(table.this, exp.Identifier) and re.fullmatch(r"[\w-]+\.\w+\.\w+", table.name):
         parts = parts if allowed.dialect else [*parts[:-1], *table.name.split(".")]  # BigQuery's `a.b.c`
+    if allowed.dialect == "bigquery":  # the parser joins INFORMATION_SCHEMA to its view's name
+        parts = ".".join(parts).split(".")
     if problem := allowed.source_problem(parts):
         return problem
     return None if allowed.tables is None or _names_cte(table) else allowed.table_problem(parts)
