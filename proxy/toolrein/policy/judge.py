@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from toolrein.core.conversation import Call, Tool
 from toolrein.core.log import log_bug
 from toolrein.core.text import clip
-from toolrein.policy import guards, limits, nested, mentions, provenance, repairs, runaways
+from toolrein.policy import guards, limits, mentions, nested, provenance, repairs, runaways
 from toolrein.policy.access import access_violations
 from toolrein.policy.arguments import Malformed, arguments_of
 from toolrein.policy.decision import Batch, Decision
@@ -21,7 +21,7 @@ from toolrein.policy.session import Session
 from toolrein.policy.violations import Violation
 
 _CALL_EFFORT = 2048  # of any call, however short
-_EFFECTS_EFFORT = 64  # of a byte of a script
+_EFFECTS_EFFORT = 128  # of a byte of a script
 
 # A check is given a decision whose arguments are final, and returns that one with its findings added.
 CallCheck = Callable[[Decision, Batch], Decision]

@@ -71,6 +71,14 @@ def test_each_distinct_effect_says_what_a_grant_would_cover(command, scopes):
     assert [each.scopes for each in bash(command).violations] == scopes
 
 
+def test_a_shadow_entry_objects_inside_a_script_and_lets_it_run():
+    rules = RULES.replace("&exec-command {", "&exec-command {mode: shadow, ")
+    rules = rules.replace("unlisted: high", "unlisted: low")
+    decision = code("await tools.exec_command({cmd: 'git push'})", rules)
+
+    assert (decision.state, decision.violation.scopes) == ("allowed", ("running `git push`",))
+
+
 def test_a_message_quotes_no_secret():
     key = "AKIA" + "Q7W3ZP5M2XK4RT6B"
     (violation,) = bash(f"touch /opt/{key}/a").violations
@@ -86,6 +94,7 @@ def test_a_message_quotes_no_secret():
         ("programs: {mine: {does: build, options: {--out: output}}}", "mine --out a", "pending", "allowed"),
         ("programs: {git commit: {options: {-a: discard}}}", "git commit -am x", "allowed", "pending"),
         ("places: {credentials: [config/live.yaml]}", "cat config/live.yaml", "allowed", "pending"),
+        ("places: {credentials: [/workspace/live]}", "cat live/a.yaml", "allowed", "pending"),
         ("places: {ordinary: [.env.test]}", "cat .env.test", "pending", "allowed"),
         ("places: {writable: [/data]}", "touch /data/a", "pending", "allowed"),
     ],

@@ -36,7 +36,7 @@ def _knowledge(ruleset: RuleSet) -> tuple[Places, Catalogue]:
 
 
 def effects_of(ruleset: RuleSet, does: Does, arguments: dict[str, Any]) -> list[Effect]:
-    report = Report()
+    report = Report(sum(len(str(value)) for value in given(arguments, does.paths)))
     try:
         _follow(Shell(*_knowledge(ruleset), report), does, arguments)
     except Unclear as unclear:

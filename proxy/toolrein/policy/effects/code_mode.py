@@ -62,7 +62,7 @@ class _Script:
         self.declared: Counter[str] = Counter()
         self.constants: dict[str, Node] = {}
         self.counters: set[str] = set()  # variables that only ever hold a number
-        self.characters = 2 * MAX_CODE
+        self.characters = 4 * root.end_byte + 8192  # that its constants may expand to
         for node, parent, _ in self.nodes:
             self._note_binding(node, parent)
 

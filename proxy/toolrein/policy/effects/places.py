@@ -17,6 +17,7 @@ _HOMES = re.compile(
     r"(?:/[a-z]:|/mnt/[a-z]|/var)?/(?:home|users)/[^/]+|(?:/var)?/root(?![^/])", re.IGNORECASE
 )
 _DRIVE = re.compile(r"[A-Za-z]:[/\\]")
+_RELATIVE = re.compile(r"(?:\w[\w.-]*+/?){1,32}+", re.ASCII)
 _WILD = re.compile(r"[*?\[]")
 _VERBS = {
     **dict.fromkeys(["input", "tree", "pattern", "program"], "reading"),
@@ -83,6 +84,13 @@ class Places:
         self._protected_names = sorted(
             {name for glob in protected for name in glob.split("/")} - {"", "~", "*"}
         )
+        # Whatever a glob matches holds its longest literal part. `_RELATIVE` has ruled out hidden names.
+        open_globs = [glob for glob in protected if not glob.startswith((".", "~", "/"))]
+        hints = {max(re.split(r"[*?]", glob), key=len) for glob in open_globs}
+        self._has_rooted = any(
+            glob.startswith(("~", "/")) for glob in (*effects.places.credentials, *effects.places.settings)
+        )
+        self._hint = re.compile("" if self._has_rooted else "|".join(map(re.escape, sorted(hints))))
         self.effects = lru_cache(maxsize=4096)(self._effects)
 
     def resolve(self, path: str, folder: str) -> str:
@@ -125,7 +133,10 @@ class Places:
         return path.replace(HOME, "~", 1)
 
     def _effects(self, role: str, written: str, folder: str) -> tuple[Effect, ...]:
-        path, verb = self.resolve(written, folder), _VERBS[role]
+        verb = _VERBS[role]
+        if folder == self.project and role not in ("removed_tree", "folder") and self._is_plain(written):
+            return (_EDIT if verb in ("writing", "deleting") else _READ,)
+        path = self.resolve(written, folder)
         if path == UNKNOWN:
             return (Effect("unknown", f"{verb} a path that is known only when it runs"),)
         changes = verb in ("writing", "deleting")
@@ -154,6 +165,10 @@ class Places:
         scopes = {"write_outside": f"writing in {where}", "read_outside": f"reading in {where}"}
         return tuple(Effect(kind, action, scopes.get(kind, action)) for kind in kinds)
 
+    def _is_plain(self, path: str) -> bool:
+        """A quick test that clears most of a project's files: a relative path with no name like a protected one's."""
+        return bool(_RELATIVE.fullmatch(path)) and not (self._holds_home or self._hint.search(path.lower()))
+
     def _wrecks(self, role: str, plain: str) -> bool:
         is_vital = (plain.removesuffix("/*") or "/") in self._vital
         return self._disks.cover(plain) or (role == "removed_tree" and is_vital)
@@ -165,6 +180,8 @@ class Places:
         is_below = path.startswith(self._below) and not self._holds_home
         local = "/." + path[len(self.project) :].lower() if is_below else _plain(path)
         spellings = [local, *self._matches(local)] if is_wild else [local]
+        if is_below and self._has_rooted:
+            spellings.append(_plain(path))
         if self._protects(self._credentials, spellings):
             return "credentials"
         # The shell may stay in a folder for later calls.

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 UNKNOWN = "\0"  # stands for text that is known only when the script runs
 MAX_STEPS = 4000  # commands followed in one call, with each round of a loop
+_LEAST_STEPS = 500
 
 
 class Unclear(Exception):
@@ -19,11 +20,14 @@ class Effect(NamedTuple):
 class Report:
     """The distinct effects of a call, in order, and how much more work it may take."""
 
-    def __init__(self) -> None:
+    def __init__(self, size: int) -> None:
+        """Work grows with the call's `size` in characters, so that a short loop cannot cost much."""
         self.effects: dict[Effect, None] = {}
-        self._steps = MAX_STEPS
+        self._steps = min(_LEAST_STEPS + size // 2, MAX_STEPS)
 
     def add(self, kind: str, action: str, scope: str | None = None) -> None:
+        if (kind, action, action) in self.effects and scope is None:
+            return
         scope = action if scope is None else scope
         if kind == "unknown" or UNKNOWN in scope:
             scope = ""

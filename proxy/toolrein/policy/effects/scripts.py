@@ -22,6 +22,7 @@ _HIDE = str.maketrans("{},", "\x01\x02\x03")
 _SHOW = str.maketrans("\x01\x02\x03", "{},")
 _SPLIT = "\x04"  # where an unquoted expansion holds a blank
 _DECLARES = ("export", "local", "declare", "typeset", "readonly")
+_BUILT_INS = {"command", "builtin", "cd", "pushd", "popd", "[", "test", "read", "unset", "set"}
 _COMPARES = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")
 _State = tuple[tuple[str, ...], dict[str, str]]
 
@@ -57,6 +58,7 @@ class Shell:
         self.depth = 0
         self.reads_output = False  # whether anything takes the present command's output
         self._earlier_folders: list[tuple[str, ...]] = []
+        self._outputs: dict[tuple[object, ...], str] = {}  # of the commands followed so far
         self._characters = MAX_SCRIPT
 
     def run_text(self, text: str, stdin: str | None = None) -> str:
@@ -65,7 +67,10 @@ class Shell:
             self.report.unknown("a script that is known only when it runs")
             return UNKNOWN
         self._spend(len(text))
-        return self._in_subshell(syntax.parse(text, self.depth), stdin)
+        variables, self.variables = self.variables, dict.fromkeys(self.variables, UNKNOWN)  # if exported
+        output = self._in_subshell(syntax.parse(text, self.depth), stdin)
+        self.variables = variables
+        return output
 
     def touch(self, role: str, path: str) -> None:
         for n, folder in enumerate(self.folders):
@@ -235,7 +240,7 @@ class Shell:
         assignments: list[tuple[str, str]] = []
         argv: list[str] = []
         for word in words:
-            if argv and not declares and type(word) is str:
+            if (argv and not declares and type(word) is str) or (type(word) is str and "=" not in word):
                 argv.append(word)
             elif (declares or not argv) and (found := _ASSIGNMENT.match(_start(word))):
                 value = self._text(word)[found.end() :]
@@ -258,7 +263,7 @@ class Shell:
             ):
                 self.report.add("environment", f"running `{argv[0]}`", "")
             return ""
-        output = self._built_in(argv, stdin)
+        output = self._built_in(argv, stdin) if argv[0] in _BUILT_INS else None
         if output is None:
             output = self.run_words(argv, stdin)
         for name, _ in assignments:
@@ -267,12 +272,15 @@ class Shell:
 
     def run_words(self, argv: Sequence[str], stdin: str | None = None) -> str:
         """Follow one program, and return what it prints."""
-        self.report.spend(len(argv) // 8)
+        self.report.spend(len(argv) // 4)
+        key = *argv, stdin, self.folders, self.reads_output, len(self.written)
+        if key in self._outputs and not self.variables:
+            return self._outputs[key]
         self.depth += 1
         if self.depth > syntax.MAX_DEPTH:
             raise Unclear("a script that is nested so deeply")
         folders = self.folders
-        output = Invocation(self, stdin).run(argv)
+        output = self._outputs[key] = Invocation(self, stdin).run(argv)
         self.folders = folders
         self.depth -= 1
         return output

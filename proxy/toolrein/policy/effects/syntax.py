@@ -111,6 +111,9 @@ class _Parser:
     def peek(self) -> str:
         """The next character that is not a blank or a comment."""
         char = self.source[self.at : self.at + 1]
+        if char == " " and (after := self.source[self.at + 1 : self.at + 2]) not in " \t\\#":
+            self.at += 1
+            return after
         if char in " \t\\#":
             self.take(_BLANKS)
             return self.source[self.at : self.at + 1]

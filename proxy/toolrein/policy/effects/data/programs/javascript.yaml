@@ -1,4 +1,4 @@
-node|nodejs|tsx|ts-node|vite-node|nodemon: {does: build, operands: program, options: {-e --eval -p --print -x --exec: unknown, -r --require --import --loader --env-file: path, --run: task, --test-name-pattern: text}, when: {-v: read, --test: {operands: path}}}
+node|nodejs|tsx|ts-node|vite-node|nodemon: {does: build, operands: program, options: {-p --print -x --exec -e --eval: unknown, -r --require --import --loader --env-file: path, --run: task, --test-name-pattern: text}, when: {-v: read, --test: {operands: path}}}
 pnpm|yarn|bun:
   does: build
   operands: module
