@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from toolrein.core.risk import Risk
+from toolrein.core.wrappers import without_wrappers
 
 BYTES_PER_TOKEN = 4
 _WRAPPING_BYTES = 70  # of a definition, around its name, description and schema
@@ -80,9 +81,10 @@ History = list[Message | ModelTurn | Result]
 
 
 def user_messages(history: History) -> list[str]:
-    """What the user wrote, oldest first."""
+    """What the user wrote, oldest first, without what the client added or sent in the user's name."""
     messages = (item for item in history if isinstance(item, Message))
-    return [item.text for item in messages if item.role == "user" and not item.beside_results]
+    texts = (item.text for item in messages if item.role == "user" and not item.beside_results)
+    return [text for text in map(without_wrappers, texts) if text is not None]
 
 
 class Origin(Struct, omit_defaults=True):

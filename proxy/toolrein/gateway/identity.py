@@ -17,12 +17,17 @@ MAX_LABEL_LENGTH = 256
 _SESSION_HEADERS = (
     "x-toolrein-session",
     "x-claude-code-session-id",
+    "x-opencode-parent-session-id",  # a subagent shares its parent's limits and what that has read
+    "x-opencode-session-id",
+    "x-opencode-session",
     "session-id",
     "session_id",
     "thread-id",
     "thread_id",
     "conversation_id",
 )
+# Other programs may mean a login or a cache by these, so they count only when opencode sends them.
+_OPENCODE_SESSION_HEADERS = ("x-parent-session-id", "x-session-id", "x-session-affinity")
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-[0-9a-f]{2}(-.*)?")
 
 
@@ -43,10 +48,12 @@ def identify(
     if asked and not Risk.named(asked):
         raise BadRequest("The header x-toolrein-max-risk must be low, medium, high or critical.")
     trace = _TRACEPARENT.fullmatch(headers.get("traceparent", ""))
+    is_opencode = headers.get("user-agent", "").startswith("opencode/")
+    session_headers = _SESSION_HEADERS + _OPENCODE_SESSION_HEADERS if is_opencode else _SESSION_HEADERS
     return Identity(
         agent=agent,
         key=key,
-        session=next(map(label, filter(headers.get, _SESSION_HEADERS)), None),
+        session=next(map(label, filter(headers.get, session_headers)), None),
         user=label("x-toolrein-user"),
         task=path_task or unquote(headers.get("x-toolrein-task", "")).strip() or None,
         max_risk=Risk.named(asked),

@@ -28,6 +28,23 @@ _ERROR_TEXT = re.compile(
     )""",
     re.VERBOSE,
 )
+# How coding agents report a failed command. Each pattern reads the agent's own lines and not the command's
+# output, which may quote anything. Claude Code flags the result, and opencode sends no exit code.
+_CODEX_FAILURE = re.compile(
+    r"""(?:Chunk\ ID:\ .*\n)?Wall\ time:\ .*\nProcess\ exited\ with\ code\ -?[1-9]
+      | (?:Process\ exited\ with\ code|Exit\ code:?)\ -?[1-9]\d*(?:\n|$)
+      | Script\ failed\n
+      | apply_patch\ verification\ failed:
+    """,
+    re.VERBOSE,
+)
+_CODEX_SCRIPT_FAILURE = re.compile(r'"wall_time_seconds": ?[\d.e-]+,\s*"exit_code": ?-?[1-9]')
+_GEMINI_FAILURE = re.compile(
+    r"""\n(?:Exit\ Code:\ -?[1-9]\d*|Signal:\ \w+)
+        (?:\nBackground\ PIDs:\ .*)?\nProcess\ Group\ PGID:\ \d+(?:\n</untrusted_context>)?$
+    """,
+    re.VERBOSE,
+)
 
 
 def outcome_of(policy: Policy, caller: Caller, tool: str, result: Result) -> Outcome:
@@ -38,7 +55,7 @@ def outcome_of(policy: Policy, caller: Caller, tool: str, result: Result) -> Out
         searchable = text.encode("utf-8", "replace")
         failed = any(_compiled(pattern).search(searchable) for pattern in patterns)
     else:
-        failed = bool(_ERROR_TEXT.match(text[:200])) or _is_error_object(text)
+        failed = bool(_ERROR_TEXT.match(text[:200])) or _is_failed_command(text) or _is_error_object(text)
     if failed or result.flagged_error:
         return "error"
     return "empty" if _is_empty(result) else "ok"
@@ -71,6 +88,12 @@ def _is_empty(result: Result) -> bool:
 @lru_cache(maxsize=1024)
 def _compiled(pattern: str) -> Any:
     return re2.compile(pattern.encode())
+
+
+def _is_failed_command(text: str) -> bool:
+    if text.startswith("Script completed\n"):  # Codex's code mode: it may have printed its commands' results
+        return bool(_CODEX_SCRIPT_FAILURE.search(text))
+    return bool(_CODEX_FAILURE.match(text) or _GEMINI_FAILURE.search(text[-300:]))
 
 
 def _is_error_object(text: str) -> bool:
