@@ -146,3 +146,18 @@ $(CLIENTS)/.installed: tests/clients/requirements.txt tests/clients/package.json
 	mkdir -p $(CLIENTS)/node && cp tests/clients/package.json $(CLIENTS)/node
 	cd $(CLIENTS)/node && npm install --silent --no-audit --no-fund
 	@touch $@
+
+# The coding agents. They call home, so they run in a network namespace with loopback alone, and every
+# process that they leave ends with the run. Needs Linux, unshare, ip, git, Node.js and npm.
+AGENTS := $(abspath $(CACHE)/agents)
+
+.PHONY: test-agents
+test-agents: $(VENV)/.has-dev $(AGENTS)/.installed ## Run Claude Code, Codex, Gemini CLI and opencode under the coding preset
+	unshare --map-root-user --net --pid --kill-child --mount-proc sh -c \
+		'PATH=$$PATH:/usr/sbin:/sbin ip link set lo up && env -i PATH=/usr/bin:/bin "$$@"' - \
+		AGENTS=$(AGENTS) $(BIN)/pytest -v --basetemp $(AGENTS)/run tests/agents $(ARGS)
+
+$(AGENTS)/.installed: tests/agents/package.json
+	mkdir -p $(@D) && cp $< $(@D)
+	cd $(@D) && npm install --silent --no-audit --no-fund
+	@touch $@
