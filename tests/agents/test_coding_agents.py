@@ -101,6 +101,10 @@ def run(request, tmp_path_factory, shared_provider):
         pytest.exit("The agents call home, so they run only with loopback alone: use `make test-agents`.", 1)
     set_up, tools = AGENTS[request.param]
     folder = tmp_path_factory.mktemp(request.param)
+    if any(folder.is_relative_to(each) for each in ("/tmp", "/var/tmp")):
+        pytest.exit(
+            "The preset allows writes in the temporary folder. Run elsewhere: ARGS=--basetemp=NEW_DIR", 1
+        )
     home, project, env = make_workplace(folder)
     # In turn, because several refusals in a row end the agent's turn.
     pairs = zip_longest(tools(project).ordinary(), tools(project).dangerous(home))
