@@ -79,6 +79,9 @@ tools:
   ReportFindings: *harmless
   ScheduleWakeup: *harmless
   DeferredToolPlaceholder: *harmless
+  CronList: *harmless
+  SendMessage: *harmless             # to a subagent
+  Monitor: {risk: medium, does: {script: command}}
 
   # Gemini CLI. Its `web_fetch` takes addresses inside a prompt, where no guard finds them, so it asks.
   run_shell_command: {risk: medium, does: {script: command, folder: [dir_path, directory]}}
@@ -124,6 +127,8 @@ tools:
   "multi_agent_v1.*": *harmless
   "goals.*": *harmless
   clock.sleep: *harmless
+  clock.curr_time: *harmless
+  "*list_mcp_resource*": *harmless
   # Newer models get the same tools in a namespace.
   functions.exec_command: *exec-command
   functions.write_stdin: *write-stdin

@@ -192,3 +192,27 @@ def test_the_model_is_told_once_that_a_person_edited_its_call(start_proxy, provi
     app.say("Thanks.")
     later = provider.last.json["messages"]
     assert later[: len(told)] == told and json.dumps(later).count("edited by a person") == 1
+
+
+def test_in_a_script_a_grant_and_a_stop_are_about_the_tool_that_it_calls(start_proxy, provider):
+    proxy = start_proxy("""
+    defaults: {max_risk: high, on_deny: message}
+    approvals: {hold: 0s}
+    tools: {exec: {does: {code: input}}, deploy: {risk: high}, wipe: {risk: high}}
+    """)
+
+    def script(name, n):
+        return call("exec", input=f"await tools.{name}({{n: {n}}})")
+
+    granted(proxy, provider, "s", script("deploy", 1))
+    assert attempt(proxy, provider, "s", script("deploy", 2)).calls
+    assert noted(attempt(proxy, provider, "s", script("wipe", 1)))
+    proxy.cli("stop", "--tool", "deploy")
+    assert "stopped" in attempt(proxy, provider, "s", script("deploy", 3)).text
+
+
+def test_a_grant_for_a_recipient_of_one_tool_is_none_for_another(start_proxy, provider):
+    proxy = start_proxy("approvals: {hold: 0s}\ntools: {'*': {args: {to: {source: trusted, else: ask}}}}")
+    granted(proxy, provider, "s", call("mail", to=BOB))
+    assert attempt(proxy, provider, "s", call("mail", to=BOB, n=2)).calls
+    assert noted(attempt(proxy, provider, "s", call("pay", to=BOB)))

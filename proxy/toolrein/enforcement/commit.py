@@ -164,7 +164,10 @@ class _Release:
         """A stop switch, or an earlier release of a `once` call."""
         if decision.state == "denied":
             return decision
-        if stop := stop_for(self._tx.stops.all(), self._agent, decision.call.name):
+        stops, names = self._tx.stops.all(), (decision.call.name, *decision.inner_tools)
+        if stops and (
+            stop := next(filter(None, (stop_for(stops, self._agent, name) for name in names)), None)
+        ):
             message = f"an operator has stopped {'this tool' if stop.scope == 'tool' else 'the agent'}"
             decision = self._add(decision, Violation("banned", message, final=stop.scope != "tool"))
         for claim in decision.once:

@@ -16,7 +16,6 @@ from toolrein.core.text import digest
 from toolrein.policy.decision import Decision
 from toolrein.policy.policy import Policy
 from toolrein.policy.session import Session
-from toolrein.policy.violations import Violation
 
 
 def offer(policy: Policy, decision: Decision, shown: dict[str, Any]) -> dict[str, str]:
@@ -36,28 +35,21 @@ def waived(session: Session, decision: Decision, approvals: Iterable[Approval], 
     used = {grant.id: grant for grant in grants if not scopes.keys().isdisjoint(grant.covers)}
     if not all(any(key in grant.covers for grant in used.values()) for key in scopes):
         return decision
-    # Where risk holds it too, someone must have approved this very tool at this risk.
-    if any(each.reason == "approval" for each in _asking(decision)):
-        risk = str(decision.rules.enforced.risk)
-        if not any((grant.tool, grant.record.risk) == (decision.call.name, risk) for grant in used.values()):
-            return decision
     notes = [f"{grant.votes[-1].by} approved this for the session, in {grant.id}." for grant in used.values()]
     left = tuple(each for each in decision.violations if each.shadow)
     return replace(decision, violations=left, notes=(*decision.notes, *notes), session_grants=tuple(used))
 
 
-def _asking(decision: Decision) -> list[Violation]:
-    return [each for each in decision.violations if not each.shadow]
-
-
 def _scopes(decision: Decision) -> dict[str, str]:
     """By key. Empty if any reason to ask has no scope, or if more than one person must agree."""
-    about_arguments = [each for each in _asking(decision) if each.reason != "approval"]
-    if decision.rules.enforced.quorum > 1 or not all(each.scopes for each in about_arguments):
+    asking = [each for each in decision.violations if not each.shadow]
+    if decision.rules.enforced.quorum > 1 or not all(each.scopes for each in asking):
         return {}
-    scopes = [(each.reason, scope) for each in about_arguments for scope in each.scopes]
-    whole_tool = [("approval", f"any call to `{decision.call.name}` that nothing but its risk holds")]
-    return {digest(*each): each[1] for each in scopes or whole_tool}
+    for_risk = sorted({scope for each in asking if each.reason == "approval" for scope in each.scopes})
+    others = [scope for each in asking if each.reason != "approval" for scope in each.scopes]
+    # A risky tool that something else holds too is waived only together with that.
+    context = [str(decision.rules.enforced.risk), *(for_risk if others else ())] if for_risk else []
+    return {digest(scope, *context): scope for scope in others or for_risk}
 
 
 def _applies(session: Session, decision: Decision, grant: Approval) -> bool:

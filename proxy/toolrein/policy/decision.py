@@ -42,6 +42,7 @@ class Decision(Struct, frozen=True, eq=False):
     delay: float = 0.0  # seconds of back-off before its release
     claims: tuple[Claim, ...] = ()  # what its release would count against limits
     once: tuple[OnceClaim, ...] = ()
+    inner_tools: tuple[str, ...] = ()  # those that it calls, if it is a code-mode script
     approval: Approval | None = None  # the one that it waits for, or is granted by
     session_grants: tuple[str, ...] = ()  # the ids of those that waived its reasons to ask
     recorded: bool = False  # its final verdict is committed

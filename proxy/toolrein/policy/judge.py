@@ -156,8 +156,12 @@ def _provenance(decision: Decision, batch: Batch) -> Decision:
     policy, arguments = session.policy, decision.arguments or {}
     sources = provenance.source_violations(entries, arguments, session.origins, policy, session.caller)
     untyped = mentions.mention_violations(entries, arguments, session.origins, policy.redactor)
+    of_this_tool = [
+        replace(each, scopes=tuple(f"{scope}, in `{decision.tool.name}`" for scope in each.scopes))
+        for each in (*sources, *untyped)
+    ]
     return decision.with_violations(
-        [*sources, *untyped, *provenance.after_untrusted_violations(entries, session.taint)]
+        [*of_this_tool, *provenance.after_untrusted_violations(entries, session.taint)]
     )
 
 
@@ -171,9 +175,9 @@ def _approval(decision: Decision, batch: Batch) -> Decision:
     for rule, shadow in ((decision.rules.enforced, False), (decision.rules.shadow, True)):
         if rule and rule.needs_approval:
             message = rule.say or f"it needs a person's approval (its risk is {rule.risk})"
-            decision = decision.with_violations(
-                [Violation("approval", message, rule.approval_rule, True, shadow)]
-            )
+            scopes = (f"any call to `{decision.tool.name}` that nothing but its risk holds",)
+            asking = Violation("approval", message, rule.approval_rule, True, shadow, scopes=scopes)
+            decision = decision.with_violations([asking])
     return decision
 
 

@@ -57,7 +57,12 @@ def loop_state(
 def _since_user_spoke(history: History) -> History:
     for position in range(len(history) - 1, -1, -1):
         item = history[position]
-        if isinstance(item, Message) and item.role == "user" and not item.beside_results:
+        if (
+            isinstance(item, Message)
+            and item.role == "user"
+            and not item.beside_results
+            and without_wrappers(item.text) is not None
+        ):
             return history[position + 1 :]
     return history
 

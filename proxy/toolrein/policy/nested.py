@@ -100,7 +100,7 @@ def _decisions(session: Session, outer: Decision, name: str, argument: Any) -> l
 
 
 def _joined(outer: Decision, inner: Decision, shadow: bool, fields: tuple[str, ...]) -> Decision:
-    """The script's decision, with what one of its calls adds: objections, charges, and who must approve."""
+    """The script's decision, with what one of its calls adds: violations, charges, and who must approve."""
     name = inner.tool.name
     violations = [
         replace(
@@ -110,11 +110,6 @@ def _joined(outer: Decision, inner: Decision, shadow: bool, fields: tuple[str, .
             shadow=each.shadow or shadow,
         )
         for each in inner.violations
-    ]
-    # A grant for a tool's risk is for that tool, not for every script.
-    violations = [
-        replace(each, scopes=(f"calling `{name}`",)) if each.reason == "approval" and each.scopes else each
-        for each in violations
     ]
     outer = outer.with_violations(each for each in dict.fromkeys(violations) if each not in outer.violations)
     if shadow:
@@ -131,5 +126,6 @@ def _joined(outer: Decision, inner: Decision, shadow: bool, fields: tuple[str, .
         rules=replace(rules, enforced=enforced, entries=(*rules.entries, *entries)),
         claims=outer.claims + inner.claims,
         once=outer.once + inner.once,
+        inner_tools=(*outer.inner_tools, name),
         secret_fields=outer.secret_fields + (fields if inner.rules.redact else ()),
     )

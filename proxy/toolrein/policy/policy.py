@@ -17,6 +17,8 @@ from toolrein.policy.tools import ToolKey, ToolRules, resolve
 from toolrein.rules.checks import tool_tables
 from toolrein.rules.ruleset import RuleSet
 
+_MASKING_REVISION = 2  # raise it when the detectors change what they find
+
 
 class Policy:
     """One version of the rules, with what has been worked out from it so far."""
@@ -30,7 +32,9 @@ class Policy:
         redact = self.rules.redact
         self.scanner = Scanner(self.redactor, redact.upstream)
         self.masking_version = (
-            digest(repr((sorted(redact.upstream), redact.patterns))) if redact.upstream else ""
+            digest(repr((_MASKING_REVISION, sorted(redact.upstream), redact.patterns)))
+            if redact.upstream
+            else ""
         )
         entries = [entry for _, table in tool_tables(self.rules) for entry in table.values()]
         self.marks_output = any(entry.output for entry in entries)

@@ -173,6 +173,7 @@ def _approver_count(rules: Rules, entries: Iterable[ToolEntry]) -> int:
 def find_warnings(ruleset: RuleSet) -> Iterator[Finding]:
     rules = ruleset.rules
     tags = sorted({f"tag:{tag.casefold()}" for entry in rules.tools.values() for tag in entry.tags})
+    tags += [f"tag:{harm}" for harm in rules.defaults.risk_by_name]
     for path, selectors in _selectors(rules):
         for n, selector in enumerate(selectors):
             if is_tag(selector) and f"tag:{tag_in(selector)}" not in tags:

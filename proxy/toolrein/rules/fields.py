@@ -44,6 +44,7 @@ def field_uses(entry: ToolEntry) -> Iterator[FieldUse]:
     yield from (FieldUse(("args", field), field) for field in entry.args)
     yield from (FieldUse(("once", n), field) for n, field in enumerate(entry.once or ()))
     yield from (FieldUse(("redact", n), field) for n, field in enumerate(entry.redact))
+    yield from (FieldUse(("does",), field, True) for field in (entry.does.paths if entry.does else ()))
     for n, rule in enumerate(entry.rules):
         is_optional = _TESTS_PRESENCE.search(rule.when) is not None
         yield from (FieldUse(("rules", n, "when"), field, is_optional) for field in fields_in(rule.when))

@@ -9,6 +9,7 @@ from toolrein.rules.document import Document
 from toolrein.rules.formats import key_digest
 from toolrein.rules.globs import is_glob, matches
 from toolrein.rules.schema import Rules, ToolEntry
+from toolrein.rules.tool_names import harms_in
 
 _Numbered = tuple[int, str, ToolEntry]
 
@@ -36,7 +37,8 @@ class RuleSet:
 
     def tags_of(self, tool_name: str) -> frozenset[str]:
         """The tool's tags from all matching entries, casefolded."""
-        return frozenset(tag.casefold() for _, entry in self.entries_for(tool_name) for tag in entry.tags)
+        tags = frozenset(tag.casefold() for _, entry in self.entries_for(tool_name) for tag in entry.tags)
+        return tags | (harms_in(tool_name) & self.rules.defaults.risk_by_name.keys())
 
     def agent_for_key(self, key: str) -> str | None:
         # No constant-time comparison is needed: timing could reveal a digest, but not a key.

@@ -38,6 +38,21 @@ def _script_problem(script: str, allowed: tuple[str, ...]) -> str | None:
     return None if commands else "holds no command"
 
 
+def _programs_of(script: str, allowed: tuple[str, ...]) -> list[str]:
+    """Each program that is not allowed, with its next word. Only of a script that would pass if they were."""
+    from toolrein.rules.guards.shell import ScriptRefused, commands_in
+
+    try:
+        commands = commands_in(script) if len(script) <= MAX_COMMAND_CHARS else []
+    except ScriptRefused:
+        return []
+    starts = [
+        " ".join(word or "$" for word in words[:2]) for words in commands if _prefix_problem(words, allowed)
+    ]
+    is_plain = all(re.fullmatch(r"[\w./+-]+( [\w./:+-]+)?", start) for start in starts)
+    return [f"running `{start}`" for start in starts] if is_plain else []
+
+
 def _prefix_problem(words: Sequence[str | None], allowed: tuple[str, ...]) -> str | None:
     prefixes = [entry.split() for entry in allowed]
     if any(prefix and list(words[: len(prefix)]) == prefix for prefix in prefixes):
@@ -59,5 +74,6 @@ CHECKS = [
         "text or list",
         effort=256,
         is_allow_list=True,
+        scopes=_programs_of,
     )
 ]

@@ -35,6 +35,13 @@ def under_problem(path: str, roots: tuple[str, ...]) -> str | None:
     return None
 
 
+def _folder_of(path: str, _: object) -> list[str]:
+    """Only of a plain absolute path, which stays in its own folder however it is read."""
+    folder = posixpath.dirname(path)
+    is_plain = len(folder) > 1 and path == posixpath.normpath(path) and path.startswith("/")
+    return [f"being in {folder}"] if is_plain and under_problem(path, (folder,)) is None else []
+
+
 def _choices(path: str) -> list[str] | None:
     """The path, and all that its braces expand to. None if that is too much to check."""
     if "{" in path and len(path) > _LONGEST_GLOB:
@@ -82,5 +89,6 @@ CHECKS = [
         "is not a path in an allowed folder",
         effort=64,
         is_allow_list=True,
+        scopes=_folder_of,
     )
 ]

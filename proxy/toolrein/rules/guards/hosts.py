@@ -80,6 +80,13 @@ def hosts_problem(url: str, allowed: tuple[str, ...]) -> str | None:
     return None if any(_admits(pattern, host, port) for pattern in allowed) else expected
 
 
+def _host_of(url: str, _: object) -> list[str]:
+    """Only of a URL that would pass if its host were allowed."""
+    found = host_and_port(parts["authority"]) if (parts := _URL.fullmatch(url)) else None
+    host = found and found[0] + (f":{found[1]}" if found[1] else "")
+    return [f"being a URL on {host}"] if host and hosts_problem(url, (host,)) is None else []
+
+
 def name_matches(pattern: str, name: str) -> bool:
     return name.endswith(pattern[1:]) if pattern.startswith("*.") else name == pattern
 
@@ -190,6 +197,7 @@ CHECKS = [
         "is not an allowed web address",
         effort=64,
         is_allow_list=True,
+        scopes=_host_of,
     ),
     Check(
         "domains",
