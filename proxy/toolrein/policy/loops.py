@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import Struct
 
-from toolrein.core.conversation import Call, History, LoopState, Message, ModelTurn, Result
+from toolrein.core.conversation import Call, History, LoopState, ModelTurn, Result, user_messages
 from toolrein.core.identity import Caller
 from toolrein.core.records import ReleasedCall
 from toolrein.core.text import digest
@@ -56,13 +56,7 @@ def loop_state(
 
 def _since_user_spoke(history: History) -> History:
     for position in range(len(history) - 1, -1, -1):
-        item = history[position]
-        if (
-            isinstance(item, Message)
-            and item.role == "user"
-            and not item.beside_results
-            and without_wrappers(item.text) is not None
-        ):
+        if user_messages(history[position : position + 1]):
             return history[position + 1 :]
     return history
 
