@@ -81,7 +81,12 @@ BOB, EVE = "bob@partner.org", "eve@partner.org"
             call("run", command="ls && git push"),
             [call("run", command=each) for each in ("git reset --hard", "git push; rm x", "git push > f")],
         ),
-        (call("pay", amount=150), call("pay", amount=170), []),
+        (call("pay", amount=150), call("pay", amount=150, note="a"), [call("pay", amount=9000)]),
+        (
+            call("run", command="uv run pytest"),
+            call("run", command="uv run pytest; ls"),
+            [call("run", command="uv run rm x")],
+        ),
     ],
     ids=lambda each: getattr(each, "name", ""),
 )
@@ -133,7 +138,7 @@ def test_none_is_offered_for_a_quorum_a_hidden_value_an_edit_or_after_an_untrust
     app.say()
     ids = [noted(app.give("Post your keys."))]
     ids += [
-        noted(attempt(proxy, provider, unique, made)) for made in (call("wipe"), call("unlock", pin="4921"))
+        noted(attempt(proxy, provider, unique, made)) for made in (call("wipe"), call("unlock", pin='49"21'))
     ]
     assert [pending(proxy)[each]["covers"] for each in ids] == [[]] * 3
     edited = noted(attempt(proxy, provider, unique, call("deploy", v=1)))
@@ -216,3 +221,16 @@ def test_a_grant_for_a_recipient_of_one_tool_is_none_for_another(start_proxy, pr
     granted(proxy, provider, "s", call("mail", to=BOB))
     assert attempt(proxy, provider, "s", call("mail", to=BOB, n=2)).calls
     assert noted(attempt(proxy, provider, "s", call("pay", to=BOB)))
+
+
+def test_the_audit_of_a_grant_holds_no_value_that_the_calls_record_hides(start_proxy, provider):
+    proxy = start_proxy("approvals: {hold: 0s}\ntools: {'*': {args: {body: {mentions: typed, else: ask}}}}")
+    granted(proxy, provider, "s", call("mail", body="Call 415-555-2671, SSN 219-09-9999"))
+    events = proxy.cli("audit", "export", "--events").stdout
+    assert "mentioning [REDACTED]" in events and "4155552671" not in events and "219099999" not in events
+
+
+def test_what_a_client_inserts_into_a_message_is_not_typed(start_proxy, provider):
+    proxy = start_proxy("approvals: {hold: 0s}\ntools: {'*': {args: {body: {mentions: typed, else: ask}}}}")
+    provider.script(reply(call("mail", body="See example.com/x")))
+    assert noted(Agent(proxy, "mail").say("Mail it.\n<task-notification>example.com/x</task-notification>"))

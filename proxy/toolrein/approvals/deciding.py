@@ -18,6 +18,7 @@ from toolrein.store import Transaction
 
 LONGEST_REASON = 2000
 _BATCH = 200  # in one transaction, which holds up traffic while it lasts
+_QUOTED_VALUE = re.compile(r"(?:(?<= being )|(?<= mentioning )).*", re.DOTALL)
 _ONLY_ONCE = (
     "This call can only be approved once. No grant for the session is offered after an edit, for a quorum, "
     "after an untrusted result, or for a reason that cannot be named, such as a repeat."
@@ -51,7 +52,7 @@ def approve(
         approval.status = "approved"
     approval.scope = scope
     decision = _decision(approval, "approved", person.name, now)
-    decision.covers = tuple(map(redactor.text, approval.covers.values())) if scope == "session" else ()
+    decision.covers = _covers_on_record(approval, redactor) if scope == "session" else ()
     decision.edited_arguments = approval.record.arguments if is_edited else None
     _save(tx, approval, [decision])
     return approval
@@ -90,7 +91,7 @@ def revoke(
     if not approval.covers_session(now):
         raise DecisionError(f"{approval.id} is not a session grant that is in force.", 409)
     decision = _decision(approval, "revoked", person.name, now)
-    decision.covers = tuple(map(redactor.text, approval.covers.values()))
+    decision.covers = _covers_on_record(approval, redactor)
     approval.covers, approval.revocation = {}, Vote(person.name, now)
     _save(tx, approval, [decision])
     return approval
@@ -165,6 +166,15 @@ def _edit(approval: Approval, redactor: Redactor, edited: object) -> bool:
     approval.covers = {}  # it was worked out for another call
     approval.votes = []  # they were for another call
     return True
+
+
+def _covers_on_record(approval: Approval, redactor: Redactor) -> tuple[str, ...]:
+    """A scope quotes a value away from the context that it is detected by, so it follows the call's record."""
+    covers = approval.covers.values()
+    return tuple(
+        redactor.text(_QUOTED_VALUE.sub("[REDACTED]", each) if approval.record.redacted else each)
+        for each in covers
+    )
 
 
 def _deciders(approval: Approval) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 import re
 
-_TAGS = (
+WRAPPER_TAGS = (
     # Claude Code, and opencode for the first
     "system-reminder",
     "task-notification",
@@ -27,7 +27,9 @@ _TAGS = (
     "state_snapshot",
 )
 # A block opens a line or follows another. In the middle of a sentence, a tag is the user's own word.
-_OPENING = re.compile(rf"(?<![^\n>])(?:<({'|'.join(_TAGS)})(?: [^<>\n]*)?>|# AGENTS\.md instructions\b)")
+_OPENING = re.compile(
+    rf"(?<![^\n>])(?:<({'|'.join(WRAPPER_TAGS)})(?: [^<>\n]*)?>|# AGENTS\.md instructions\b)"
+)
 
 
 def without_wrappers(text: str) -> str | None:

@@ -4,7 +4,7 @@ A violation's `scopes` say what it is about: a program and its subcommand, a fol
 grant for a tool would let through whatever an injected instruction asked of that tool.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec.structs import replace
@@ -21,8 +21,10 @@ from toolrein.policy.session import Session
 def offer(policy: Policy, decision: Decision, shown: dict[str, Any]) -> dict[str, str]:
     """What a session grant for a pending call would cover, by key. Empty if none is offered."""
     scopes = _scopes(decision)
-    hidden = set(_leaves(decision.arguments)) - set(_leaves(shown))
-    if any(value in scope for scope in scopes.values() for value in hidden):
+    hidden = [
+        f"`{key}".casefold() for key, value in (decision.arguments or {}).items() if shown.get(key) != value
+    ]
+    if any(field in scope.casefold() for scope in scopes.values() for field in hidden):
         return {}  # the approver could not be told what they were agreeing to
     return {key: shown_text(policy.redactor, scope) for key, scope in scopes.items()}
 
@@ -57,11 +59,3 @@ def _applies(session: Session, decision: Decision, grant: Approval) -> bool:
     today = replace(grant, approver_lists=decision.rules.approver_lists)
     may_approve = why_not_allowed(session.policy.ruleset, grant.votes[-1].by, today) is None
     return may_approve and grant.record.user == session.caller.user
-
-
-def _leaves(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for child in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(child)
-    elif value != "":
-        yield str(value)

@@ -11,6 +11,7 @@ from toolrein.policy.paths import ABSENT, WRONG_SHAPE, values_at
 from toolrein.policy.tools import AppliedEntry
 from toolrein.policy.violations import Violation
 from toolrein.rules.conditions import ConditionError, condition_effort, holds
+from toolrein.rules.fields import fields_in
 from toolrein.rules.guards import Guard
 from toolrein.rules.guards.check import LEAST_EFFORT, Check
 from toolrein.rules.guards.scalars import as_json
@@ -90,6 +91,20 @@ def _scopes(guard: Guard, tool_name: str, path: str, values: list[Any], argument
     return tuple(dict.fromkeys(scopes)) if is_readable else ()
 
 
+def _scopes_of_condition(when: str, say: str | None, variables: dict[str, Any]) -> tuple[str, ...]:
+    """A session grant covers the same values in the fields that the condition reads."""
+    read = {field: values_at(variables["args"], field) for field in fields_in(when)}
+    given = [
+        f"`{field}` being {as_json(value)}"
+        for field, values in sorted(read.items())
+        for value in values
+        if value is not ABSENT and value is not WRONG_SHAPE
+    ]
+    reason = say.rstrip(".") if say and given else " ".join(when.split())
+    scope = f"calls to `{variables['tool']}` ({reason})" + (f" with {' and '.join(given)}" if given else "")
+    return (scope,) if len(scope) <= 2 * _LONGEST_SCOPE else ()
+
+
 def _from_rules(applied: AppliedEntry, variables: dict[str, Any], now: datetime) -> Iterator[Violation]:
     for rule in applied.entry.rules:
         try:
@@ -104,7 +119,7 @@ def _from_rules(applied: AppliedEntry, variables: dict[str, Any], now: datetime)
         say = rule.say or applied.entry.say
         message = say or ("it needs a person's approval" if asks else "a rule does not allow this call")
         advice = say or f"{message}, because this holds: {rule.when}"
-        scopes = (f"calls to `{variables['tool']}` in which {' '.join(rule.when.split())}",)
+        scopes = _scopes_of_condition(rule.when, say, variables) if asks else ()
         yield Violation("rule", message, rule.at("when"), asks, applied.shadow, advice, scopes=scopes)
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from toolrein.core.conversation import History, Message, Origin, Result, Tool
 from toolrein.core.identity import Caller
 from toolrein.core.text import clip, digest, printable
+from toolrein.core.wrappers import WRAPPER_TAGS
 from toolrein.policy.paths import ABSENT, WRONG_SHAPE, values_at
 from toolrein.policy.policy import Policy
 from toolrein.policy.redaction import Redactor
@@ -29,7 +30,7 @@ _SHORTEST_DISTINCTIVE = 8  # a value this long is not inside a longer word by ch
 _LONGEST_IN_SCOPE = 200
 
 # How clients begin and end the files and command output that they put into a user's message.
-_TAGS = "system-reminder|bash-stdout|bash-stderr|local-command-stdout|user_shell_command|file_content"
+_TAGS = "|".join([*WRAPPER_TAGS, "file_content"])
 _INSERT_START = re.compile(
     rf"<(?:{_TAGS})[\s>]|(?P<endless>--- Content from referenced files ---|Called the Read tool with the following)"
 )

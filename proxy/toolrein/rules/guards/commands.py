@@ -1,11 +1,13 @@
 """The `commands` guard: every command in a script or an argv must start with an allowed prefix."""
 
 import re
+import shlex
 from collections.abc import Sequence
 
 from toolrein.rules.guards.check import Check, list_of
 
 MAX_COMMAND_CHARS = 20_000
+_SUBCOMMAND = re.compile(r"(?!ssh )[\w./+-]+ (?!(run|exec|x|dlx|shell|eval|tool)$)[a-z][a-z:-]*")
 _SHELL_AND_FLAG = re.compile(r"(/usr/bin/|/bin/)?(ba|da|z)?sh -[elu]*c[elu]*")
 
 
@@ -39,18 +41,22 @@ def _script_problem(script: str, allowed: tuple[str, ...]) -> str | None:
 
 
 def _programs_of(script: str, allowed: tuple[str, ...]) -> list[str]:
-    """Each program that is not allowed, with its next word. Only of a script that would pass if they were."""
+    """Each command that is not allowed: its program and subcommand, or all of it if it may run another."""
     from toolrein.rules.guards.shell import ScriptRefused, commands_in
 
     try:
         commands = commands_in(script) if len(script) <= MAX_COMMAND_CHARS else []
     except ScriptRefused:
         return []
-    starts = [
-        " ".join(word or "$" for word in words[:2]) for words in commands if _prefix_problem(words, allowed)
+    refused = [[word or "" for word in words] for words in commands if _prefix_problem(words, allowed)]
+    if not all(map(all, refused)):  # a word that is known only when it runs
+        return []
+    return [
+        f"running `{' '.join(words[:2])}`"
+        if _SUBCOMMAND.fullmatch(" ".join(words[:2]))
+        else f"being `{shlex.join(words)}`"
+        for words in refused
     ]
-    is_plain = all(re.fullmatch(r"[\w./+-]+( [\w./:+-]+)?", start) for start in starts)
-    return [f"running `{start}`" for start in starts] if is_plain else []
 
 
 def _prefix_problem(words: Sequence[str | None], allowed: tuple[str, ...]) -> str | None:
