@@ -27,7 +27,7 @@ effects:
   # credentials, environment, settings (start-up files, CI and agents), read_outside, write_outside, system,
   # and whatever cannot be worked out.
   refuses: [machine] # sudo, rm -rf / and the like
-  # To teach it your own programs and places:
+  # To teach it your own programs and places (`init` lists these rules under `settings`):
   # programs: {terraform plan: build}
   # places: {credentials: [config/live.yaml], writable: [/data/scratch]}
 

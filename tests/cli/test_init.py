@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+from benchmarks.guard_cases import decide
 from click.testing import CliRunner
 
 from toolrein.cli import main
@@ -57,6 +58,20 @@ def test_the_project_goes_into_the_coding_preset_as_an_absolute_path(tmp_path, m
 
     assert load_rules(tmp_path / "rules").rules.effects.project == str(tmp_path / folder)
     assert CliRunner().invoke(main, ["test", "--rules", str(tmp_path / "rules")]).exit_code == 0
+
+
+@pytest.mark.parametrize("options", [(), ("--project", ".")])
+def test_an_agent_must_ask_to_change_the_rules_that_were_written(tmp_path, monkeypatch, options):
+    monkeypatch.chdir(tmp_path)
+    init(tmp_path / "policy", "--preset", "coding", *options)
+    rules = (tmp_path / "policy" / "coding.yaml").read_text()
+    paths = ("policy/more.yaml", str(tmp_path / "policy" / "more.yaml"), "a.py")
+
+    assert [decide(rules, "Write", {"file_path": each}).state for each in paths] == [
+        "pending",
+        "pending",
+        "allowed",
+    ]
 
 
 def test_a_project_needs_the_coding_preset(tmp_path):

@@ -10,6 +10,7 @@ from toolrein.rules.loader import is_rule_file, read_rule_files, starter_rules
 
 PRESETS = starter_rules() / "presets"
 _NO_PROJECT = "# project: /home/me/project"
+_NO_PLACES = "# places: {credentials: [config/live.yaml], writable: [/data/scratch]}"
 _STARTER_FILES = ("main.yaml", "tools.yaml")  # in a checkout, a user's own files lie beside them
 
 
@@ -52,6 +53,9 @@ def command(path: Path, preset: str | None, project: Path | None) -> None:
         if project:
             line = f"project: {json.dumps(str(project.expanduser().absolute()), ensure_ascii=False)}"
             texts = {target: text.replace(_NO_PROJECT, line) for target, text in texts.items()}
+        places = f"places:\n    settings: {json.dumps(_own_places(path, project), ensure_ascii=False)}"
+        places += "\n    # credentials: [config/live.yaml]\n    # writable: [/data/scratch]"
+        texts = {target: text.replace(_NO_PLACES, places) for target, text in texts.items()}
         texts |= _cases_for(path, preset)
         for target, text in texts.items():
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -64,6 +68,15 @@ def command(path: Path, preset: str | None, project: Path | None) -> None:
     click.echo(
         f"Edit them, then run `toolrein check{option}`, `toolrein test{option}` and `toolrein serve{option}`."
     )
+
+
+def _own_places(path: Path, project: Path | None) -> list[str]:
+    """Where the rules lie, so that an agent cannot change them unasked."""
+    rules, root = path.resolve(), (project or Path()).expanduser().resolve()
+    if root.is_relative_to(rules):  # the whole folder would take in the project
+        return [(rules / name).as_posix() for name in ("*.yaml", "*.yml")]
+    inside = [f"./{rules.relative_to(root).as_posix()}"] if rules.is_relative_to(root) else []
+    return [rules.as_posix(), *inside]
 
 
 def _cases_for(path: Path, preset: str | None) -> dict[Path, str]:

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import shlex
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -22,6 +23,10 @@ _URL = re.compile(r"[a-z][a-z0-9+]*://|[\w.-]+@[\w.-]+:", re.IGNORECASE)
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _TAKE_THE_REST = ("command", "module", "program", "subcommand")
 _FIND_ACTIONS = ("-exec", "-execdir", "-ok", "-okdir")
+_MAKE_RUNS = re.compile(r"^[\w.]+(?:!=|[:+?]*=.*[$`;|&\n])", re.DOTALL)
+_REVISION = re.compile(
+    r"--(?:short(?:=\d+)?|abbrev-ref|verify|quiet)|-q|(?:origin/)?(?:HEAD|main|master)[~^\d]*|@\{u\w*\}"
+)
 _SHELLS = ("sh", "bash", "zsh", "dash", "ksh", "source", ".")
 
 
@@ -39,8 +44,12 @@ class Invocation:
         self.rest_role: Usage | None = None  # set by an option such as `python -m`
         self.after_dashes: int | None = None  # how many operands came before `--`
         self.output = UNKNOWN
+        self.arguments: Sequence[str] = ()
+        self.kind = ""
+        self.rewrites = False  # whether it changes the files that it is given
 
     def run(self, argv: Sequence[str]) -> str:
+        self.arguments = argv[1:]
         entry = self._program(argv[0], argv[1:])
         if entry is None:
             return UNKNOWN
@@ -130,7 +139,8 @@ class Invocation:
             return
         is_wrapper = self._roles(entry)[0] in ("command", "assignment") and len(option) != 2
         start = [] if is_wrapper else entry.name.split()
-        if self.shell.catalogue.get(" ".join([*start, rest[-1]])):
+        acts_anyway = entry.program.does in ("push", "system") and entry.name in self.shell.catalogue.parents
+        if self.shell.catalogue.get(" ".join([*start, rest[-1]])) or (acts_anyway and rest[-1][:1] != "-"):
             self.shell.run_words([*start, *reversed(rest)], self.stdin)
 
     def _roles(self, entry: Entry) -> tuple[str, ...]:
@@ -209,10 +219,22 @@ class Invocation:
             kind = self._setting(entry, "bare").bare or kind
         if operands and entry.name in self.shell.catalogue.parents and kind not in ("read", "build"):
             self.name += f" {operands[0]}" if _PLAIN_NAME.fullmatch(operands[0]) else f" {UNKNOWN}"
-        self.report.add(kind, f"running `{self.name}`")
         roles = self._roles(entry)
+        if kind == "push" and entry.name == "gh api":  # with GET, its fields are a query
+            methods = {value.upper() for _, meaning, value in self.values if meaning == "method"}
+            kind = "read_remote" if methods == {"GET"} else kind
+        self.kind = kind
+        self.report.add(kind, "" if kind == "read" else f"running `{self._title(entry, roles)}`")
+        if kind == "build":
+            words = table("tasks")
+            self.rewrites = entry.name in words["formatters"] or any(
+                each in words["rewrites"] for each in self.arguments
+            )
+            if entry.name in ("make", "gmake") and any(map(_MAKE_RUNS.match, self.arguments)):
+                self.report.unknown("a variable for `make` that may hold a command")
         self.report.spend(len(self.values) // 4)
-        if any(each.does == "edit" for each in self.variants):  # in place
+        if self.variants and any(each.does == "edit" for each in self.variants):  # in place
+            self.rewrites = True
             roles = tuple("output" if role == "input" else role for role in roles)
             if roles[0] == "sed" and operands[:1] == [""]:  # BSD's empty suffix
                 del operands[0]
@@ -224,9 +246,17 @@ class Invocation:
             elif meaning == "stray":
                 if roles[-1] != "text" or kind == "build":
                     self._path(value)
+            elif name == "-L" and self.name.startswith("git "):  # lines, then perhaps their file
+                if ":" in value:
+                    self._value(meaning, value.rpartition(":")[2])
             elif meaning and meaning != "text":
                 self._value(meaning, value)
-        last = self._setting(entry, "last").last if len(operands) > 1 else None
+        last = self._setting(entry, "last").last
+        if last and last.startswith("output"):
+            targets = [value for name, _, value in self.values if name == "--target-directory"]
+            self._transfer(operands if targets else operands[:-1], targets[-1:] or operands[-1:])
+            last = None if targets else last
+        last = last if len(operands) > 1 else None
         for n, operand in enumerate(operands):
             role = last if last and n == len(operands) - 1 else roles[min(n, len(roles) - 1)]
             if role == "assignment" and "=" not in operand:
@@ -240,9 +270,6 @@ class Invocation:
                 self._value(role, operand)
         if roles == ("assignment",) and operands:
             self.report.add("environment", f"running `{self.name}`")
-        if last and last.startswith("output"):
-            for source in operands[:-1]:  # the last may be a folder
-                self.shell.touch("output", f"{operands[-1]}/{posixpath.basename(source.rstrip('/')) or '.'}")
         if len(operands) < len(roles) and roles[-1] in ("tree", "output_tree") and self.stdin is None:
             self.shell.touch(roles[-1], ".")
         if len(operands) < len(roles) and roles[-1] in ("sql", "patch") and self.stdin is not None:
@@ -253,6 +280,35 @@ class Invocation:
             self.shell.touch("path", ".")
         if self.shell.reads_output and (prints := self._setting(entry, "prints").prints):
             self.output = self._printed(prints, roles)
+
+    def _title(self, entry: Entry, roles: Sequence[str]) -> str:
+        """What a grant covers. Where we cannot tell which words choose the action, it is all up to a path."""
+        known = entry.name.split()
+        is_open = len(known) == 1 or entry.name in self.shell.catalogue.parents
+        if not is_open or roles != ("text",) or not self.operands or self.kind in ("unknown", "machine"):
+            return self.name
+        words = [known[0], *self.arguments]
+        if entry.name in ("gh pr", "gh issue") and words[:3] == self.name.split():
+            return self.name
+        for n in range(len(known) + 1, len(words)):
+            if re.match(r"[./~]|\w+://", words[n]) and not words[n - 1].startswith("-"):
+                return shlex.join(words[:n]) + " …"
+        return shlex.join(words)
+
+    def _transfer(self, sources: Sequence[str], targets: Sequence[str]) -> None:
+        """Copy, link or move files to a target, which may be a folder."""
+        shell = self.shell
+        for target in targets:
+            for source in sources:
+                name = posixpath.basename(source.rstrip("/")) or "."
+                shell.write(f"{target}/{name}")
+                if self.name != "mv":
+                    continue
+                if not shell.is_inside(source):
+                    shell.touch("removed", source)
+                elif not shell.is_inside(target):  # the project loses it
+                    is_file = re.search(r".\.\w+$", name) and not source.endswith("/")
+                    shell.touch("removed" if is_file else "removed_tree", source)
 
     def _code_from_input(self) -> None:
         if self.name.startswith("python"):
@@ -285,12 +341,24 @@ class Invocation:
                 cut = posixpath.dirname if self.name == "dirname" else posixpath.basename
                 return UNKNOWN if UNKNOWN in text or not text else cut(self.operands[0]) or "."
             return UNKNOWN if "\\" in text else text
-        if prints == "word" and any(
-            re.search(r"[/\s]|\.\.|\0", each) for each in self.operands if self.name == "date"
-        ):
-            return UNKNOWN
-        known = {"word": "1", "folder": shell.folders[0], "project": shell.places.project}
+        if prints == "word":
+            return self._word()
+        known = {"folder": shell.folders[0], "project": shell.places.project}
         return known.get(prints, "/tmp/tmp.1")
+
+    def _word(self) -> str:
+        """A number or a name stands as `1`, unless the program's arguments choose its text."""
+        if self.name == "date" and self.operands:
+            form = self.operands[-1].removeprefix("+")
+            if re.search(r"[/\s]|\.\.|\0|%[^a-zA-Z]*[nt]", form):
+                return UNKNOWN
+            return re.sub(r"%[-_^:0-9]*[a-zA-Z]", "1", form)
+        if self.name == "seq" and not all(re.fullmatch(r"[0-9.]+|-w", each) for each in self.arguments):
+            return UNKNOWN
+        if self.name == "git rev-parse":  # it repeats what it does not understand
+            given = self.arguments[self.arguments.index("rev-parse") + 1 :]
+            return "1" if all(map(_REVISION.fullmatch, given)) else UNKNOWN
+        return "1"
 
     def _hand_over(self, role: str, argv: list[str]) -> None:
         """The rest of the words are another program, a module or a file of code, and its arguments."""
@@ -365,7 +433,9 @@ class Invocation:
         elif role in PATH_ROLES:
             if role == "tree" and ":" in value and self.name.startswith("git "):
                 value = value.partition(":")[2]  # a file at a revision
-            if value != "-":
+            if role == "output" and self.kind != "build" and self.name not in ("chmod", "mkdir", "touch"):
+                shell.write(value)
+            elif value != "-":
                 shell.touch(role, value)
         elif role == "script":
             self.output = shell.run_text(value, self.stdin)
@@ -378,7 +448,7 @@ class Invocation:
             if equals:
                 shell.assign(name, setting)
                 shell.variables[name] = UNKNOWN
-            else:
+            elif not self._is_filter(value):
                 self._task(value, f"running `{self.name} {value}`", ("publish", "discard", "system"))
         elif role == "url" or (role == "remote" and (_URL.match(value) or re.search(r"^[./~]|:|\0", value))):
             self._reach(value)
@@ -399,7 +469,8 @@ class Invocation:
             if re.search(r"[+=]\w*s|^0?[2-7][0-7]{3}$|^[0-7]{2,3}[2367]$|[oa][+=]\w*w|\0", value):
                 self.report.add("system", f"running `{self.name}` to give others rights")
         elif role in languages.READERS:
-            files = None if UNKNOWN in value else languages.READERS[role](value)
+            reader = languages.perl if self.name == "perl" else languages.READERS[role]
+            files = None if UNKNOWN in value else reader(value)
             if files is None:
                 self.report.unknown(f"{running} on code that may do more than read")
             for file in files or ():
@@ -407,12 +478,24 @@ class Invocation:
 
     def _path(self, word: str) -> None:
         """An argument that may name a file, which the program may read or write."""
+        if word.startswith("/") and self._is_filter(word):
+            return
+        if self.kind == "restore" and word.startswith(("/dev/", "/proc/")):
+            self.report.add("add_package", f"running `{self.name}` on a list that is not a file", "")
         if "=" in word:
             word = word.rpartition("=")[2]
         if _URL.match(word):
             self._reach(word)
         elif word and (word[0] != "-" or UNKNOWN in word) and "\n" not in word:
-            self.shell.touch("path", word.removeprefix("@"))
+            self.shell.touch("output" if self.rewrites else "path", word.removeprefix("@"))
+
+    def _is_filter(self, word: str) -> bool:
+        """Whether the word only chooses tests by name, as after `--grep`."""
+        self.report.spend(len(self.arguments) // 64)
+        if self.arguments.count(word) != 1:
+            return False
+        at = self.arguments.index(word)
+        return at > 0 and self.arguments[at - 1] in table("tasks")["filters"]
 
     def _reach(self, url: str) -> None:
         try:
@@ -431,10 +514,14 @@ class Invocation:
     def _task(self, name: str, action: str, kinds: Sequence[str]) -> None:
         """A task of the project is ordinary work, unless its name says otherwise."""
         words = table("tasks")
-        for word in map(str.lower, _WORDS.findall(name[:100])):
-            if word in words["build"]:
-                return
-            if kind := next((kind for kind in kinds if word in words[kind]), None):
+        parts = [each.lower() for each in _WORDS.findall(name[:100])]
+        said = {
+            word
+            for before, word in zip(["", *parts], parts, strict=False)
+            if not (before in words["build"] and word in words["profiles"])
+        }
+        for kind in kinds:
+            if not said.isdisjoint(words[kind]):
                 self.report.add(kind, action)
                 return
 
@@ -442,7 +529,12 @@ class Invocation:
         """`git checkout` switches to a branch, but overwrites a file. The name is all there is to go by."""
         is_after_dashes = self.after_dashes is not None and position >= self.after_dashes
         looks_like_file = re.search(r"^[.:/]|/$|[*?\0]|\.[A-Za-z]\w*(?<!\.x)$", word[:256])
-        if position or is_after_dashes or looks_like_file or word in table("tasks")["files"]:
+        if (
+            position
+            or is_after_dashes
+            or looks_like_file
+            or word.partition("/")[0] in table("tasks")["files"]
+        ):
             self.report.add("discard", f"running `{self.name}` on files")
 
     def _find(self, arguments: Sequence[str]) -> str:

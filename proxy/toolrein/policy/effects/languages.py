@@ -10,10 +10,12 @@ from toolrein.policy.effects.report import UNKNOWN, Unclear
 from toolrein.rules.guards import Guard
 
 _MAX_CODE = 4000
-_SED_ADDRESS = r"(?:[0-9]+(?:~[0-9]+)?|\$|[+~][0-9]+|/(?:[^/\\\n]|\\.)*+/[IM]*)"
+_SED_SET = r"\[\^?+\]?+(?:\[:\w+:\]|[^\]\[\n]|\[(?![:.=]))*+\]"  # a delimiter inside one ends nothing
+_SED_ADDRESS = rf"(?:[0-9]+(?:~[0-9]+)?|\$|[+~][0-9]+|/(?:{_SED_SET}|[^/\[\\\n]|\\.)*+/[IM]*)"
 _SED_COMMAND = re.compile(
     rf"[\s;]*+(?:{_SED_ADDRESS}(?: *, *{_SED_ADDRESS})?)?[ !]*+(?:"
-    r"[sy](?P<d>[^\w\s\\])(?:(?!(?P=d))[^\\\n]|\\.)*+(?P=d)(?:(?!(?P=d))[^\\]|\\.)*+(?P=d)"
+    rf"(?:s|y(?!.*\[))(?P<d>[^\w\s\\\[\]])(?:{_SED_SET}|(?!(?P=d))[^\[\\\n]|\\.)*+(?P=d)"
+    r"(?:(?!(?P=d))[^\\]|\\.)*+(?P=d)"
     r"[gpiImM0-9]*+(?=[\s;}]|\Z)(?! *[^\s;}])"
     r"|[aic](?:[^\\\n]|\\.)*+|#[^\n]*|[:btT] *\w*|[qQl] *[0-9]*|[{}pPdDnNgGhHxz=])[\s;]*+",
     re.DOTALL,
@@ -28,7 +30,10 @@ _AWK_STRING = re.compile(r'"(?:[^"\\\n]|\\.)*+"')
 
 def patched(patch: str) -> list[str]:
     """The files that a patch changes."""
-    if not (paths := _PATCHED.findall(patch) or _DIFFED.findall(patch)):
+    paths = _PATCHED.findall(patch)
+    if not paths or re.search(r"^(?:\+\+\+|diff --git) ", patch, re.MULTILINE):  # it may be read either way
+        paths += _DIFFED.findall(patch)
+    if not paths:
         raise Unclear("a patch that names no file")
     return [UNKNOWN if path.startswith('"') else path for path in paths]
 
@@ -42,6 +47,13 @@ def _sed(script: str) -> list[str] | None:
             return None
         at = command.end()
     return []
+
+
+def perl(code: str) -> list[str] | None:
+    """Accepts one substitution that holds no code, and no variable but its groups."""
+    plain = re.fullmatch(r"s([/|#!,])(?:(?:(?!\1)[^\\]|\\[^c])*+\1){2}[gimsx]*;?", code)
+    computes = re.search(r"@|\$(?![0-9]++(?![\[{]|->)|[/)](?![\[{]|->))|\([?*]+\{|\\[NpP]", code)
+    return [] if plain and not computes else None
 
 
 def _awk(program: str) -> list[str] | None:

@@ -3,8 +3,9 @@
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
-from fnmatch import fnmatchcase
+from fnmatch import fnmatchcase, translate
 from functools import lru_cache
+from itertools import pairwise
 
 from toolrein.policy.effects.catalogue import table
 from toolrein.policy.effects.report import UNKNOWN, Effect
@@ -19,6 +20,8 @@ _HOMES = re.compile(
 _DRIVE = re.compile(r"[A-Za-z]:[/\\]")
 _RELATIVE = re.compile(r"(?:\w[\w.-]*+/?){1,32}+", re.ASCII)
 _WILD = re.compile(r"[*?\[]")
+_SET = re.compile(r"(\[[!^]?(?:\[:\w+:\]|[^\[\]/])+\])")
+_ROUTE = re.compile(r"\[+(?:\.\.\.)?\w+\]+")  # as in app/[id]/page.tsx
 _VERBS = {
     **dict.fromkeys(["input", "tree", "pattern", "program"], "reading"),
     "folder": "working in",
@@ -40,15 +43,21 @@ class _Globs:
         self._rooted = re.compile(f"(?:{'|'.join(rooted) or '(?!)'})(?![^/])")
         # Most paths are cleared by a look-up of their names, which is much quicker than one long pattern.
         anywhere = [glob for glob in self.globs if not glob.startswith(("/", "~"))]
-        self._names = {glob for glob in anywhere if not re.search("[*?/]", glob)}
-        self._ends = tuple(glob[1:] + "/" for glob in anywhere if re.fullmatch(r"\*[^*?/]+", glob))
+        self._names = {glob for glob in anywhere if not re.search(r"[*?/\[]", glob)}
+        self._ends = tuple(glob[1:] + "/" for glob in anywhere if re.fullmatch(r"\*[^*?/\[]+", glob))
         rest = [glob for glob in anywhere if glob not in self._names and glob[1:] + "/" not in self._ends]
         self._rest = re.compile(f"/(?:{'|'.join(map(self._regex, rest)) or '(?!)'})(?![^/])")
         self._end = re.compile("|".join(map(re.escape, self._ends)) or "(?!)")
 
     @staticmethod
     def _regex(glob: str) -> str:
-        return re.escape(glob).replace(r"\*\*", ".*").replace(r"\*", "[^/]*").replace(r"\?", "[^/]")
+        """Brackets match one of their characters, and also themselves."""
+        return "".join(
+            f"(?:{re.escape(part)}|{translate(_portable(part))[:-2]})"
+            if n % 2
+            else re.escape(part).replace(r"\*\*", ".*").replace(r"\*", "[^/]*").replace(r"\?", "[^/]")
+            for n, part in enumerate(_SET.split(glob))
+        )
 
     def cover(self, path: str) -> bool:
         """`path` is in lower case, with `~` for a home folder."""
@@ -58,6 +67,11 @@ class _Globs:
             or self._rooted.match(path)
             or self._rest.search(path)
         )
+
+
+def _portable(glob: str) -> str:
+    """A shell's glob as `fnmatch` reads it. A named class stands for any character."""
+    return _SET.sub(lambda each: "?" if "[:" in each[0] else each[0].replace("[^", "[!"), glob)
 
 
 def _plain(path: str) -> str:
@@ -75,23 +89,41 @@ class Places:
         self._holds_home = _plain(self.project) in ("/", "~", "~/.config", "/home", "/users", "/etc")
         built_in = table("places")
         self._credentials, self._settings, self._ordinary, self._readable, self._writable = (
-            _Globs([*built_in[key], *getattr(effects.places, key)])
+            _Globs([*built_in[key], *self._spellings(getattr(effects.places, key))])
             for key in ("credentials", "settings", "ordinary", "readable", "writable")
         )
         self._system, self._vital = _Globs(built_in["system"]), set(built_in["vital"])
+        self._hosted = _Globs(built_in["hosted"])
         self._disks = _Globs(built_in["disks"])
         protected = self._credentials.globs + self._settings.globs
         self._protected_names = sorted(
-            {name for glob in protected for name in glob.split("/")} - {"", "~", "*"}
+            {name for glob in protected for name in glob.split("/")} - {"", "~", "*", "."}
         )
+        self._protected_pairs = {
+            pair for glob in protected for pair in pairwise(glob.split("/")) if pair[0] not in ("", "~", ".")
+        }
         # Whatever a glob matches holds its longest literal part. `_RELATIVE` has ruled out hidden names.
         open_globs = [glob for glob in protected if not glob.startswith((".", "~", "/"))]
-        hints = {max(re.split(r"[*?]", glob), key=len) for glob in open_globs}
-        self._has_rooted = any(
-            glob.startswith(("~", "/")) for glob in (*effects.places.credentials, *effects.places.settings)
-        )
-        self._hint = re.compile("" if self._has_rooted else "|".join(map(re.escape, sorted(hints))))
+        added = self._spellings((*effects.places.credentials, *effects.places.settings))
+        rooted = [glob for glob in added if glob.startswith(("~", "/"))]
+        self._has_rooted = bool(rooted)
+        hints = {max(re.split(r"[*?]|\[.*\]", glob), key=len).strip("/") for glob in open_globs}
+        hints |= {"" if _WILD.search(glob) else posixpath.basename(glob) for glob in rooted}
+        if _Globs(rooted).cover(_plain(self.project)):
+            hints.add("")
+        self._hint = re.compile("|".join(map(re.escape, sorted(hints))))
         self.effects = lru_cache(maxsize=4096)(self._effects)
+
+    def _spellings(self, globs: Iterable[str]) -> list[str]:
+        """The rules' globs as paths are compared: with `~` for a home folder, and `/.` for the project."""
+        spellings, below = [], _plain(self.project).rstrip("/") + "/"
+        for written in globs:
+            is_anchored = self.is_named and written.startswith(("./", "../"))
+            glob = self.resolve(written, self.project) if is_anchored else posixpath.normpath(written)
+            spellings.append(glob := _plain(glob))
+            if glob.startswith(below):
+                spellings.append("/./" + glob.removeprefix(below))
+        return spellings
 
     def resolve(self, path: str, folder: str) -> str:
         if "\\" in path or _DRIVE.match(path):
@@ -155,14 +187,17 @@ class Places:
                 kinds.append("write_outside")
             elif not self._readable.cover(plain):
                 kinds.append("read_outside")
-        if role == "removed_tree" or (role == "removed" and is_wild and not is_scratch):
+        if role == "removed_tree" or (
+            role == "removed" and _WILD.search(_ROUTE.sub("", path)) and not is_scratch
+        ):
             kinds.append("delete_tree")
         if not kinds:
             return (_EDIT if changes else _READ,)
         action = f"{verb} {self.shown(path)}"
         is_folder = role in ("tree", "folder", "output_tree") or written.endswith("/")
         where = self.shown(path if is_folder else posixpath.dirname(path))
-        scopes = {"write_outside": f"writing in {where}", "read_outside": f"reading in {where}"}
+        change = "deleting" if verb == "deleting" else "writing"
+        scopes = {"write_outside": f"{change} in {where}", "read_outside": f"reading in {where}"}
         return tuple(Effect(kind, action, scopes.get(kind, action)) for kind in kinds)
 
     def _is_plain(self, path: str) -> bool:
@@ -185,18 +220,22 @@ class Places:
         if self._protects(self._credentials, spellings):
             return "credentials"
         # The shell may stay in a folder for later calls.
-        return (
-            "settings"
-            if (changes or role == "folder") and self._protects(self._settings, spellings)
-            else None
-        )
+        stays = role == "folder" and not self._hosted.cover(local)
+        return "settings" if (changes or stays) and self._protects(self._settings, spellings) else None
 
     def _protects(self, globs: _Globs, spellings: list[str]) -> bool:
         return not all(map(self._ordinary.cover, filter(globs.cover, spellings)))
 
     def _matches(self, glob: str) -> Iterator[str]:
         """Protected names that a glob seems to aim at. `*` and `*.json` aim at none."""
-        names = glob.split("/")
+        names = _portable(glob).split("/")
+        for n in range(1, len(names))[-4:]:  # in a folder that a protected place names, any glob aims at it
+            folder, name = names[n - 1 : n + 1]
+            for parent, child in self._protected_pairs:
+                if (folder == parent and fnmatchcase(child, name)) or (
+                    name == child and parent[0] != "." and fnmatchcase(parent, folder)
+                ):
+                    yield "/".join([*names[: n - 1], parent, child, *names[n + 1 :]])
         wild = [n for n, name in enumerate(names) if _WILD.search(name) and name.strip("*")]
         for n in wild[:2] + wild[2:][-2:]:
             name = names[n]

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from itertools import takewhile
 
 from toolrein.policy.effects import syntax
 from toolrein.policy.effects.catalogue import Catalogue, globs, table
@@ -22,7 +23,22 @@ _HIDE = str.maketrans("{},", "\x01\x02\x03")
 _SHOW = str.maketrans("\x01\x02\x03", "{},")
 _SPLIT = "\x04"  # where an unquoted expansion holds a blank
 _DECLARES = ("export", "local", "declare", "typeset", "readonly")
-_BUILT_INS = {"command", "builtin", "cd", "pushd", "popd", "[", "test", "read", "unset", "set"}
+_BUILT_INS = {
+    "command",
+    "builtin",
+    "cd",
+    "pushd",
+    "popd",
+    "[",
+    "test",
+    "read",
+    "unset",
+    "set",
+    "break",
+    "continue",
+}
+_LOCAL_URL = re.compile(r"https?://(?:localhost|127\.0\.0\.1|\[::1\])(?::[0-9]+)?(?:/[\w./-]*)?")
+_APP_URL = re.compile(r"(?!.*(?:OPENAI|ANTHROPIC|GEMINI))\w+_BASE_URL")
 _COMPARES = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")
 _State = tuple[tuple[str, ...], dict[str, str]]
 
@@ -39,7 +55,8 @@ def expand_braces(text: str) -> list[str]:
             continue
         choices = found[1].split("," if "," in found[1] else "..")
         if "," not in found[1] and not choices[0].lstrip("-").isdigit():
-            choices = ["?"]
+            ends = sorted(map(ord, choices[:2])) if len(choices[0]) == len(choices[1]) == 1 else None
+            choices = [chr(n) for n in range(ends[0], ends[1] + 1)[: 2 * _MAX_WORDS]] if ends else ["?"]
         todo += [text[: found.start()] + choice + text[found.end() :] for choice in reversed(choices)]
     raise Unclear("a word with so many braces")
 
@@ -54,10 +71,11 @@ class Shell:
         # The first is where it is if every `cd` worked. It may be in any of the others.
         self.folders: tuple[str, ...] = (places.project,)
         self.variables: dict[str, str] = {}
-        self.written: set[str] = set()  # files that its redirections fill
+        self.written: set[str] = set()  # files that it fills
         self.depth = 0
         self.reads_output = False  # whether anything takes the present command's output
         self._earlier_folders: list[tuple[str, ...]] = []
+        self._jumps: list[_State] = []  # at each `break` or `continue`
         self._outputs: dict[tuple[object, ...], str] = {}  # of the commands followed so far
         self._characters = MAX_SCRIPT
 
@@ -79,8 +97,16 @@ class Shell:
             if n or len(path) + len(folder) > 128:
                 self.report.spend(1 + min(len(path) + len(folder), 2048) // 128)
             for effect in self.places.effects(role, path[:1025], folder):
-                if not n or effect.kind != "read_outside":  # a failed `cd` is no reason to hold a read
+                # A failed `cd` is no reason to hold a read or a build.
+                if not n or effect.kind != ("write_outside" if role == "path" else "read_outside"):
                     self.report.effects[effect] = None
+
+    def write(self, path: str) -> None:
+        self.touch("output", path)
+        self.written.add(self.places.resolve(path, self.folders[0]))
+
+    def is_inside(self, path: str) -> bool:
+        return self.places.is_inside(self.places.resolve(path, self.folders[0]))
 
     def enter(self, folder: str) -> None:
         self.touch("folder", folder)
@@ -90,6 +116,12 @@ class Shell:
         """Any variable may be exported already, so each assignment is rated as if programs saw it."""
         self.variables[name] = value
         if globs("variables", "harmless").match(f"{name}={value}") and UNKNOWN not in value:
+            return
+        if name in table("variables")["integers"] and not _NUMBER.fullmatch(value):
+            self.report.unknown(f"setting ${name} to more than a number")
+        if (name == "PATH" and all(map(self._holds_programs, value.split(":")))) or (
+            _LOCAL_URL.fullmatch(value) and _APP_URL.fullmatch(name)
+        ):
             return
         for meaning in ("script", "output_tree", "path", "skip_hooks", "environment"):
             if globs("variables", meaning).match(name) and (name.isupper() or _steers_in_lower_case(name)):
@@ -102,6 +134,11 @@ class Shell:
                     self.report.add(meaning, f"setting ${name}", None if meaning == "skip_hooks" else "")
                 return
 
+    def _holds_programs(self, folder: str) -> bool:
+        """Whether a folder holds the system's programs, or those of the project's dependencies."""
+        is_installed = f"/{folder}".endswith(("/node_modules/.bin", "/.venv/bin", "/venv/bin", "/vendor/bin"))
+        return folder in table("places")["programs"] or (is_installed and self.is_inside(folder))
+
     def value_of(self, name: str) -> str:
         if name in self.variables:
             return self.variables[name]
@@ -110,7 +147,7 @@ class Shell:
             return known[name]
         if name in table("variables")["numbers"]:
             return "1"
-        if name[0].isalpha() and not globs("variables", "readable").match(name):
+        if name.isidentifier() and name != "_" and not globs("variables", "readable").match(name):
             self.report.add("environment", f"reading ${name}")
         return "user" if name in ("USER", "LOGNAME") else UNKNOWN
 
@@ -213,9 +250,10 @@ class Shell:
     def _maybe(self, bodies: Sequence[Script], stdin: str | None, repeats: bool) -> None:
         """Follow commands that may not run, or that may run until the state no longer changes."""
         while True:
-            before = self._state()
+            before, jumps = self._state(), len(self._jumps)
             for body in bodies:
                 self._script(body, stdin)
+            self._merge_all(self._jumps[jumps:])
             self._merge(before)
             if not repeats or (set(before[0]), before[1]) == (set(self.folders), self.variables):
                 return
@@ -229,21 +267,34 @@ class Shell:
                 continue
             if target.startswith(("/dev/tcp/", "/dev/udp/")):
                 self.report.add("network", f"reaching {target.split('/')[3]}")
+            elif operator == "<":
+                self.touch("input", target)
             elif target != "/dev/null":
-                self.touch("input" if operator == "<" else "output", target)
-                if operator != "<":
-                    self.written.add(self.places.resolve(target, self.folders[0]))
+                self.write(target)
         return UNKNOWN if operator.startswith("<") else stdin
 
     def _simple(self, words: Sequence[Word], stdin: str | None) -> str:
         declares = bool(words) and words[0] in _DECLARES
         assignments: list[tuple[str, str]] = []
         argv: list[str] = []
+        extended = []  # search paths that keep what they held
         for word in words:
             if (argv and not declares and type(word) is str) or (type(word) is str and "=" not in word):
                 argv.append(word)
             elif (declares or not argv) and (found := _ASSIGNMENT.match(_start(word))):
-                value = self._text(word)[found.end() :]
+                parts = word
+                if (
+                    not isinstance(word, str)
+                    and found[1] not in self.variables
+                    and globs("variables", "path").match(found[1])
+                ):
+                    parts = [
+                        each
+                        for each in word
+                        if each not in (Variable(found[1], True), Variable(found[1], False))
+                    ]
+                    extended += [found[1]] if parts != word else []
+                value = self._text(parts)[found.end() :]
                 value = self.places.home + value[1:] if value.startswith("~/") else value
                 assignments.append((found[1], UNKNOWN if found[2] else value))
                 if not argv:
@@ -253,6 +304,8 @@ class Shell:
         for name, value in assignments:
             self.report.spend()
             self.assign(name, value)
+            if name in extended:
+                self.variables[name] = UNKNOWN
         if not argv:
             return ""
         if declares:
@@ -300,7 +353,11 @@ class Shell:
                 self._earlier_folders.append(before)
         elif name in ("[", "test"):
             self._test(argv[1:], evaluates=False)
+        elif name in ("break", "continue"):
+            self.report.spend(len(self.variables) // 32)
+            self._jumps.append(self._state())
         elif name == "read":
+            self.variables["REPLY"] = UNKNOWN
             for word in argv[1:]:
                 if word.isidentifier():
                     is_file = (
@@ -315,12 +372,17 @@ class Shell:
                     self.report.unknown("a variable whose name is computed")
         elif name == "unset":
             for word in argv[1:]:
-                self.variables[word] = ""
+                self.variables[word] = UNKNOWN if argv[1].startswith("-") and argv[1] != "-v" else ""
                 if not re.fullmatch(r"[\w-]+", word):
                     self.report.unknown("a variable whose name is computed")
         elif name == "set":
             if len(argv) == 1:
                 self.report.add("environment", "running `set`")
+            elif any(
+                re.fullmatch(r"-[a-zA-Z]*k[a-zA-Z]*|keyword", word) or UNKNOWN in word
+                for word in takewhile("--".__ne__, argv)
+            ):
+                self.report.unknown("a script in which any word may set a variable")
         else:
             return None
         return ""
@@ -365,7 +427,7 @@ class Shell:
             self.reads_output = reads_output
             return "/dev/fd/63" if part.is_file else output.rstrip("\n")
         if isinstance(part, Arithmetic):
-            for name in re.findall(r"(?<!\w)[A-Za-z_]\w*", part.text):
+            for name in re.findall(r"(?<!\w)[A-Za-z_]\w*|(?<=\$)[0-9*-]", part.text):
                 if not _NUMBER.fullmatch(self.value_of(name)):
                     self.report.unknown("arithmetic on a value that is known only when it runs")
                 elif name in self.variables:

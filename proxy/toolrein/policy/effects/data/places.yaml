@@ -21,6 +21,9 @@ settings: >
   .bashrc .bash_profile .bash_login .bash_logout .bash_aliases .profile .zshrc .zshenv .zprofile .zlogin .cshrc .kshrc
   .config/autostart .config/systemd .config/fish .config/git .config/opencode .config/toolrein
   .local/state/toolrein ~/library/launchagents /etc/cron* /etc/profile* /etc/systemd /var/spool/cron
+# Folders of settings that act only once pushed. To enter any other asks, since the shell may stay there.
+hosted: >
+  .github .gitlab .circleci .buildkite .woodpecker .gitea .forgejo
 ordinary: >
   .env.example .env.sample .env.template .env.dist .env.defaults .env.*.example .env.*.sample .env.*.template example.env
   sample.env template.env .env.d.ts .github/issue_template .github/pull_request_template.md .github/contributing.md ~/.claude/plans

@@ -10,7 +10,7 @@ git rev-parse: {operands: text, prints: word, when: {--show-toplevel: {prints: p
 git ls-files: {operands: names, prints: files}
 git log|show|diff|blame|annotate|shortlog|whatchanged|diff-tree|diff-index|diff-files|range-diff|cat-file:
   operands: tree
-  options: {--output: output, -S -G -L -n --grep --author --since --until --format --pretty --date: text, --contents: input, --ext-diff: unknown}
+  options: {--output: output, -L: tree, -S -G -n --grep --author --since --until --format --pretty --date: text, --contents: input, --ext-diff: unknown}
   when: {--name-only: {prints: files}}
 git grep: {operands: [text, tree], options: {-e -A -B -C: text, -f: input, -O --open-files-in-pager: unknown}, when: {-e -f: {operands: tree}, -l --name-only: {prints: files}}}
 git add|stage: {does: git, operands: input}
@@ -64,7 +64,7 @@ gh|glab pr|mr|issue|run|workflow|release|repo|label|gist|cache|ci: {does: push, 
 gh|glab pr|mr|issue|run|workflow|release|repo|label|gist|cache|ci view|list|ls|status|diff|checks|watch: {does: read_remote, operands: text}
 gh status|search|version: {does: read_remote, operands: text}
 gh pr checkout: {does: git, operands: text, options: {-f --force: discard}}
-gh api: {does: read_remote, operands: remote, options: {-X --method: method, -q --jq: jq, -H --header -t --template: text, -f --raw-field -F --input --field: push, --hostname: url}}
+gh api: {does: read_remote, operands: remote, options: {-X --method: method, -q --jq: jq, -H --header -t --template: text, -f --raw-field: text, -F --input --field: push, --hostname: url}, when: {-f --raw-field: push}}
 gh|glab auth|secret|ssh-key|gpg-key: {does: credentials, operands: text}
 gh auth status: {does: read_remote, options: {-t --show-token: credentials}}
 gh alias|config|extension: {does: settings, operands: text}

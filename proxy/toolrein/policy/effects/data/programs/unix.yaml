@@ -1,5 +1,7 @@
 # The usual Unix programs. docs/rules/effects.md describes the format.
-true|false|:|exit|return|break|continue|wait|sleep|jobs|shift|clear|sync|uptime|free|df|cal|locale|tty|groups|yes|ulimit|umask|shopt|lscpu|getconf|sw_vers|lsb_release|tput|expr|bc|tr|which|whereis|type|pgrep|lsof|ss|netstat|top|vmstat|nvidia-smi|apropos: {operands: text}
+true|false|:|exit|return|break|continue|sleep|shift|clear|sync|uptime|free|df|cal|locale|tty|groups|yes|ulimit|umask|shopt|lscpu|getconf|sw_vers|lsb_release|tput|expr|bc|tr|which|whereis|type|pgrep|lsof|ss|netstat|top|vmstat|nvidia-smi|apropos: {operands: text}
+jobs: {operands: text, options: {-x: command}}
+wait: {operands: text, options: {-p: unknown}}
 whoami|id|uname|arch|nproc|seq|uuidgen: {operands: text, prints: word}
 hostname: {does: system, bare: read, prints: word}
 date: {operands: text, prints: word, options: {-s --set: system, -d --date: text, -f --file -r: input}}
@@ -20,7 +22,10 @@ head|tail: {operands: input, prints: input, options: {-n --lines -c --bytes: tex
 wc: {operands: input, prints: word, options: {--files0-from: unknown}}
 nl|rev|od|hexdump|strings|file|cmp|comm|fold|fmt|expand|unexpand|less|more|md5sum|md5|sha1sum|sha256sum|sha512sum|shasum|cksum|b2sum|zcat|bzcat|xzcat|nm|objdump|readelf|size|ldd|otool|c++filt|zipinfo|pdfinfo|identify: {operands: input}
 bat: {operands: input, options: {--pager: script}}
-cut|paste|join|column: {operands: input, options: {-d --delimiter -f --fields -s: text}}
+cut: {operands: input, options: {-d --delimiter -f --fields: text}}
+paste: {operands: input, options: {-d --delimiters: text}}
+join: {operands: input, options: {-t: text}}
+column: {operands: input, options: {-s --separator: text}}
 base64|iconv|shuf|xmllint: {operands: input, options: {-o --output: output, --xpath: text}}
 sort: {operands: input, prints: input, options: {-o --output: output, -k --key -t --field-separator: text, -T: output_tree, --compress-program --files0-from: unknown}}
 uniq|xxd: {operands: [input, output], prints: input, options: {-f -s -w -l: text}}
@@ -64,7 +69,7 @@ patch: {does: unknown, when: {--dry-run: read}}
 tar:
   operands: tree
   options: {-f --file: path, -C --directory: path, --exclude: text, --remove-files: delete_tree, -P --absolute-names -I --use-compress-program --to-command --checkpoint-action -F --info-script --rsh-command -T --files-from: unknown}
-  when: {-c --create -x --extract: edit}
+  when: {-c --create: edit, -x --extract --get: {does: edit, operands: output}}
 zip: {operands: [output, tree], options: {-x: text, -m --move: delete_tree, -T --unzip-command: unknown}}
 unzip: {does: edit, operands: [input, text], options: {-d: output_tree}, when: {-l -t -p: read}}
 # Programs that run another.
@@ -74,7 +79,13 @@ printenv|history|compgen: {does: environment, operands: text}
 printenv PATH|HOME|PWD|SHELL|USER|LANG|VIRTUAL_ENV|NODE_ENV|PYTHONPATH|GOPATH|JAVA_HOME: {operands: environment}
 timeout|gtimeout: {operands: [text, command], options: {-s --signal -k --kill-after: text}}
 time: {operands: command, options: {-o --output: output, -f --format: text}}
-nice|nohup|stdbuf|ionice|setsid|exec|builtin|unbuffer|caffeinate|xvfb-run|busybox: {operands: command, options: {-n --adjustment -o -e -i -c -a: text}}
+nohup|setsid|builtin|unbuffer|busybox: {operands: command}
+nice: {operands: command, options: {-n --adjustment: text}}
+stdbuf: {operands: command, options: {-i --input -o --output -e --error: text}}
+ionice: {operands: command, options: {-c --class -n --classdata: text}}
+exec: {operands: command, options: {-a: text}}
+caffeinate: {operands: command, options: {-t -w: text}}
+xvfb-run: {operands: command, options: {-n --server-num -s --server-args -p -w --wait: text, -e --error-file -f --auth-file: output}}
 command: {operands: command, when: {-v -V: {operands: text}}}
 xargs: {operands: command, options: {-I: text, -n --max-args -P --max-procs -L -d --delimiter -s -E: text, -a --arg-file -i --replace -J: unknown}}
 hyperfine: {operands: script, options: {-w --warmup -r --runs: text, -p --prepare -s --setup -c --cleanup: script}}
@@ -82,7 +93,7 @@ sh|bash|zsh|dash|ksh: {operands: program, bare: unknown, options: {-o -O: text, 
 source|.: {operands: program}
 eval: {does: unknown, operands: script}
 alias|trap|watch|parallel|fish|pwsh|powershell|cmd|osascript|expect|script|vi|vim|nvim|nano|emacs|ed|ex|gdb|lldb: {does: unknown, operands: text}
-perl: {does: build, operands: program, options: {-e -E -i -M: unknown}, when: {-v: read}, bare: unknown}
+perl: {does: build, operands: program, options: {-e -E: sed, -M -m -x -d -F: unknown}, when: {-v: read, -e -E: {does: read, operands: input}, -i: edit}, bare: unknown}
 # The network.
 curl:
   operands: url
