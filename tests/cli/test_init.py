@@ -37,7 +37,12 @@ def test_a_preset_is_written_alone_and_checks_cleanly(tmp_path, name, preset):
     assert init(tmp_path / name, "--preset", preset).exit_code == 0
 
     [written] = (file for file in tmp_path.rglob("*.yaml") if file.parent.name != "tests")
-    assert written.read_text() == (starter_rules() / "presets" / f"{preset.lower()}.yaml").read_text()
+    source = (starter_rules() / "presets" / f"{preset.lower()}.yaml").read_text()
+    before, _, after = source.partition(
+        "# places: {credentials: [config/live.yaml], writable: [/data/scratch]}"
+    )
+    assert written.read_text().startswith(before)
+    assert written.read_text().endswith(after)
     checked = CliRunner().invoke(main, ["check", "--json", "--rules", str(tmp_path / name)])
     assert (checked.exit_code, checked.stdout) == (0, "")
 

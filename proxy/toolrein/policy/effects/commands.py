@@ -115,7 +115,7 @@ class Invocation:
                 previous = word
                 continue
             if previous and rest and not operands:
-                self._read_past(entry, previous, rest)
+                self._read_past(entry, previous, word, rest)
             previous = ""
             if not operands and entry.name in catalogue.parents:
                 if child := None if " " in word else catalogue.get(f"{entry.name} {word}"):
@@ -133,13 +133,15 @@ class Invocation:
                 break
         return entry
 
-    def _read_past(self, entry: Entry, option: str, rest: list[str]) -> None:
+    def _read_past(self, entry: Entry, option: str, word: str, rest: list[str]) -> None:
         """An option that we do not know may take a value, and then the command comes one word later."""
         if option in entry.options or "=" in option or option == "--" or option.startswith("--no-"):
             return
         is_wrapper = self._roles(entry)[0] in ("command", "assignment") and len(option) != 2
         start = [] if is_wrapper else entry.name.split()
-        acts_anyway = entry.program.does in ("push", "system") and entry.name in self.shell.catalogue.parents
+        acts_anyway = entry.program.does in ("push", "system") and self.shell.catalogue.get(
+            f"{entry.name} {word}"
+        )
         if self.shell.catalogue.get(" ".join([*start, rest[-1]])) or (acts_anyway and rest[-1][:1] != "-"):
             self.shell.run_words([*start, *reversed(rest)], self.stdin)
 
@@ -224,7 +226,7 @@ class Invocation:
             methods = {value.upper() for _, meaning, value in self.values if meaning == "method"}
             kind = "read_remote" if methods == {"GET"} else kind
         self.kind = kind
-        self.report.add(kind, "" if kind == "read" else f"running `{self._title(entry, roles)}`")
+        self.report.add(kind, f"running `{self._title(entry, roles) if kind != 'read' else self.name}`")
         if kind == "build":
             words = table("tasks")
             self.rewrites = entry.name in words["formatters"] or any(
@@ -301,7 +303,7 @@ class Invocation:
         for target in targets:
             for source in sources:
                 name = posixpath.basename(source.rstrip("/")) or "."
-                shell.write(f"{target}/{name}")
+                shell.write(f"{target.rstrip('/')}/{name}")
                 if self.name != "mv":
                     continue
                 if not shell.is_inside(source):

@@ -126,6 +126,8 @@ class Places:
         return spellings
 
     def resolve(self, path: str, folder: str) -> str:
+        if len(folder) > 1 and len(path) <= MAX_PATH and _RELATIVE.fullmatch(path):  # nothing to normalise
+            return f"{folder}/{path.rstrip('/')}"
         if "\\" in path or _DRIVE.match(path):
             path = "/" * bool(_DRIVE.match(path)) + path.replace("\\", "/")
         if path.startswith("~"):
