@@ -1,6 +1,8 @@
 import asyncio
 
 import shop
+from openai import AsyncOpenAI
+
 from agents import (
     Agent,
     Runner,
@@ -9,7 +11,6 @@ from agents import (
     set_default_openai_client,
     set_tracing_disabled,
 )
-from openai import AsyncOpenAI
 
 
 async def main():
