@@ -10,6 +10,7 @@ from toolrein.gateway.passthrough import count_tokens, pass_through
 from toolrein.gateway.pipeline import Pipeline, prepare
 from toolrein.gateway.routes import Route, check_passes, route_for
 from toolrein.gateway.services import Services
+from toolrein.gateway.side_routes import handler_for
 from toolrein.transport.compression import decompress
 from toolrein.transport.downstream import Client, ClientLeft, Message, Receive, Send
 from toolrein.transport.upstream import UpstreamError
@@ -66,7 +67,8 @@ class Gateway:
             # The key is checked before the body is read, and again if the rules changed meanwhile.
             policy = services.policy
             identity = identify(policy, client.headers, route.task, services.digest_key, request_id)
-            if route.kind is None:
+            handler = None if route.kind else handler_for(client.method, route)
+            if route.kind is None and handler is None:
                 check_passes(client.method, route, policy.rules)
             body = await decompress(await client.body(), client.headers.get("content-encoding", ""))
             if services.policy is not policy:
@@ -74,7 +76,7 @@ class Gateway:
                     services.policy, client.headers, route.task, services.digest_key, request_id
                 )
             if route.kind is None:
-                await pass_through(services, client, route, identity, body)
+                await (handler or pass_through)(services, client, route, identity, body)
                 return
             flow, filters = await prepare(services, client, route, identity, body, closing)
         except ProxyError as error:

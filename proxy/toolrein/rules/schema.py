@@ -80,8 +80,10 @@ class Upstream(Section):
         description="An http or https URL with no credentials or query. "
         "It stands for `/v1` with `openai`, and is the root with the others."
     )
-    dialect: Annotated[Literal["openai", "anthropic", "gemini"], word(*PROVIDERS)] | None = Field(
-        default=None, description="The API that it speaks. Absent: its name if that is one, else `openai`."
+    dialect: Annotated[str, word(*PROVIDERS, "bedrock")] | None = Field(
+        default=None,
+        validation_alias=AliasChoices("dialect", "provider"),
+        description="The API that it speaks. Absent: its name if that is one, else `openai`.",
     )
     api_key_env: Variable | None = Field(
         default=None, description="The variable that holds its key. Absent: the client's key is forwarded."
@@ -89,6 +91,7 @@ class Upstream(Section):
     models: Names = Field(
         default=(), description="Names or globs of its models. Required unless it has a dialect's name."
     )
+    fallback: Names = Field(default=(), description="Upstreams to try in turn if this one fails.")
     retries: int = Field(
         default=2, ge=0, le=10, description="Further tries after a connection failure, 429 or 5xx."
     )

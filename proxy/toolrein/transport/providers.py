@@ -73,5 +73,16 @@ class OpenAI(Provider):
         return True
 
 
+class Bedrock(Provider):
+    name = "bedrock"
+    default_url = ""
+    key_header = "authorization"
+    key_prefix = "Bearer "
+    call_free = re.compile(r"(?!)")
+
+    def claims(self, path: str, headers: Mapping[str, str]) -> bool:
+        return False
+
+
 # The first that claims a request has it.
-PROVIDERS = {provider.name: provider for provider in (Anthropic(), Gemini(), OpenAI())}
+PROVIDERS = {provider.name: provider for provider in (Bedrock(), Anthropic(), Gemini(), OpenAI())}

@@ -46,6 +46,7 @@ class Target:
     base: URL
     key: str | None  # the provider's, if we hold it
     proxy: str | None
+    is_fallback: bool = False  # it stands in for another upstream, so gets no key of the client's
 
     @cached_property
     def server(self) -> str:
@@ -75,7 +76,7 @@ class Target:
 
     def _is_clients_key(self, parameter: str, agent_key: str | None) -> bool:
         name, _, value = map(unquote_plus, parameter.partition("="))
-        return name == "key" and (bool(self.key) or value == agent_key)
+        return name == "key" and (bool(self.key) or self.is_fallback or value == agent_key)
 
     def local_path(self, path: str) -> str | None:
         """The reverse of `url`: our route for a path at the provider, if it lies under the base URL."""
@@ -92,9 +93,17 @@ class Target:
             for name, value in from_client
             if name not in _NOT_FORWARDED
             and not name.startswith("x-toolrein-")
-            and not (name in KEY_HEADERS and (self.key or (agent_key and agent_key in value)))
+            and not (
+                name in KEY_HEADERS and (self.key or self.is_fallback or (agent_key and agent_key in value))
+            )
         ]
         return headers + self.provider.authorize(self.key) if self.key else headers
+
+    async def signed(
+        self, method: str, url: URL, headers: list[tuple[str, str]], body: bytes
+    ) -> list[tuple[str, str]]:
+        """The headers of one attempt, with any credential that expires or that covers the body."""
+        return headers
 
     def scrub(self, data: bytes) -> bytes:
         """Providers quote the key in errors, and the client is not to learn ours."""

@@ -103,12 +103,13 @@ class Upstreams:
 
     async def _send_once(self, outgoing: UpstreamRequest, body: bytes) -> aiohttp.ClientResponse:
         target = outgoing.target
+        headers = await target.signed(outgoing.method, outgoing.url, outgoing.headers, body)
         outgoing.in_flight = True
         with _failures(target, "upstream_unreachable"):
             response = await self._session.request(
                 outgoing.method,
                 outgoing.url,
-                headers=outgoing.headers,
+                headers=headers,
                 data=aiohttp.BytesPayload(body, content_type=_content_type(outgoing)) if body else None,
                 proxy=target.proxy,
                 allow_redirects=False,
@@ -126,8 +127,8 @@ class Upstreams:
                     content = await response.content.readexactly(_MAX_ERROR_BYTES)
                 except asyncio.IncompleteReadError as whole:
                     content = whole.partial
-        headers = [(name, target.scrub(value)) for name, value in relayed_headers(response.raw_headers)]
-        raise UpstreamError(response.status, headers, target.scrub(content))
+        relayed = [(name, target.scrub(value)) for name, value in relayed_headers(response.raw_headers)]
+        raise UpstreamError(response.status, relayed, target.scrub(content))
 
 
 def _backoff(retries: int) -> float:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from toolrein.core import jsonio
-from toolrein.core.conversation import BYTES_PER_TOKEN, Call, Tool, Usage, new_call_id
+from toolrein.core.conversation import BYTES_PER_TOKEN, Call, Tool, new_call_id
 from toolrein.core.errors import UpstreamFailed
 from toolrein.dialects.anthropic.blocks import (
     HOSTED_CALLS,
@@ -36,8 +36,8 @@ from toolrein.dialects.fields import (
     reply_object,
     summed,
     text_of,
-    tokens_of,
 )
+from toolrein.dialects.usage import anthropic_usage
 
 _FINISHED = ("tool_use", "end_turn", "pause_turn", "compaction", None)
 
@@ -182,26 +182,7 @@ class AnthropicReply(Reply):
         """Later counts are running totals. Until the final one, the output is guessed from what has come."""
         self._reported |= {key: value for key, value in object_of(reported).items() if value is not None}
         self._total_usage = summed(self._earlier_usage, self._reported)
-        steps = self._reported.get("iterations")
-        # Compaction is billed, but left out of the totals.
-        extra = [e for e in steps if object_of(e).get("type") == "compaction"] if type(steps) is list else []
-
-        def total(key: str) -> int:
-            return sum(tokens_of(part.get(key)) for part in (self._reported, *extra))
-
-        read, written = total("cache_read_input_tokens"), total("cache_creation_input_tokens")
-        found = Usage(
-            input=total("input_tokens") + read + written,
-            output=max(total("output_tokens"), 0 if final else self.output_bytes // BYTES_PER_TOKEN),
-            cache_read=read,
-            cache_write=written,
-            reasoning=tokens_of(
-                object_of(self._reported.get("output_tokens_details")).get("thinking_tokens")
-            ),
-            estimated=not final,
-        )
-        # Servers that do not count send zeros, and no request is free.
-        self.usage = found if found.input or total("output_tokens") else None
+        self.usage = anthropic_usage(self._reported, None if final else self.output_bytes // BYTES_PER_TOKEN)
 
 
 def _is_replayable(block: Block) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from toolrein.core import jsonio
-from toolrein.core.conversation import Call, Usage
+from toolrein.core.conversation import Call
 from toolrein.core.errors import UpstreamFailed
 from toolrein.dialects.base import BufferedReply, Ending, Reply, TextFilter, note_text
 from toolrein.dialects.chat.calls import CALL_KEYS, ChatContext, Collector, finish_reason_for
@@ -21,9 +21,9 @@ from toolrein.dialects.fields import (
     reply_object,
     summed,
     text_of,
-    tokens_of,
 )
 from toolrein.dialects.text_calls import TextCallDetector
+from toolrein.dialects.usage import chat_usage
 
 # Providers want these back with a turn that made calls.
 REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_details")
@@ -102,23 +102,9 @@ class ChatReply(Reply):
     def _note_field(self) -> str:
         return "refusal" if self._context.structured else "content"
 
-    def _read_usage(self, reported: object) -> None:
-        usage = object_of(reported)
-        self._total_usage = summed(self._earlier_usage, reported)
-        details = object_of(usage.get("prompt_tokens_details"))
-        prompt = tokens_of(usage.get("prompt_tokens"))
-        # Some servers count reasoning in the total alone.
-        beyond_prompt = tokens_of(usage.get("total_tokens")) - prompt if prompt else 0
-        found = Usage(
-            input=prompt,
-            output=max(tokens_of(usage.get("completion_tokens")), beyond_prompt),
-            cache_read=tokens_of(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")),
-            cache_write=tokens_of(details.get("cache_write_tokens")),
-            reasoning=tokens_of(object_of(usage.get("completion_tokens_details")).get("reasoning_tokens")),
-        )
-        # Servers that do not count send zeros, and no request is free.
-        if found.input or found.output:
-            self.usage = found
+    def _read_usage(self, reply: dict[str, Any]) -> None:
+        self._total_usage = summed(self._earlier_usage, reply.get("usage"))
+        self.usage = chat_usage(reply) or self.usage
 
 
 class ChatWhole(BufferedReply, ChatReply):
@@ -129,7 +115,7 @@ class ChatWhole(BufferedReply, ChatReply):
         if "choices" not in body and "error" not in body:
             raise UpstreamFailed("The upstream's reply is not a chat completion: it has no `choices`.")
         self._read_envelope(body)
-        self._read_usage(body.get("usage"))
+        self._read_usage(body)
         for position, choice in enumerate(objects_of(body.get("choices"), "choices")):
             message, read = object_of(choice.get("message")), self._add_choice()
             for key in REASONING_KEYS:

@@ -155,7 +155,7 @@ class ChatStream(ChatReply):
             self._envelope = {key: chunk[key] for key in _ENVELOPE_KEYS if key in chunk}
             self._envelope["object"] = "chat.completion.chunk"
         if usage := chunk.get("usage"):
-            self._read_usage(usage)
+            self._read_usage(chunk)
             chunk["usage"] = self._total_usage
         if edited := self._continues:
             chunk.update(self._envelope)

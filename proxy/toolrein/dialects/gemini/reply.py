@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from toolrein.core import jsonio
-from toolrein.core.conversation import Call, Usage
+from toolrein.core.conversation import Call
 from toolrein.core.errors import ProxyError, UpstreamFailed
 from toolrein.dialects.base import BufferedReply, Ending, Reply, check_more_than_notes, note_text
-from toolrein.dialects.fields import object_of, objects_of, reply_object, summed, text_of, tokens_of
+from toolrein.dialects.fields import object_of, objects_of, reply_object, summed, text_of
 from toolrein.dialects.gemini.calls import PendingCall, check_no_call_left, is_call_key, may_hold_call
 from toolrein.dialects.gemini.candidate import Candidate, GeminiContext, Part
 from toolrein.dialects.gemini.history import visible_text
 from toolrein.dialects.gemini.spelling import get, keys_in, listed, spellings, without
 from toolrein.dialects.sse import BOM
+from toolrein.dialects.usage import gemini_usage
 
 _STATUSES = {
     401: "UNAUTHENTICATED",
@@ -93,12 +94,7 @@ class GeminiReply(Reply):
         self._total_usage = summed(self._earlier_usage, reported)
         if self._earlier_usage:
             reply.update(dict.fromkeys(keys_in(reply, "usageMetadata"), self._total_usage))
-        prompt, for_tools, output, thoughts, cached = (
-            tokens_of(get(reported, f"{kind}TokenCount"))
-            for kind in ("prompt", "toolUsePrompt", "candidates", "thoughts", "cachedContent")
-        )
-        if prompt or output or thoughts:
-            self.usage = Usage(prompt + for_tools, output + thoughts, cache_read=cached, reasoning=thoughts)
+        self.usage = gemini_usage(reported) or self.usage
 
     def _read_candidate(
         self, index: object, sent: dict[str, Any], data: bytes, position: int

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Raw
 
 from toolrein.core import jsonio
-from toolrein.core.conversation import Call, Usage, new_call_id
+from toolrein.core.conversation import Call, new_call_id
 from toolrein.core.errors import UpstreamFailed
 from toolrein.dialects.base import BufferedReply, Ending, Reply, ReplyOptions, check_call_count, note_text
 from toolrein.dialects.fields import (
@@ -21,7 +21,6 @@ from toolrein.dialects.fields import (
     reply_object,
     summed,
     text_of,
-    tokens_of,
 )
 from toolrein.dialects.responses.calls import Slot, call_item, call_name, hosted_call, is_for_client
 from toolrein.dialects.responses.chain import ResponseChain
@@ -37,6 +36,7 @@ from toolrein.dialects.responses.items import (
 from toolrein.dialects.responses.synthetic import note_item, replay_edits, with_synthetic_id, without_id
 from toolrein.dialects.responses.text import TextRewriter
 from toolrein.dialects.responses.tools import ResponsesCatalog
+from toolrein.dialects.usage import responses_usage
 
 _NOT_RUN = "[toolrein] This call was not released, and did not run."
 
@@ -119,18 +119,7 @@ class ResponsesReply(Reply):
         reason = text_of(object_of(response.get("incomplete_details")).get("reason"))
         self.finish_reasons[0] = reason or status
         self._total_usage = summed(self._total_usage, response.get("usage"))
-        usage = object_of(response.get("usage"))
-        details = object_of(usage.get("input_tokens_details"))
-        found = Usage(
-            input=tokens_of(usage.get("input_tokens")),
-            output=tokens_of(usage.get("output_tokens")),
-            cache_read=tokens_of(details.get("cached_tokens")),
-            cache_write=tokens_of(details.get("cache_write_tokens")),
-            reasoning=tokens_of(object_of(usage.get("output_tokens_details")).get("reasoning_tokens")),
-        )
-        # Servers that do not count send zeros, and no request is free.
-        if found.input or found.output:
-            self.usage = found
+        self.usage = responses_usage(response) or self.usage
 
     def calls(self) -> list[list[Call]]:
         if self._calls is None:
