@@ -99,6 +99,8 @@ def _is_failed_command(text: str) -> bool:
 def _is_error_object(text: str) -> bool:
     if not text.startswith("{") or len(text) > _LONGEST_ERROR_OBJECT:
         return False
+    if not any(key in text for key in ('rror"', '"ok"', '"success"', '"status"')):  # which spares the parsing
+        return False
     try:
         value = jsonio.loads(text)
     except jsonio.BadJson:

@@ -216,8 +216,9 @@ class Invocation:
 
     def _apply(self, entry: Entry) -> None:
         operands = self.operands
-        kind = self._setting(entry, "does").does or "read"
-        if not operands and not any(each.does for each in self.variants):
+        program, variants = entry.program, self.variants
+        kind = (self._setting(entry, "does") if variants else program).does or "read"
+        if not operands and not (variants and any(each.does for each in variants)):
             kind = self._setting(entry, "bare").bare or kind
         if operands and entry.name in self.shell.catalogue.parents and kind not in ("read", "build"):
             self.name += f" {operands[0]}" if _PLAIN_NAME.fullmatch(operands[0]) else f" {UNKNOWN}"
@@ -234,7 +235,8 @@ class Invocation:
             )
             if entry.name in ("make", "gmake") and any(map(_MAKE_RUNS.match, self.arguments)):
                 self.report.unknown("a variable for `make` that may hold a command")
-        self.report.spend(len(self.values) // 4)
+        if len(self.values) > 3:
+            self.report.spend(len(self.values) // 4)
         if self.variants and any(each.does == "edit" for each in self.variants):  # in place
             self.rewrites = True
             roles = tuple("output" if role == "input" else role for role in roles)
@@ -253,7 +255,7 @@ class Invocation:
                     self._value(meaning, value.rpartition(":")[2])
             elif meaning and meaning != "text":
                 self._value(meaning, value)
-        last = self._setting(entry, "last").last
+        last = (self._setting(entry, "last") if variants else program).last
         if last and last.startswith("output"):
             targets = [value for name, _, value in self.values if name == "--target-directory"]
             self._transfer(operands if targets else operands[:-1], targets[-1:] or operands[-1:])
