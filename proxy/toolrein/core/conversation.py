@@ -121,12 +121,33 @@ class CallContext(Struct, omit_defaults=True):
     arguments: str = ""  # only for a tool with `trusted_fields`, to tell a field that echoes them
 
 
-class Usage(Struct, frozen=True):
-    """Token counts. `input` includes the cached tokens, and `output` the reasoning ones."""
+# A way of being served that is not at the standard price. `optimized` is Bedrock's low latency.
+Tier = Literal["flex", "batch", "priority", "fast", "ultrafast", "optimized"]
+TOKEN_COUNTS = ("input", "output", "cache_read", "cache_write", "cache_write_1h")  # those that a step has
 
-    input: int = 0
-    output: int = 0
-    cache_read: int = 0
-    cache_write: int = 0
-    reasoning: int = 0
-    estimated: bool = False
+
+class Usage(Struct, frozen=True, omit_defaults=True):
+    """Token counts, and what else their price depends on.
+
+    `input` and `output` are the totals: they include cached, reasoning and media tokens, and those of `steps`.
+    """
+
+    # Audit records always have these six. msgspec never omits a default that comes from such a factory.
+    input: int = field(default_factory=int)
+    output: int = field(default_factory=int)
+    cache_read: int = field(default_factory=int)
+    cache_write: int = field(default_factory=int)
+    reasoning: int = field(default_factory=int)
+    estimated: bool = field(default_factory=bool)
+
+    cache_write_1h: int = 0  # of `cache_write`
+    audio_cache_read: int = 0  # of `cache_read`
+    audio_input: int = 0  # these three leave out what was read from the cache
+    image_input: int = 0
+    video_input: int = 0
+    audio_output: int = 0
+    image_output: int = 0
+    tier: Tier | None = None
+    us_only: bool = False
+    steps: "tuple[Usage, ...]" = ()  # the parts that name their own model, such as an advisor's
+    model: str | None = None  # of a step

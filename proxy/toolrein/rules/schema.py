@@ -22,6 +22,7 @@ from toolrein.rules.formats import (
     upstream_url,
 )
 from toolrein.rules.guards import ArgGuards, Outcome, ResultPaths
+from toolrein.rules.prices import Price
 from toolrein.rules.sections import Section
 from toolrein.rules.tool_names import RiskByName
 from toolrein.rules.values import (
@@ -254,15 +255,6 @@ class Limit(Section):
     sum: Name | None = Field(default=None, description="An argument to add up over the calls of `tools`.")
     max: QuotaValue | None = Field(default=None, description="The most that `sum` may reach.")
     warn_at: float | None = Field(default=None, gt=0, le=1, description="The share at which to warn.")
-
-
-class Price(Section):
-    """Dollars per million tokens."""
-
-    input: Amount = Field(description="Prompt tokens.")
-    output: Amount = Field(description="Reply tokens.")
-    cache_read: Amount | None = Field(default=None, description="Prompt tokens read from the cache.")
-    cache_write: Amount | None = Field(default=None, description="Prompt tokens written to the cache.")
 
 
 class Redact(Section):

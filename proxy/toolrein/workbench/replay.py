@@ -279,11 +279,14 @@ def _charge(bench: Bench, caller: Caller, record: RequestRecord, was: Verdict) -
     if was.verdict == "allowed" and (record.usage is None or not claims):
         return None
     upstream = policy.rules.upstreams.get(record.provider)
-    tariff = policy.prices.tariff(record.model, upstream.url if upstream else f"https://{record.server}")
+    url = upstream.url if upstream else f"https://{record.server}"
+    # A request is admitted at the price of the model that it names, and charged at that of the one that answered.
+    asked = policy.prices.tariff(record.model, url)
+    tariff = policy.prices.tariff(record.model, url, record.response_model)
     session, usage = _session_for(policy, caller), record.usage
 
     bench.clock.time, most = record.time, usage or Usage(input=1)
-    with enforcer.reservation(tariff, most) as reservation:
+    with enforcer.reservation(asked, most) as reservation:
         refusal = bench.run(enforcer.reserve(session, reservation, most))
         spent = usage if refusal is None or refusal.shadow else None
         charged = replace(
