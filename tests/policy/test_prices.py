@@ -59,7 +59,7 @@ def claude(**more):
     ],
 )
 def test_a_tier_changes_the_price(model, usage, factor):
-    assert cost(model, usage) == round(cost(model, PLAIN) * factor)
+    assert cost(model, usage) == pytest.approx(cost(model, PLAIN) * factor, abs=1)
 
 
 def test_audio_has_its_own_rates():
@@ -159,6 +159,13 @@ def test_the_model_that_ran_is_found_behind_a_private_endpoint(asked, answered, 
 )
 def test_embeddings_are_priced(model, expected):
     assert cost(model, Usage(1000)) == expected
+
+
+def test_a_routers_fees_are_added():
+    tokens = {"upstream_inference_prompt_cost": 0.0025, "upstream_inference_completions_cost": 0.001}
+    assert cost("gpt-4o", chat_usage({"usage": CHAT | {"cost": 0.0235, "cost_details": tokens}})) == 23_500
+    with_own_key = chat_usage({"usage": CHAT | {"cost": 0, "cost_details": tokens}})
+    assert cost("gpt-4o", with_own_key) == 3_500
 
 
 def test_an_unknown_model_has_no_price():

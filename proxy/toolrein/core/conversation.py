@@ -149,5 +149,6 @@ class Usage(Struct, frozen=True, omit_defaults=True):
     image_output: int = 0
     tier: Tier | None = None
     us_only: bool = False
+    fees_micro_usd: int = 0  # what a router says that it charged besides these tokens
     steps: "tuple[Usage, ...]" = ()  # the parts that name their own model, such as an advisor's
     model: str | None = None  # of a step

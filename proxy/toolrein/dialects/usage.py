@@ -16,6 +16,7 @@ from toolrein.dialects.fields import object_of, tokens_of
 _TIERS: dict[str, Tier] = {tier: tier for tier in get_args(Tier)}
 _MODEL_NAME = re.compile(r"[\w.:@/-]{1,200}", re.ASCII)
 _MOST_STEPS = 64  # the tokens of further ones still count, at the price of the model that answered
+_MOST_DOLLARS = 10_000  # no request costs this much
 _snake = cache(to_snake)
 
 
@@ -46,9 +47,23 @@ def chat_usage(reply: dict[str, Any]) -> Usage | None:
         cache_write=tokens_of(details.get("cache_write_tokens")),
         reasoning=tokens_of(produced.get("reasoning_tokens")),
         tier=_tier(reply.get("service_tier")),
+        fees_micro_usd=_fees(usage),
         **_media(details, produced),
     )
     return found if found.input or found.output else None
+
+
+def _fees(usage: dict[str, Any]) -> int:
+    """What OpenRouter charged for its advisor, searches and file parsing. Its token counts leave them out."""
+    details = usage.get("cost_details")
+    if type(details) is not dict:
+        return 0
+    for sides in (("prompt", "completions"), ("input", "output")):
+        dollars = [usage.get("cost"), *(details.get(f"upstream_inference_{side}_cost") for side in sides)]
+        known = [each for each in dollars if isinstance(each, int | float) and 0 <= each < _MOST_DOLLARS]
+        if len(known) == len(dollars):
+            return max(round((known[0] - sum(known[1:])) * 1_000_000), 0)
+    return 0
 
 
 def _media(prompt: dict[str, Any], produced: dict[str, Any]) -> dict[str, Any]:
@@ -77,6 +92,7 @@ def responses_usage(response: dict[str, Any]) -> Usage | None:
         cache_write=tokens_of(details.get("cache_write_tokens")),
         reasoning=tokens_of(produced.get("reasoning_tokens")),
         tier=_tier(response.get("service_tier")),
+        fees_micro_usd=_fees(usage),
         **_media(details, produced),
     )
     return found if found.input or found.output else None

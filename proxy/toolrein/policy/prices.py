@@ -36,7 +36,9 @@ _RATE_KEYS = {
     "image_output": "output_image_mtok",
 }
 
-# What the catalogue lacks. docs/rules/limits.md gives the grounds.
+_FREE = Decimal(0)
+
+# What the catalogue lacks. docs/rules/limits.md lists the same.
 _HALF = Decimal("0.5")
 _TIER_FACTORS = {
     "priority": Decimal(2),
@@ -108,7 +110,12 @@ class PriceBook:
 
 def _stated(price: Price) -> Tariff:
     rates = {key: getattr(price, name) for name, key in _RATE_KEYS.items()}
-    return lambda usage: _cost(rates, usage) * (price.tiers.get(usage.tier, 1) if usage.tier else 1)
+
+    def cost(usage: Usage) -> Decimal:
+        total = _cost(rates, usage)
+        return total * price.tiers.get(usage.tier, 1) if usage.tier else total
+
+    return cost
 
 
 def _rate(rates: Mapping[str, Any], prompt: int, key: str, otherwise: Decimal) -> Decimal:
@@ -128,7 +135,7 @@ def _rate(rates: Mapping[str, Any], prompt: int, key: str, otherwise: Decimal) -
 def _cost(rates: Mapping[str, Any], usage: Usage) -> Decimal:
     """Each token is charged once, at the most particular rate that it has."""
     prompt = usage.input
-    fresh_rate = _rate(rates, prompt, "input_mtok", Decimal(0))
+    fresh_rate = _rate(rates, prompt, "input_mtok", _FREE)
     output_rate = _rate(rates, prompt, "output_mtok", fresh_rate)
     read = min(usage.cache_read, prompt)
     written = min(usage.cache_write, prompt - read)
@@ -184,11 +191,13 @@ class _Listing(NamedTuple):
         if usage.audio_input or usage.audio_output:
             rates = _AUDIO_RATES.get(self.entry.id, {}) | rates
         if usage.cache_write_1h and not rates.get("cache_write_1h_mtok"):
-            rates = rates | {"cache_write_1h_mtok": 2 * _rate(rates, usage.input, "input_mtok", Decimal(0))}
+            rates = rates | {"cache_write_1h_mtok": 2 * _rate(rates, usage.input, "input_mtok", _FREE)}
         total = _cost(rates, usage)
         if factor:
             total *= factor
-        return total * _US_ONLY_FACTOR if usage.us_only else total
+        if usage.us_only:
+            total *= _US_ONLY_FACTOR
+        return total + usage.fees_micro_usd if usage.fees_micro_usd else total
 
 
 def load_catalogue() -> Any:
