@@ -7,9 +7,10 @@ import pytest
 
 from support.agent import Agent
 from support.approvals import approve, noted, reject
-from support.audit_records import verdict
+from support.audit_records import request, verdict
 from support.proxy import json_lines
 from support.script import call, reply
+from toolrein.core.conversation import Usage
 from toolrein.store import open_store
 
 RULES = """\
@@ -124,6 +125,16 @@ def test_filtered_out_traffic_still_counts(replay):
 def test_model_requests_meet_token_budgets(replay):
     rows = replay(RULES + "limits: [{per: session, tokens: 45}]", "--json", "--session", "search")
     assert [(row["kind"], row["now"]["reason"]) for row in rows] == [("request", "budget")]
+
+
+def test_requests_are_charged_for_the_model_and_tier_that_answered(replay, tmp_path):
+    ran = {"model": "gpt-4o-mini", "response_model": "mine", "usage": Usage(1_000_000, tier="priority")}
+    with open_store(str(tmp_path / "old.db")) as store:
+        store.run_sync(lambda tx: tx.audit.append([request(request_id=id, **ran) for id in "ab"]))
+    rules = "limits: [{per: all, usd: 2}]\nprices: {mine: {input: 1, output: 1, tiers: {priority: %d}}}"
+    assert replay(rules % 1, "--json", "--store", tmp_path / "old.db") == []
+    rows = replay(rules % 2, "--json", "--store", tmp_path / "old.db")
+    assert [row["now"]["reason"] for row in rows] == ["budget"]
 
 
 def test_an_agent_that_the_rules_lack_cannot_be_told(replay):
