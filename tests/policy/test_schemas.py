@@ -215,3 +215,71 @@ def test_declares_follows_guard_paths():
     assert all(map(schema.declares, ["x", "X", "x[]", "x[].user_id"]))
     assert not any(map(schema.declares, ["y", "y[]", "x[].name"]))
     assert field({"type": "object"}).declares("x.anything")
+
+
+def whole(x, **more):
+    return {"properties": {"x": x}} | more
+
+
+OLD_DRAFT = {"$schema": "http://json-schema.org/draft-07/schema#"}
+NUMBERED = {"$id": "n", "$defs": {"v": INTEGER | {"$anchor": "v"}}}
+WORDED = {"$id": "w", "$defs": {"v": STRING | {"$anchor": "v"}}}
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        whole(
+            {"$ref": "https://a.test/s/n#/$defs/v"}, **{"$id": "https://a.test/s/", "$defs": {"n": NUMBERED}}
+        ),
+        whole({"$ref": "n#v"}, **{"$defs": {"a": NUMBERED, "b": WORDED}}),
+        whole({"$ref": "n#v"}, **{"$defs": {"a": WORDED, "b": NUMBERED}}),
+        whole(NUMBERED | {"$ref": "#/$defs/v"}, **{"$defs": {"v": STRING}}),
+        whole({"$id": "x", "$ref": "#/$defs/v"}, **{"$defs": {"v": INTEGER}}),
+        whole({"id": "x", "$ref": "#/$defs/v", "$defs": {"v": STRING}}, **{"$defs": {"v": INTEGER}}),
+        whole(WORDED | {"$ref": "#/$defs/v"}, **OLD_DRAFT, **{"$defs": {"v": INTEGER}}),
+        whole({"$ref": "#v"}, **{"$id": "urn:a:b", "$defs": {"default": INTEGER | {"$id": "#v"}}}),
+        whole({"$ref": "n#v"}, default=WORDED | {"$id": "n"}, **{"$defs": {"a": NUMBERED}}),
+        whole(
+            {"$id": "x", "$dynamicRef": "#v", "$defs": {"v": STRING | {"$dynamicAnchor": "v"}}},
+            **{"$defs": {"v": INTEGER | {"$dynamicAnchor": "v"}}},
+        ),
+    ],
+)
+def test_a_reference_finds_its_target_in_the_same_document(schema):
+    assert compiled(schema).problems({"x": 1}) == []
+    assert compiled(schema).problems({"x": "a"})
+
+
+def test_fields_behind_a_dynamic_reference_count_as_evaluated():
+    more = USER | {"$dynamicAnchor": "more"}
+    schema = compiled({"$dynamicRef": "#more", "unevaluatedProperties": False, "$defs": {"more": more}})
+    assert schema.problems({"user_id": 1}) == []
+    assert schema.problems({"user_id": "a"})
+
+
+@pytest.mark.parametrize(
+    ("pattern", "good", "bad"),
+    [
+        (r"^\w+$", "Zoë", "Zoë!"),
+        (r"^[\w -]+$", "山田 太-郎", "a€"),
+        (r"^[^\W\d]+$", "Zoë", "Zoë1"),
+        (r"^\d+$", "\u0665", "é"),
+        (r"^\W$", "é", "e"),
+        (r"^\\w[.]$", "\\w.", "é."),
+        (r"^.+$", "a\rb", "a\nb"),
+        (r"^\w{1,200}@\w{1,200}$", "Zoë@é", "Zoë;@é"),
+    ],
+)
+def test_a_pattern_may_be_read_in_ascii_or_in_unicode(pattern, good, bad):
+    schema = field({"pattern": pattern})
+    assert schema.problems({"x": good}) == []
+    assert [pattern in problem.advice for problem in schema.problems({"x": bad})] == [True]
+
+
+def test_unicode_keys_fit_patterns_and_are_not_blamed_for_another_fault():
+    schema = compiled({"patternProperties": {r"^\w+$": INTEGER}, "additionalProperties": False})
+    assert schema.problems({"Zoë": 1}) == []
+    assert [each.advice for each in schema.problems({"Zoë": 1, "b": []})] == [
+        "`b` must be an integer; you sent []"
+    ]

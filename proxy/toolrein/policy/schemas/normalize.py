@@ -6,18 +6,17 @@ validator will see. The validator fetches nothing, and matches patterns in linea
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime, time
 from typing import Any
-from urllib.parse import unquote
 
 import jsonschema_rs
 
 from toolrein.core.cache import lazy
+from toolrein.policy.schemas.patterns import unicode_spellings
+from toolrein.policy.schemas.references import DYNAMIC_REFERENCES, Node, References, UnusableSchema
 from toolrein.rules.tool_schemas import LINEAR_PATTERNS
-
-Node = dict[str, Any]
 
 # Other formats are not checked: applications accept far more as a `uri` or an `email` than the RFCs do.
 FORMATS = {
@@ -47,7 +46,9 @@ _COPIED = frozenset(
     | {end + what for end in ("min", "max") for what in ("Length", "Items", "Properties", "Contains")}
 )
 _UNEVALUATED = {"unevaluatedProperties": "additionalProperties", "unevaluatedItems": "items"}
-_COMPOSING = frozenset({"$ref", "allOf", "anyOf", "oneOf", "if", "dependentSchemas", "contains"})
+_COMPOSING = frozenset(
+    {"$ref", *DYNAMIC_REFERENCES, "allOf", "anyOf", "oneOf", "if", "dependentSchemas", "contains"}
+)
 
 _TYPE_ALIASES = {
     word: name
@@ -68,10 +69,6 @@ _SNAKE_CASE = {
     for keyword in (*_COUNTS, "anyOf", "additionalProperties")
 }
 _INTEGER = re.compile(r"-?[0-9]{1,20}")
-
-
-class UnusableSchema(ValueError):
-    """A schema that cannot be compiled. The message says why, and quotes nothing from the schema."""
 
 
 def _is_iso(kind: type[datetime] | type[time], text: str) -> bool:
@@ -99,6 +96,13 @@ def _validator_for(schema: Node) -> jsonschema_rs.Draft202012Validator:
         raise UnusableSchema("it is not valid JSON Schema") from None
 
 
+def _compiles(pattern: str) -> bool:
+    with suppress(UnusableSchema):
+        _validator_for({"pattern": pattern})
+        return True
+    return False
+
+
 def without_surrogates(value: Any) -> Any:
     """A copy with lone surrogates replaced, as the validator cannot read them. String lengths are kept."""
     if isinstance(value, str):
@@ -111,7 +115,9 @@ def without_surrogates(value: Any) -> Any:
 
 
 class NormalizedSchema:
-    def __init__(self, source: Any) -> None:
+    def __init__(self, source: Any, spellings: Mapping[str, str] | None = None) -> None:
+        """`spellings` holds replacements for the schema's patterns."""
+        self._spellings = spellings or {}
         self.targets: dict[str, Node] = {}
         self.field_names: set[str] = set()
         self._source = source
@@ -125,6 +131,16 @@ class NormalizedSchema:
     def validator(self) -> jsonschema_rs.Draft202012Validator:
         definitions = {ref.rpartition("/")[2]: node for ref, node in self.targets.items()}
         return _validator_for(_with_false({**self.root, "$defs": definitions}))
+
+    def in_unicode(self) -> tuple[jsonschema_rs.Draft202012Validator | None, dict[str, str]]:
+        """A validator whose patterns have Unicode classes, if any differ, and each such pattern as written."""
+        spellings = {
+            pattern: spelling
+            for pattern, is_usable in self._patterns.items()
+            if is_usable and (spelling := next(filter(_compiles, unicode_spellings(pattern)), None))
+        }
+        validator = NormalizedSchema(self._source, spellings).validator() if spellings else None
+        return validator, {spelling: pattern for pattern, spelling in spellings.items()}
 
     def _normalize(self, written: Any) -> Node:
         self._subschemas += 1
@@ -147,12 +163,16 @@ class NormalizedSchema:
             elif keyword in _TAKE_A_MAP:
                 node[keyword] = {name: self._normalize(child) for name, child in value.items()}
             elif keyword == "$ref":
-                node[keyword] = self._add_reference(value)
+                node[keyword] = self._add_reference(self._index.target(written))
             # Under these, a subschema that accepts more would make the whole accept less.
             if self._skipped > before and keyword in ("not", "if", "oneOf"):
                 loosened = node.pop(keyword)
                 if keyword == "oneOf" and "anyOf" not in source:
                     node["anyOf"] = loosened
+        for keyword in DYNAMIC_REFERENCES:
+            if keyword in source:
+                self._add_dynamic_reference(node, self._index.dynamic_target(written, keyword))
+        self._respell_patterns(node)
         self.field_names.update(node.get("properties", ()), node.get("required", ()))
         return {"anyOf": [node, {"type": ["null"]}]} if source.get("nullable") is True else node
 
@@ -176,14 +196,22 @@ class NormalizedSchema:
     def _can_match(self, pattern: str) -> bool:
         """Whether the pattern compiles to a linear-time matcher, and is among the first `MAX_PATTERNS`."""
         if pattern not in self._patterns and len(self._patterns) < MAX_PATTERNS:
-            self._patterns[pattern] = False
-            with suppress(UnusableSchema):
-                _validator_for({"pattern": pattern})
-                self._patterns[pattern] = True
+            self._patterns[pattern] = _compiles(pattern)
         return self._patterns.get(pattern, False)
 
-    def _add_reference(self, written: str) -> str:
-        target = self._resolve(written)
+    def _respell_patterns(self, node: Node) -> None:
+        if "pattern" in node:
+            node["pattern"] = self._spellings.get(node["pattern"], node["pattern"])
+        if patterned := node.get("patternProperties"):
+            node["patternProperties"] = {self._spellings.get(k, k): v for k, v in patterned.items()}
+
+    def _add_dynamic_reference(self, node: Node, target: Any) -> None:
+        if target is None:
+            self._skipped += 1
+        else:
+            node.setdefault("allOf", []).append({"$ref": self._add_reference(target)})
+
+    def _add_reference(self, target: Any) -> str:
         if ref := self._references.get(id(target)):
             self._skipped += self._skipped > 0 and ref not in self._exact
             return ref
@@ -196,40 +224,9 @@ class NormalizedSchema:
             self._exact.add(ref)
         return ref
 
-    def _resolve(self, written: str) -> Any:
-        document, _, fragment = written.partition("#")
-        if document and document not in self._by_identifier:
-            raise UnusableSchema("it refers to another document, which is never fetched")
-        target: Any = self._by_identifier[document] if document else self._source
-        try:
-            if fragment and not fragment.startswith("/"):
-                return self._by_identifier[f"#{fragment}"]
-            for step in unquote(fragment).split("/")[1:]:
-                key = step.replace("~1", "/").replace("~0", "~")
-                target = target[int(key) if isinstance(target, list) else key]
-        except (LookupError, TypeError, ValueError):
-            raise UnusableSchema("it refers to a part that it does not have") from None
-        return target
-
     @lazy
-    def _by_identifier(self) -> dict[str, Node]:
-        return {
-            prefix + node[keyword].removesuffix("#"): node
-            for node in _objects(self._source)
-            for keyword, prefix in (("id", ""), ("$id", ""), ("$anchor", "#"))
-            if isinstance(node.get(keyword), str)
-        }
-
-
-def _objects(value: Any) -> Iterator[Node]:
-    waiting = [value]
-    while waiting:
-        value = waiting.pop()
-        if isinstance(value, dict):
-            yield value
-            waiting += value.values()
-        elif isinstance(value, list):
-            waiting += value
+    def _index(self) -> References:
+        return References(self._source)
 
 
 def _with_false(value: Any) -> Any:

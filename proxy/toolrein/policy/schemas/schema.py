@@ -1,16 +1,17 @@
 """A compiled schema, and the messages for arguments that do not match it."""
 
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from itertools import islice
 from typing import Any, NamedTuple
 
-from jsonschema_rs import ValidationError
+from jsonschema_rs import Draft202012Validator, ValidationError
 
 from toolrein.core import jsonio
-from toolrein.core.cache import SizedCache
+from toolrein.core.cache import SizedCache, lazy
 from toolrein.core.text import clip
 from toolrein.policy.paths import steps
-from toolrein.policy.schemas.normalize import FORMATS, NormalizedSchema, UnusableSchema, without_surrogates
+from toolrein.policy.schemas.normalize import FORMATS, NormalizedSchema, without_surrogates
+from toolrein.policy.schemas.references import UnusableSchema
 from toolrein.policy.schemas.repairs import Repairer
 from toolrein.policy.schemas.shapes import Shape, ShapeBuilder
 from toolrein.policy.schemas.work_limit import WorkLimit
@@ -69,7 +70,7 @@ class Schema:
 
     def __init__(self, source: Any, fault: str | None = None) -> None:
         self.fault = fault
-        normalized = NormalizedSchema(source)
+        normalized = self._normalized = NormalizedSchema(source)
         self._work_limit = WorkLimit(normalized)
         self._validator = normalized.validator()
         self._shape = ShapeBuilder(normalized).root
@@ -94,8 +95,9 @@ class Schema:
         if self._is_valid(arguments):
             return []
         readable = without_surrogates(arguments)
-        describer = _ErrorDescriber(self._shape, self._field_names, readable)
-        found = describer.problems(self._validator.iter_errors(readable))
+        validator, as_written = self._in_unicode
+        describer = _ErrorDescriber(self._shape, self._field_names, readable, as_written)
+        found = describer.problems((validator or self._validator).iter_errors(readable))
         return list(dict.fromkeys(islice(found, MAX_PROBLEMS)))
 
     def declares(self, path: str) -> bool:
@@ -115,11 +117,23 @@ class Schema:
             shape = shape.field(step if step in names else min(names, default=step))
         return True
 
+    @lazy
+    def _in_unicode(self) -> tuple[Draft202012Validator | None, dict[str, str]]:
+        """Compiled only once a call fails JSON Schema's own reading of the patterns. See patterns.py."""
+        return self._normalized.in_unicode()
+
     def _is_valid(self, arguments: dict[str, Any]) -> bool:
-        try:
-            return self._validator.is_valid(arguments)
-        except UnicodeEncodeError:
-            return self._validator.is_valid(without_surrogates(arguments))
+        if _accepts(self._validator, arguments):
+            return True
+        validator, _ = self._in_unicode
+        return validator is not None and _accepts(validator, arguments)
+
+
+def _accepts(validator: Draft202012Validator, arguments: dict[str, Any]) -> bool:
+    try:
+        return validator.is_valid(arguments)
+    except UnicodeEncodeError:
+        return validator.is_valid(without_surrogates(arguments))
 
 
 def _compile(schema_json: bytes) -> Schema:
@@ -141,8 +155,11 @@ compile_schema = SizedCache(_compile, budget=40 << 20, growth=40)
 
 
 class _ErrorDescriber:
-    def __init__(self, root: Shape, field_names: Set[str], arguments: dict[str, Any]) -> None:
+    def __init__(
+        self, root: Shape, field_names: Set[str], arguments: dict[str, Any], patterns: Mapping[str, str]
+    ) -> None:
         self._root = root
+        self._patterns = patterns  # as the schema has them, by their Unicode spelling
         self._field_names = field_names
         self._arguments = arguments
 
@@ -162,7 +179,10 @@ class _ErrorDescriber:
             else:
                 fault, demand = _MESSAGES.get(keyword, _OTHER)
                 limit = next(iter(detail.values()), None) if "{}" in demand else None
-                shown = clip(str(limit), 400) if keyword == "pattern" else _shown(limit, 400)
+                if keyword == "pattern":
+                    shown = clip(self._patterns.get(str(limit), str(limit)), 400)
+                else:
+                    shown = _shown(limit, 400)
                 yield self._mismatch(error, fault, demand.format(shown))
 
     def _union(self, error: ValidationError, branches: list[list[ValidationError]]) -> Iterator[Mismatch]:

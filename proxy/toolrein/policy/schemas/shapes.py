@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from toolrein.core.cache import lazy
-from toolrein.policy.schemas.normalize import NOTHING, Node, NormalizedSchema
+from toolrein.policy.schemas.normalize import NOTHING, NormalizedSchema
+from toolrein.policy.schemas.references import Node
 
 Option = tuple[Node, ...]  # a value must satisfy every node of at least one option
 

@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from toolrein.policy.schemas.normalize import Node, NormalizedSchema, UnusableSchema
+from toolrein.policy.schemas.normalize import NormalizedSchema
+from toolrein.policy.schemas.references import Node, UnusableSchema
 
 MAX_STEPS = 200_000
 _MAX_IN_PLACE = 2_000
