@@ -366,3 +366,52 @@ def test_our_own_reply_names_a_toolsets_member_as_the_provider_would(stream):
     got = received(early + release(reply, "computer.key"))
     assert got["content"] == [use("key", text="a") | {"toolset_name": "computer"}]
     assert reply.usage is None
+
+
+SEARCH = use("web_search", query="é") | {"type": "server_tool_use"}
+FOUND = {"type": "web_search_tool_result", "tool_use_id": SEARCH["id"], "content": []}
+CITATION = {"type": "web_search_result_location", "url": "u", "cited_text": "c", "encrypted_index": "e"}
+
+
+class Shouter:
+    def feed(self, words):
+        self.held = words
+        return ""
+
+    def flush(self):
+        return self.held.upper()
+
+
+@pytest.mark.parametrize("allowed", [True, False])
+def test_provider_run_tools_keep_their_place_behind_a_call(allowed):
+    blocks = [use("ls"), SEARCH, FOUND, text("found") | {"citations": [CITATION]}]
+    data = frames({"type": "message_start", "message": message(blocks)}, *ending("tool_use"))
+    reply, early = read(request(), data, text_filter=Shouter)
+    assert b"content_block" not in early
+    got = received(early + (release(reply, "ls") if allowed else release(reply)))["content"]
+    assert got == [use("ls") if allowed else text("No ls."), SEARCH, FOUND, blocks[3] | {"text": "FOUND"}]
+    assert [call.name for call in reply.hosted_calls()] == ["web_search"]
+    assert reply.delivered_text.endswith("FOUND")
+
+
+@pytest.mark.parametrize(
+    ("fragments", "judged"),
+    [
+        (["{}", '{"a"', ": 1}"], '{"a": 1}'),
+        (["{}", "{}"], "{}"),
+        (['{"a"', ": 1}", '{"a":1}'], '{"a": 1}'),
+        (["{ }", '{"a": "}{"}', '\n{"a": "}{"}'], '{"a": "}{"}'),
+        (['{"a": 1}', '{"a": 2}'], None),
+        (['{"a": 1}', '{"a": true}'], None),
+        (['{"a": 1}', '{"a": "1"}'], None),
+        (['{"a": 1}', '{"a": 2, "a": 1}'], None),
+        (['{"a": 1}', '{"a": 1'], None),
+        (['{"a": 1}', "{}"], None),
+    ],
+)
+def test_arguments_that_come_twice_are_mended_only_if_they_have_one_reading(fragments, judged):
+    deltas = (delta(0, "input_json_delta", partial_json=each) for each in fragments)
+    reply, early = read(request(), frames(BEGIN, start(0, use("ls")), *deltas, *ending("tool_use")))
+    assert reply.calls()[0][0].arguments == (judged or "".join(fragments))
+    if judged:
+        assert received(early + release(reply, "ls"))["content"] == [use("ls", **json.loads(judged))]

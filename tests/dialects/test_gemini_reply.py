@@ -291,3 +291,60 @@ def test_an_error_closes_the_array():
     reply, early = run(ask("array"), wire("array", {"text": "A"}, call("wipe")))
     last = json.loads(early + reply.keep_alive() + reply.error(Refused("No.", code="banned")))[-1]["error"]
     assert (last["code"], last["details"][0]["reason"]) == (403, "banned")
+
+
+def last_candidate(form, data):
+    return chunks_of(form, data)[-1]["candidates"][0]
+
+
+@every_form
+@pytest.mark.parametrize("fate", ["released", "refused", "edited"])
+def test_the_finish_message_stays_only_beside_unchanged_calls(form, fate):
+    reply, early = run(ask(form), wire(form, call("read", a=1), finishMessage="Called read(a=1)."))
+    assert b"Called" not in early
+    (calls,) = reply.calls()
+    if fate == "edited":
+        calls[0].arguments = '{"a": 2}'
+    rest = reply.finish([Ending([], ["No."]) if fate == "refused" else Ending(calls, [])])
+    assert (b"Called" in rest) is (fate == "released")
+
+
+@every_form
+def test_the_finish_message_of_a_malformed_call_is_left_out(form):
+    reply, early = run(ask(form), wire(form, reason="MALFORMED_FUNCTION_CALL", finishMessage="wipe(a="))
+    assert b"wipe" not in early + finish(reply)
+
+
+@every_form
+@pytest.mark.parametrize("reason", ["CONTINUATION", "UNEXPECTED_TOOL_CALL"])
+@pytest.mark.parametrize("refused", [(), ("read",)])
+def test_a_whole_call_is_complete_though_the_reason_is_not_stop(form, reason, refused):
+    reply, early = run(ask(form), wire(form, call("read"), reason=reason, continuationToken="dG9r"))
+    assert not reply.calls()[0][0].cut_off
+    last = last_candidate(form, early + finish(reply, refused))
+    expected = ("STOP", None) if refused else (reason, "dG9r")
+    assert (last["finishReason"], last.get("continuationToken")) == expected
+
+
+@every_form
+@pytest.mark.parametrize("body", [{}, {"continuationToken": "dG9r"}])
+def test_a_continued_request_is_not_asked_again(form, body):
+    reply, _ = run(ask(form, **body), wire(form, call("wipe")))
+    assert reply.can_continue is (not body)
+
+
+@pytest.mark.parametrize(("again", "judged"), [(1, '{"a": 1}'), (2, '{"a": 1}{"a": 2}')])
+def test_arguments_sent_twice_count_once_if_they_are_alike(again, judged):
+    first = {"functionCall": {"name": "read", "args": {"a": 1}, "willContinue": True}}
+    reply, _ = run(ask(), wire("sse", first, {"functionCall": {"args": {"a": again}}}))
+    assert [each.arguments for each in reply.calls()[0]] == [judged]
+
+
+@pytest.mark.parametrize("form", ["sse", "array"])
+def test_keep_alives_may_come_before_any_chunk(form):
+    reply, early = run(ask(form), wire(form, call("read")))
+    waiting = reply.keep_alive() * 3
+    assert waiting and not early
+    output = waiting + finish(reply)
+    parts = through_sdk_chat(output)[1]["parts"] if form == "sse" else parts_of(form, output)
+    assert [part["functionCall"]["name"] for part in parts] == ["read"]

@@ -12,6 +12,7 @@ from toolrein.core.conversation import Call
 from toolrein.core.text import digest
 from toolrein.dialects.base import TextFilter
 from toolrein.dialects.fields import object_of, objects_within, replayable_arguments, replayable_name, text_of
+from toolrein.dialects.fragments import joined_arguments
 
 THINKING = ("thinking", "redacted_thinking", "connector_text")
 HOSTED_CALLS = ("server_tool_use", "mcp_tool_use")
@@ -83,11 +84,21 @@ class Block:
         return text_of(self.opening.get("type"))
 
     @property
+    def is_hosted(self) -> bool:
+        """True for a call that the provider runs, and for its result."""
+        return self.kind in HOSTED_CALLS or self.kind.endswith("_tool_result")
+
+    @property
     def arguments(self) -> str:
-        return "".join(self.parts) or self.raw_input
+        return joined_arguments(self.parts) or self.raw_input
 
     def filtered(self, text: str) -> str:
         return self.filter.feed(text) if self.filter else text
+
+    def whole_text(self) -> str:
+        """The filtered text of a text block of which the client has nothing yet."""
+        text: str = self.value()["text"]
+        return self.filter.feed(text) + self.filter.flush() if self.filter else text
 
     def add(self, delta: dict[str, Any]) -> int:
         """Apply a delta, and return how many characters the model wrote in it."""

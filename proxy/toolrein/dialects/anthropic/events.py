@@ -46,6 +46,9 @@ def block_events(index: int, block: dict[str, Any]) -> Iterator[bytes]:
     opening, deltas = dict(block), []
     if block.get("type") == "text":
         opening["text"] = ""
+        if isinstance(citations := block.get("citations"), list):
+            opening["citations"] = []
+            deltas += (delta_event(index, "citations_delta", citation=each) for each in citations)
         deltas.append(delta_event(index, "text_delta", text=block.get("text", "")))
     elif block.get("type") == "thinking":
         opening.update(thinking="", signature="")
@@ -124,8 +127,11 @@ class AnthropicWriter:
         self._out += (stop_event(block.index or 0) for block in self._open)
         self._open.clear()
 
-    def send_whole(self, block: Block) -> None:
+    def send_whole(self, block: Block, text: str | None = None) -> None:
+        """Send a complete block, with `text` in place of its own if given."""
         value = block.opening if block.is_call else block.value()
+        if text is not None:
+            value = value | {"text": text}
         self._out += block_events(len(self.blocks), value)
         self.blocks.append(block)
         if block.kind == "text":

@@ -242,6 +242,6 @@ class AnthropicWhole(BufferedReply, AnthropicReply):
         if block.kind != "text":
             return block.opening
         original = text_of(block.opening.get("text"))
-        text = block.filter.feed(original) + block.filter.flush() if block.filter else original
+        text = block.whole_text()
         block.passed.append(text)
         return block.opening if text == original else block.opening | {"text": text}

@@ -1,4 +1,4 @@
-"""A streamed reply. Calls, and thinking that follows one, wait for the verdicts; all else flows."""
+"""A streamed reply. Calls wait for the verdicts, and so do the blocks that must stay behind them."""
 
 import re
 from collections.abc import Sequence
@@ -52,6 +52,7 @@ class AnthropicStream(AnthropicReply):
         self._by_index: dict[int, Block] = {}
         self._held: list[Block] = []
         self._held_at = 0  # where in the client's message the first held block belongs
+        self._holds_hosted = False
         self._tail: list[tuple[Event, Json]] = []  # the events that end the reply
         self._started = self._counted = False
 
@@ -67,7 +68,8 @@ class AnthropicStream(AnthropicReply):
         if self._call_blocks and not (self._stopped or self.finish_reasons):
             raise UpstreamFailed("The upstream's stream ended in the middle of a tool call.")
         for block in self._blocks:
-            self._flush_text(block)
+            if block.index is not None:
+                self._flush_text(block)
         self._end()
         return self._writer.drain()
 
@@ -142,15 +144,20 @@ class AnthropicStream(AnthropicReply):
         index = value.get("index")
         self._by_index[index if type(index) is int else len(self._blocks) - 1] = block
         self.output_bytes += len(block.raw_input)
-        if block.is_call or (self._held and block.kind in THINKING):
+        if block.is_call or (self._held and self._stays_behind_calls(block)):
             self._held_at = self._held_at if self._held else len(self._delivered)
             self._held.append(block)
+            self._holds_hosted |= block.is_hosted
             self._writer.holds_calls = True
             return
         opening = block.opening
         if block.kind == "text" and (text := text_of(opening.get("text"))):
             opening = opening | {"text": self._passed_text(block, block.filtered(text))}
         self._writer.send(_passed(event, value, index=self._writer.open(block), content_block=opening))
+
+    def _stays_behind_calls(self, block: Block) -> bool:
+        """Text may overtake a held call, but not a provider-run tool, whose result it may cite."""
+        return block.kind in THINKING or block.is_hosted or (block.kind == "text" and self._holds_hosted)
 
     def _block_of(self, value: Json) -> Block:
         index = value.get("index")
@@ -215,7 +222,7 @@ class AnthropicStream(AnthropicReply):
         # A block sent ahead of the held calls has moved them, which voids the signatures after them.
         intact = len(self._delivered) == self._held_at
         for block in self._with_released_calls(self._held, ending, intact):
-            writer.send_whole(block)
+            writer.send_whole(block, block.whole_text() if block.kind == "text" else None)
         self._record_shown(self._shown_before)
         self._send_end(self._stop(ending))
         return writer.drain()

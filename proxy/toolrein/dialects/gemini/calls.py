@@ -11,6 +11,7 @@ from toolrein.core import jsonio
 from toolrein.core.conversation import Call, new_call_id
 from toolrein.core.errors import UpstreamFailed
 from toolrein.dialects.fields import arguments_of, objects_of, objects_within, text_of
+from toolrein.dialects.fragments import joined_arguments
 from toolrein.dialects.gemini.spelling import get, keys_in, spellings, without
 
 COMPUTER = "computer_use"  # the one tool that rules see for all of `computerUse`'s functions
@@ -177,8 +178,10 @@ class PendingCall:
 
     @property
     def arguments(self) -> str:
-        """If arguments came twice, both are joined, so that the call is denied as malformed."""
-        return "".join(self.texts) + (arguments_of(self.partial.value) if self.partial else "") or "{}"
+        """Two different sets of arguments stay joined, so that the call is denied as malformed."""
+        return (
+            joined_arguments([*self.texts, arguments_of(self.partial.value) if self.partial else ""]) or "{}"
+        )
 
     def call(self, cut_off: bool, actions: Set[str]) -> Call:
         is_whole = (

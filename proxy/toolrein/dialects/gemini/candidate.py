@@ -87,6 +87,7 @@ class GeminiContext:
     structured: bool  # the client parses the text as JSON
     only_cache: bool  # any tools are in `cachedContent`
     options: ReplyOptions
+    resumes: bool = False  # it has a `continuationToken`, which holds only for the same contents
 
 
 def is_blank(part: Part) -> bool:

@@ -24,6 +24,7 @@ _STATUSES = {
     504: "DEADLINE_EXCEEDED",
 }
 MAX_CANDIDATES = 128
+_FINISHED = ("STOP", "CONTINUATION", "UNEXPECTED_TOOL_CALL")  # a whole call before one of these is complete
 _REPLY_KEYS = spellings("candidates", "promptFeedback", "usageMetadata", "error")
 _CACHE_NOTE = "Tools inside `cachedContent` cannot be checked. The application must send them in `tools`."
 
@@ -57,6 +58,7 @@ class GeminiReply(Reply):
     def __init__(self, context: GeminiContext) -> None:
         super().__init__(context.options)
         self._context = context
+        self.can_continue = not context.resumes
         self._candidates: list[Candidate] = []
         self._earlier_parts: list[Part] = []  # which the client already has
 
@@ -78,7 +80,7 @@ class GeminiReply(Reply):
         ]
 
     def _was_cut(self, index: int) -> bool:
-        return self.finish_reasons.get(index, "STOP") != "STOP"
+        return self.finish_reasons.get(index, "STOP") not in _FINISHED
 
     def hosted_calls(self) -> list[Call]:
         return [call for candidate in self._candidates for call in candidate.hosted.calls()]
@@ -119,8 +121,11 @@ class GeminiReply(Reply):
             self.finish_reasons[index] = reason
         if index in self.finish_reasons or not self.streamed:
             taken += candidate.flush()
-        if candidate.calls or "CALL" in self.finish_reasons.get(index, ""):
-            sent = without(sent, "finishMessage", "logprobsResult")  # either may spell out a call
+        # Either of these may spell out a call. Beside calls, `finishMessage` waits for the verdicts.
+        if candidate.calls:
+            sent = without(sent, "logprobsResult")
+        elif "CALL" in self.finish_reasons.get(index, ""):
+            sent = without(sent, "finishMessage", "logprobsResult")
         return self._filtered(sent), taken
 
     def _filtered(self, sent: dict[str, Any]) -> dict[str, Any]:
@@ -145,9 +150,18 @@ class GeminiReply(Reply):
         after_text = any(map(visible_text, self._earlier_parts + candidate.passed))
         return [{"text": note_text(notes, after_text)}]
 
-    def _with_normal_end(self, index: int, sent: dict[str, Any], parts: Sequence[object]) -> dict[str, Any]:
-        """A candidate that had calls, made to end with STOP and to have at least one part."""
-        if self._was_cut(index):
+    def _with_verdicts(
+        self, index: int, sent: dict[str, Any], parts: Sequence[object], ending: Ending
+    ) -> dict[str, Any]:
+        """A candidate that had calls, with at least one part. If a call is left out, it ends with STOP."""
+        is_complete = len(ending.released) == len(self._candidates[index].calls) and not self._was_cut(index)
+        is_edited = any(
+            call.arguments != call.native.call(False, self._context.actions).arguments
+            for call in ending.released
+        )
+        if is_edited or not is_complete:
+            sent = without(sent, "finishMessage")
+        if not is_complete and self.finish_reasons.get(index, "STOP") != "STOP":
             sent = without(sent, "finishReason", "continuationToken") | {"finishReason": "STOP"}
         return with_parts(sent, parts or [{"text": ""}])
 
@@ -190,7 +204,7 @@ class GeminiWhole(BufferedReply, GeminiReply):
                 if not isinstance(part, PendingCall) or part in written
             ]
             sent = self._body["candidates"]
-            sent[index] = self._with_normal_end(index, sent[index], parts)
+            sent[index] = self._with_verdicts(index, sent[index], parts, ending)
         data = bytes(self._data)
         if not may_hold_call(data) and self._body == reply_object(data.removeprefix(BOM)):
             return data

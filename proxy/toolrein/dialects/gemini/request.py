@@ -190,6 +190,7 @@ class GeminiRequest(Request):
             structured=self._structured,
             only_cache=self._only_cache,
             options=options,
+            resumes=any(self._body.get(key) for key in spellings("continuationToken")),
         )
         if streamed or self.stream:
             return GeminiStream(context, self._sse)

@@ -22,7 +22,7 @@ _IN_STRING = re.compile(rb'["\\]')
 _IN_OBJECT = re.compile(rb'["{}]')
 _BARE_OBJECT = re.compile(rb"[\r\n]\{")
 _LONGEST_ERROR = 2**14
-_ENDING = ("finishReason", "continuationToken")
+_ENDING = ("finishReason", "finishMessage", "continuationToken")
 
 
 class _ObjectSplitter:
@@ -175,7 +175,7 @@ class GeminiStream(GeminiReply):
                 self._send([with_parts({"index": index}, rest)])
         self._ended = True
         # A re-ask would append a second JSON answer to the one that the client has.
-        self.can_continue = not (self._context.structured and self.delivered_text)
+        self.can_continue &= not (self._context.structured and self.delivered_text)
         return self._drain()
 
     def _read(self, chunks: Callable[[], Iterator[bytes]]) -> None:
@@ -255,7 +255,7 @@ class GeminiStream(GeminiReply):
                 if finish_reason_in(sent) is None:  # a later chunk may have blanked it
                     sent = without(sent, "finishReason") | {"finishReason": self.finish_reasons[index]}
                 calls = candidate.write(ending.released).values()
-                last.append(self._with_normal_end(index, sent, [*notes, *calls]))
+                last.append(self._with_verdicts(index, sent, [*notes, *calls], ending))
         if last:
             self._send(last)
         return self._drain() + self._writer.end([])
