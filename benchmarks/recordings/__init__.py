@@ -1,0 +1,1 @@
+"""Replays recorded traffic of real providers through the proxy: `python -m benchmarks.recordings FILE`."""
