@@ -18,8 +18,11 @@ async def _check_all(exchanges: list[Exchange]) -> _Results:
     results, sdks = [], Sdks()
     for with_azure in (False, True):
         if group := [each for each in exchanges if ("azure" in each.host) == with_azure]:
-            async with replaying(with_azure=with_azure) as replayer:
-                checker = Checker(replayer, sdks)
+            async with (
+                replaying(with_azure=with_azure, refuse=False) as allowing,
+                replaying(with_azure=with_azure, refuse=True) as refusing,
+            ):
+                checker = Checker(allowing, refusing, sdks)
                 results += [(each, await checker.check(each)) for each in group]
     return results
 

@@ -26,17 +26,18 @@ OUTCOMES = (
 
 @dataclass
 class Checker:
-    replayer: Replayer
+    allowing: Replayer
+    refusing: Replayer
     sdks: Sdks
     used_ids: set[str | None] = field(default_factory=set)
 
     async def check(self, exchange: Exchange) -> list[tuple[str, str]]:
         """Pairs of an outcome and its detail."""
         found, path = [("own path", "")], exchange.path
-        allowed = await self.replayer.replay(exchange, path, refuse=False)
+        allowed = await self.allowing.replay(exchange, path)
         if not allowed.forwarded:
             found, path = [], exchange.route
-            allowed = await self.replayer.replay(exchange, path, refuse=False)
+            allowed = await self.allowing.replay(exchange, path)
         if not allowed.forwarded:
             return [("not served", f"{allowed.answer.status} {allowed.answer.body!r:.200}")]
         calls = _final_calls(exchange, exchange.answer) if exchange.dialect else []
@@ -44,7 +45,7 @@ class Checker:
         found += self._when_allowed(exchange, calls, allowed)
         self.used_ids |= {call.id for call in calls}
         if calls:
-            found += self._when_refused(exchange, await self.replayer.replay(exchange, path, refuse=True))
+            found += self._when_refused(exchange, await self.refusing.replay(exchange, path))
         return found
 
     def _when_allowed(

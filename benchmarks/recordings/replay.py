@@ -18,16 +18,14 @@ from benchmarks.recordings.replies import parsed
 from benchmarks.targets import Launch, free_port, started
 from toolrein.transport.providers import PROVIDERS
 
-_REFUSED_USER = "refused"
-
 
 class Replayed(NamedTuple):
     answer: Answer
     forwarded: list[Any]  # the bodies that the upstream got
 
 
-def _rules(root: str, with_azure: bool) -> dict[str, Any]:
-    """Everything is allowed, but to one user. Groq's path is Azure's, so no proxy can serve them both."""
+def _rules(root: str, with_azure: bool, refuse: bool) -> dict[str, Any]:
+    """Groq's path is also Azure's, so no proxy can serve them both."""
     upstreams = {
         name: {
             "provider": name,
@@ -39,11 +37,12 @@ def _rules(root: str, with_azure: bool) -> dict[str, Any]:
         for name, provider in PROVIDERS.items()
         if with_azure or name != "azure"
     }
-    refusal = {"when": f'user == "{_REFUSED_USER}"', "then": "deny"}
+    # A ban would hide the tools and turn some requests away. A condition is met only in the reply.
+    refusal = {"rules": [{"when": "tool != ''", "then": "deny"}]} if refuse else {}
     return {
         "upstreams": upstreams,
         "defaults": {"max_risk": "critical", "unlisted": "low", "on_deny": "message"},
-        "tools": {"*": {"requires_approval": False, "rules": [refusal]}},
+        "tools": {"*": {"requires_approval": False, **refusal}},
     }
 
 
@@ -71,11 +70,10 @@ class Replayer:
         status, content_type, body = self._recorded
         return web.Response(status=status, body=body, headers={"content-type": content_type})
 
-    async def replay(self, exchange: Exchange, path: str, *, refuse: bool) -> Replayed:
+    async def replay(self, exchange: Exchange, path: str) -> Replayed:
         self._recorded, self._forwarded = exchange.answer, []
         headers = _key_headers(exchange) | {
             "x-toolrein-session": f"replay-{next(self._sessions)}",
-            "x-toolrein-user": _REFUSED_USER if refuse else "allowed",
         }
         url = URL(self.proxy_url + path, encoded=True)
         async with self._http.request(
@@ -86,7 +84,7 @@ class Replayer:
 
 
 @asynccontextmanager
-async def replaying(*, with_azure: bool) -> AsyncIterator[Replayer]:
+async def replaying(*, with_azure: bool, refuse: bool) -> AsyncIterator[Replayer]:
     async with aiohttp.ClientSession() as http:
         replayer = Replayer(http)
         upstream = web.ServerRunner(web.Server(replayer.answer, access_log=None))
@@ -97,7 +95,7 @@ async def replaying(*, with_azure: bool) -> AsyncIterator[Replayer]:
                 folder, port = Path(name), free_port()
                 rules = folder / "rules.yaml"
                 rules.write_text(
-                    json.dumps(_rules(f"http://127.0.0.1:{upstream.addresses[0][1]}", with_azure))
+                    json.dumps(_rules(f"http://127.0.0.1:{upstream.addresses[0][1]}", with_azure, refuse))
                 )
                 flags = ["--rules", rules, "--store", folder / "replay.db", "--port", port, "--admin-port", 0]
                 command = [Path(sys.executable).with_name("toolrein"), "serve", *flags]
