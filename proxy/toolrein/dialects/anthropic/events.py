@@ -43,7 +43,8 @@ def stop_event(index: int) -> bytes:
 
 def block_events(index: int, block: dict[str, Any]) -> Iterator[bytes]:
     """The events of a complete block. Many clients read text and input from deltas alone, so they go there."""
-    opening, deltas = dict(block), []
+    opening = dict(block)
+    deltas: list[bytes] = []
     if block.get("type") == "text":
         opening["text"] = ""
         if isinstance(citations := block.get("citations"), list):
