@@ -198,3 +198,16 @@ def test_a_known_duplicate_is_waived_for_the_earlier_call_that_its_card_was_abou
     assert second.turn.calls
     approve(proxy, third.id)
     assert third.turn.calls == [] and noted(third.turn) != third.id
+
+
+@pytest.mark.parametrize(("where", "reason"), [("client", None), ("rules", "schema")])
+def test_only_a_clients_pattern_is_also_read_as_unicode(proxy, provider, unique, where, reason):
+    schema = {"properties": {"name": {"type": "string", "pattern": r"^\w+$"}}}
+    use(
+        proxy,
+        json.dumps({"tools": {"greet": {"schema": schema} if where == "rules" else {"risk": "low"}}}),
+        unique,
+    )
+    provider.script(reply(call("greet", name="Zoë")), reply(text="No."))
+    Agent(proxy, tool("greet", parameters=schema), session=unique).say()
+    assert proxy.reasons(unique) == [reason]

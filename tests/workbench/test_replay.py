@@ -72,6 +72,9 @@ def test_the_same_rules_change_nothing_and_the_store_is_untouched(log, replay):
         with closing(sqlite3.connect(log.store)) as db:
             return list(db.iterdump())
 
+    eventually(
+        lambda: not any(line.startswith('INSERT INTO "news"') for line in dump())
+    )  # the proxy drains it
     before = dump()
     assert replay(RULES) == f"Calls: 0 would change, 0 cannot be told, {len(log.audit())} stay.\n"
     assert dump() == before

@@ -12,7 +12,7 @@ from toolrein.policy.arguments import parse_arguments
 from toolrein.policy.decision import Batch, Decision
 from toolrein.policy.masking import Masked, Masker
 from toolrein.policy.redaction import SECRETS, Redactor
-from toolrein.policy.schemas import Schema, compile_schema, read_arguments
+from toolrein.policy.schemas import Schema, compile_rule_schema, compile_schema, read_arguments
 from toolrein.policy.session import Session
 from toolrein.policy.violations import Violation
 
@@ -29,7 +29,9 @@ class BoundSchema(NamedTuple):
 
 def _schemas(decision: Decision) -> list[BoundSchema]:
     return [BoundSchema(compile_schema(decision.tool.schema), None, False)] + [
-        BoundSchema(compile_schema(applied.entry.schema_.json), applied.entry.at("schema_"), applied.shadow)
+        BoundSchema(
+            compile_rule_schema(applied.entry.schema_.json), applied.entry.at("schema_"), applied.shadow
+        )
         for applied in decision.rules.entries
         if applied.entry.schema_
     ]

@@ -1,6 +1,7 @@
 """A compiled schema, and the messages for arguments that do not match it."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -68,7 +69,8 @@ _TOO_COMPLEX = Mismatch(
 class Schema:
     """Validates and repairs arguments. One that did not compile accepts everything, and `fault` says why."""
 
-    def __init__(self, source: Any, fault: str | None = None) -> None:
+    def __init__(self, source: Any, fault: str | None = None, ascii_only: bool = False) -> None:
+        self._ascii_only = ascii_only
         self.fault = fault
         normalized = self._normalized = NormalizedSchema(source)
         self._work_limit = WorkLimit(normalized)
@@ -120,7 +122,7 @@ class Schema:
     @lazy
     def _in_unicode(self) -> tuple[Draft202012Validator | None, dict[str, str]]:
         """Compiled only once a call fails JSON Schema's own reading of the patterns. See patterns.py."""
-        return self._normalized.in_unicode()
+        return (None, {}) if self._ascii_only else self._normalized.in_unicode()
 
     def _is_valid(self, arguments: dict[str, Any]) -> bool:
         if _accepts(self._validator, arguments):
@@ -136,11 +138,11 @@ def _accepts(validator: Draft202012Validator, arguments: dict[str, Any]) -> bool
         return validator.is_valid(without_surrogates(arguments))
 
 
-def _compile(schema_json: bytes) -> Schema:
+def _compile(schema_json: bytes, ascii_only: bool = False) -> Schema:
     try:
         source = jsonio.loads(schema_json) if schema_json else None
         jsonio.check_depth(source)
-        return Schema(True if source is None else without_surrogates(source))
+        return Schema(True if source is None else without_surrogates(source), ascii_only=ascii_only)
     except UnusableSchema as error:
         return Schema(True, str(error))
     except (RecursionError, jsonio.TooDeep):
@@ -152,6 +154,8 @@ def _compile(schema_json: bytes) -> Schema:
 
 
 compile_schema = SizedCache(_compile, budget=40 << 20, growth=40)
+# A schema in the rules is a guard, so its patterns have JSON Schema's one reading.
+compile_rule_schema = SizedCache(partial(_compile, ascii_only=True), budget=40 << 20, growth=40)
 
 
 class _ErrorDescriber:
