@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from msgspec.structs import replace
 
@@ -14,13 +14,15 @@ from toolrein.core.concurrency import offload_if_large
 from toolrein.core.conversation import Call, ModelTurn, Usage
 from toolrein.core.errors import Refused, StoreDown
 from toolrein.core.identity import Identity
-from toolrein.core.records import Record, RequestRecord
+from toolrein.core.records import Record, ReleasedCall, RequestRecord
 from toolrein.enforcement import grants, sessions
 from toolrein.enforcement.backlog import Backlog
 from toolrein.enforcement.budgets import Reservation, Spend
 from toolrein.enforcement.commit import Commit, Committed
 from toolrein.enforcement.journal import JournalChanges, StoredReply
 from toolrein.enforcement.session_lookup import LookupKeys
+from toolrein.enforcement.stored_context import StoredContext
+from toolrein.policy import tasks
 from toolrein.policy.decision import Decision, Verdicts
 from toolrein.policy.judge import effort_of, judge_all
 from toolrein.policy.policy import Policy
@@ -80,6 +82,42 @@ class Enforcer:
     async def stored_reply(self, policy: Policy, agent: str, key: str) -> StoredReply | None:
         """What was saved about the reply that a request continues. The door needs it to read the request."""
         return await self._transact(policy, lambda tx: StoredReply.read(tx, agent, key, self.clock.now()))
+
+    async def stored_context(self, policy: Policy, agent: str, key: str) -> StoredContext | None:
+        """What was saved about the cache or compacted history that a request builds on."""
+        return await self._transact(policy, lambda tx: StoredContext.read(tx, agent, key, self.clock.now()))
+
+    async def save_context(self, session: Session, key: str, context: StoredContext) -> None:
+        """Raises `StoreDown`, since a client that got the context anyway would be rid of its taint."""
+        agent = session.caller.agent
+        await self._transact(session.policy, lambda tx: context.write(tx, agent, key, self.clock.now()))
+
+    async def released_calls(self, agent: str, call_ids: Iterable[str]) -> dict[str, ReleasedCall]:
+        """Those of `call_ids` that were released to this agent, by id."""
+        ids = list(call_ids)
+        return await self.store.run(lambda tx: tx.calls.find(agent, ids)) if ids else {}
+
+    async def journal_of(self, policy: Policy, agent: str, session: str) -> dict[str, Any]:
+        return (
+            await self._transact(policy, lambda tx: tx.journal.read(agent, session, self.clock.now())) or {}
+        )
+
+    async def open_without_history(self, policy: Policy, identity: Identity) -> Session:
+        """`open`, for a request with no conversation. Only a header names its session, and nothing is written."""
+        session = sessions.without_store(policy, identity, Conversation())
+        rules, agent = policy.rules, identity.agent
+        task, matched, refusal = tasks.default_task(rules, agent), False, None
+        if identity.task:
+            try:
+                task = tasks.named_task(rules, agent, identity.task)
+            except Refused as refused:
+                refusal, refused.shadow = refused.with_traceback(None), policy.shadow
+        elif identity.session and policy.matches_tasks:
+            found = (await self.journal_of(policy, agent, identity.session)).get(sessions.TASK)
+            if found and found in tasks.permitted_tasks(rules, agent):
+                task, matched = found, True
+        caller = tasks.caller_for(rules, identity, session.caller.session, task, matched)
+        return replace(session, caller=caller, task_was_matched=matched, refusal=refusal)
 
     def reservation(self, tariff: Tariff | None, most: Usage) -> Reservation:
         """For `open` and `reserve` to fill. Use it in a `with` block that lasts as long as the request."""

@@ -1,0 +1,55 @@
+"""What is kept of a conversation that only the provider can read from now on: a cache, or a compacted history."""
+
+from typing import Any, Self
+
+from msgspec import Struct, convert
+from msgspec.structs import replace
+
+from toolrein.core.conversation import Origin
+from toolrein.policy.limits import SESSION_LIFE
+from toolrein.policy.masking import Masked
+from toolrein.policy.provenance import Taint
+from toolrein.policy.session import Session
+from toolrein.store import Transaction
+
+_CONTEXT = "context"  # its name in the journal
+MASKED = "masked"  # in a session's journal
+
+
+class StoredContext(Struct):
+    """A request that builds on it is judged as if it had sent that conversation itself."""
+
+    session: str | None  # None for a cache, which many conversations may share
+    state: Any  # the dialect's
+    taint: list[Any] | None
+    masked: list[Masked]
+    origins: list[Origin]
+
+    @classmethod
+    def of(cls, session: Session, state: Any, is_shared: bool) -> Self:
+        masked = list(session.masker.table.values()) if session.masker else []
+        taint = list(session.taint) if session.taint else None
+        return cls(None if is_shared else session.caller.session, state, taint, masked, list(session.origins))
+
+    @classmethod
+    def read(cls, tx: Transaction, agent: str, key: str, now: float) -> Self | None:
+        stored = tx.journal.read(agent, _owner(key), now).get(_CONTEXT)
+        return None if stored is None else convert(stored, cls)
+
+    def write(self, tx: Transaction, agent: str, key: str, now: float) -> None:
+        tx.journal.write(agent, _owner(key), _CONTEXT, self, now + SESSION_LIFE)
+
+    def added_to(self, session: Session) -> Session:
+        masked = dict.fromkeys([*self.masked, *(Masked(*each) for each in session.journal.get(MASKED, ()))])
+        known = {(each.kind, each.tool, each.text) for each in session.origins}
+        earlier = [each for each in self.origins if (each.kind, each.tool, each.text) not in known]
+        return replace(
+            session,
+            taint=session.taint or (Taint(*self.taint) if self.taint else None),
+            origins=[*earlier, *session.origins],
+            journal={**session.journal, MASKED: list(masked)} if masked else session.journal,
+        )
+
+
+def _owner(key: str) -> str:
+    return f"\ncontext:{key}"

@@ -1,0 +1,105 @@
+"""Embeddings: charged and audited, while the request and its reply pass as they are."""
+
+import time
+from decimal import Decimal
+
+from toolrein.core.concurrency import offload_if_large
+from toolrein.core.conversation import Usage
+from toolrein.core.errors import ProxyError, Refused
+from toolrein.core.identity import Identity
+from toolrein.core.records import Refusal, RequestRecord
+from toolrein.dialects.embeddings import TokenCounter, read_request
+from toolrein.enforcement.budgets import Spend
+from toolrein.enforcement.records import common_fields
+from toolrein.gateway.identity import header_value
+from toolrein.gateway.routes import Route
+from toolrein.gateway.services import Services
+from toolrein.policy.prices import PriceBook, cost_of
+from toolrein.policy.session import Session
+from toolrein.rules.schema import Price
+from toolrein.transport.downstream import Client, ClientLeft
+from toolrein.transport.targets import relayed_headers
+from toolrein.transport.upstream import UpstreamError, UpstreamRequest, pieces
+
+# Reserved for a model with no known price, which a dollar limit would otherwise refuse.
+_FREE = PriceBook({"free": Price(input=Decimal(0), output=Decimal(0))}).tariff("free", "")
+_BEDROCK_COUNT = "x-amzn-bedrock-input-token-count"
+_CLIENT_LEFT = 499
+
+
+async def embed(services: Services, client: Client, route: Route, identity: Identity, body: bytes) -> None:
+    enforcer, policy, began = services.enforcer, services.policy, time.monotonic()
+    request = await offload_if_large(len(body), lambda: read_request(route.path, body))
+    target = services.target_for(route.dialect.provider, request.model, client.headers)
+    session = await enforcer.open_without_history(policy, identity)
+    client.our_headers[b"x-toolrein-session"] = header_value(session.caller.session)
+    record = RequestRecord(
+        **common_fields(session),
+        time=time.time(),
+        parent_span_id=identity.parent_span_id,
+        dialect="embeddings",
+        provider=target.name,
+        server=target.server,
+        model=policy.stored_name(request.model),
+        stream=False,
+        tools_offered=(),
+        tools_hidden=(),
+    )
+    tariff = policy.prices.tariff(request.model, target.upstream.url)
+    estimate = Usage(input=request.tokens, estimated=True)
+    outgoing = UpstreamRequest.for_client(client, target, route.path, identity.key, may_retry=False)
+
+    with enforcer.reservation(tariff or _FREE, estimate) as reservation:
+
+        def spend(counted: int) -> Spend:
+            record.duration_ms = round((time.monotonic() - began) * 1000, 2)
+            if outgoing.in_flight:
+                record.usage = Usage(input=counted) if counted else estimate
+            if tariff:
+                record.cost_micro_usd = cost_of(tariff, record.usage or Usage())
+            return Spend(record, reservation)
+
+        try:
+            async with client.present():
+                _refuse(session, record, session.refusal)
+                _refuse(session, record, await enforcer.reserve(session, reservation, estimate))
+                counted = await _relay(services, client, outgoing, body, record)
+        except BaseException as error:
+            record.status, record.error = _status_of(error)
+            await enforcer.abandon(session, [], spend(0), error)
+            raise
+        await enforcer.decide(session, [], spend(counted))
+    await client.end()  # only now, so that the client's next request finds this one charged
+
+
+async def _relay(
+    services: Services, client: Client, outgoing: UpstreamRequest, body: bytes, record: RequestRecord
+) -> int:
+    """Pass on all of the reply but its end, and return the tokens that it reports, or 0."""
+    counter, sent_at = TokenCounter(), time.monotonic()
+    async with await services.upstreams.send(outgoing, body) as response:
+        await client.start(response.status, relayed_headers(response.raw_headers))
+        async for data in pieces(response, outgoing.target):
+            counter.feed(data)
+            await client.write(data)
+    record.upstream_ms = round((time.monotonic() - sent_at) * 1000, 2)
+    in_header = response.headers.get(_BEDROCK_COUNT, "")
+    return counter.tokens or (int(in_header[:12]) if in_header.isdecimal() else 0)
+
+
+def _refuse(session: Session, record: RequestRecord, refusal: Refused | None) -> None:
+    if refusal:
+        message = session.policy.redactor.text(refusal.message)
+        record.refusal = Refusal(refusal.code, message, refusal.rule, refusal.shadow)
+        if not refusal.shadow:
+            raise refusal
+
+
+def _status_of(error: BaseException) -> tuple[int, str]:
+    if isinstance(error, ProxyError):
+        return error.status, error.code
+    if isinstance(error, UpstreamError):
+        return error.status, str(error.status)
+    if isinstance(error, Exception) and not isinstance(error, ClientLeft):
+        return ProxyError.status, ProxyError.code
+    return _CLIENT_LEFT, "client_left"
