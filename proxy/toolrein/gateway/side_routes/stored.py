@@ -41,7 +41,7 @@ class _Lookup:
     client: Client
     route: Route
     identity: Identity
-    size: int = 0  # of the upstream's last reply, as are the next two
+    data: bytes = b""  # of the upstream's last reply, as are the next two
     status: int = 200
     headers: Headers | None = None
 
@@ -67,15 +67,14 @@ class _Lookup:
             outgoing.url = outgoing.url.update_query(after=after)
         async with client.present(), await services.upstreams.send(outgoing, body) as response:
             self.status, self.headers = response.status, relayed_headers(response.raw_headers)
-            data = target.scrub(b"".join([each async for each in pieces(response, target)]))
-        self.size = len(data)
-        return await offload_if_large(self.size, lambda: reply_object(data))
+            self.data = target.scrub(b"".join([each async for each in pieces(response, target)]))
+        return await offload_if_large(len(self.data), lambda: reply_object(self.data))
 
     async def view(self, journal: Mapping[str, Any], holder: Item, items: list[Item]) -> ItemView:
         return await ItemView.load(self.services, self.identity.agent, journal, holder, items)
 
     async def shown(self, view: ItemView, items: list[Item]) -> list[Item]:
-        return await offload_if_large(self.size, lambda: view.of(items))
+        return await offload_if_large(len(self.data), lambda: view.of(items))
 
     async def respond(self, value: dict[str, Any]) -> None:
         await self.client.respond(self.status, self.headers or [], jsonio.dumps(value))
@@ -85,7 +84,8 @@ async def fetch_response(
     services: Services, client: Client, route: Route, identity: Identity, body: bytes
 ) -> None:
     if services.policy.shadow:
-        return await pass_through(services, client, route, identity, body)
+        await pass_through(services, client, route, identity, body)
+        return
     if any(each.lower() not in ("false", "0") for each in parse_qs(client.query).get("stream", ())):
         raise BadRequest("toolrein cannot replay a stored response as a stream. Fetch it without `stream`.")
     lookup = _Lookup(services, client, route, identity)
@@ -106,7 +106,8 @@ async def list_items(
 ) -> None:
     """The SDKs stop at an empty page, so one with nothing to show is replaced by the next."""
     if services.policy.shadow:
-        return await pass_through(services, client, route, identity, body)
+        await pass_through(services, client, route, identity, body)
+        return
     lookup = _Lookup(services, client, route, identity)
     journal = await lookup.journal(await lookup.stored())
     step = 1 if parse_qs(client.query).get("order") == ["asc"] else -1
@@ -117,7 +118,8 @@ async def list_items(
         shown = (await lookup.shown(await lookup.view(journal, page, items), items[::step]))[::step]
         after = text_of(items[-1].get("id")) if items else None
         if shown or not (after and page.get("has_more")):
-            return await lookup.respond(_with_items(page, shown))
+            await lookup.respond(_with_items(page, shown))
+            return
     raise UpstreamFailed(
         f"{_MOST_HIDDEN_PAGES} pages in a row have no item to show. Ask with a larger `limit`."
     )
@@ -127,7 +129,8 @@ async def fetch_item(
     services: Services, client: Client, route: Route, identity: Identity, body: bytes
 ) -> None:
     if services.policy.shadow:
-        return await pass_through(services, client, route, identity, body)
+        await pass_through(services, client, route, identity, body)
+        return
     lookup = _Lookup(services, client, route, identity)
     item = await lookup.fetch(route.path, body)
     view = await lookup.view(await lookup.journal(await lookup.stored()), {}, [item])
@@ -142,7 +145,8 @@ async def add_items(
     """Also serves the creation of a conversation, which may bring its first items."""
     is_new = route.path == "/v1/conversations"
     if not await offload_if_large(len(body), lambda: _has_items(body)) and (is_new or services.policy.shadow):
-        return await pass_through(services, client, route, identity, body)
+        await pass_through(services, client, route, identity, body)
+        return
     lookup = _Lookup(services, client, route, identity)
     read = partial(ItemsRequest, conversation=None if is_new else lookup.id)
     with ExitStack() as closing:
@@ -161,11 +165,12 @@ async def add_items(
         changes.entries[MASKED] = list(session.masker.table.values())
     await services.enforcer.save(session, changes, None)
 
-    if not (is_new or session.policy.shadow):
-        items = objects_of(answer.get("data"), "data")
-        view = await lookup.view({**session.journal, **changes.entries}, answer, items)
-        answer = _with_items(answer, await lookup.shown(view, items))
-    await lookup.respond(answer)
+    if is_new or session.policy.shadow:
+        await client.respond(lookup.status, lookup.headers or [], lookup.data)
+        return
+    items = objects_of(answer.get("data"), "data")
+    view = await lookup.view({**session.journal, **changes.entries}, answer, items)
+    await lookup.respond(_with_items(answer, await lookup.shown(view, items)))
 
 
 def _has_items(body: bytes) -> bool:
