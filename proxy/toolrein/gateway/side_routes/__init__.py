@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from toolrein.core.identity import Identity
-from toolrein.dialects import embeddings
+from toolrein.dialects.embeddings import BEDROCK_PATH, GOOGLE_PATH_END, OPENAI_PATH
 from toolrein.gateway.passthrough import pass_through
 from toolrein.gateway.routes import Route
 from toolrein.gateway.services import Services
@@ -26,7 +26,7 @@ _STORES = r"fileSearchStores(/[\w-]+)*(:(uploadToFileSearchStore|importFile))?"
 # By provider: a pattern of "METHOD /path", and its handler.
 _ROUTES: dict[str, dict[str, Handler]] = {
     "openai": {
-        f"POST {embeddings.OPENAI_PATH}": embed,
+        f"POST {OPENAI_PATH}": embed,
         "POST /v1/responses/compact": compact,
         f"GET /v1/responses/{_ID}|POST /v1/responses/{_ID}/cancel": fetch_response,
         f"GET (/v1/responses/{_ID}/input_items|{_CONVERSATION}/items)": list_items,
@@ -35,13 +35,13 @@ _ROUTES: dict[str, dict[str, Handler]] = {
         f"(GET|POST) {_CONVERSATION}|DELETE {_CONVERSATION}/items/{_ID}": pass_through,
     },
     "gemini": {
-        f"POST {_GOOGLE}{embeddings.GOOGLE_PATH_END}": embed,
+        f"POST {_GOOGLE}{GOOGLE_PATH_END}": embed,
         f"POST {_GOOGLE}/cachedContents": create_cache,
         # A cache's contents and tools can be neither read back nor changed.
         rf"(GET|PATCH|DELETE) {_GOOGLE}/cachedContents(/[\w-]+)?": pass_through,
         f"(GET|POST|DELETE) (/upload)?{_GOOGLE}/{_STORES}": pass_through,
     },
-    "bedrock": {f"POST {embeddings.BEDROCK_PATH}": embed},
+    "bedrock": {f"POST {BEDROCK_PATH}": embed},
 }
 _PATTERNS = {
     provider: [(re.compile(pattern, re.ASCII), handler) for pattern, handler in routes.items()]
