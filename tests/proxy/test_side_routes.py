@@ -205,6 +205,39 @@ def test_gemini_embeddings_with_no_count_are_estimated(proxy, provider, unique):
     )
 
 
+def test_vertex_embeddings_are_charged_for_every_text(proxy, provider, unique):
+    answer = raw_json(
+        {"predictions": [{"embeddings": {"statistics": {"token_count": 7}, "values": [0.5]}}] * 3}
+    )
+    provider.script(answer)
+    path = "/v1/projects/p/locations/l/publishers/google/models/test-embedding:predict"
+    headers = {"x-goog-api-key": "client-key", "x-toolrein-session": unique}
+    response = proxy.http.post(path, json={"instances": [{"content": "x"}] * 3}, headers=headers)
+    assert response.content == answer.parts[0]
+    assert [each["cost_micro_usd"] for each in requests_of(proxy, unique)] == [21 * 10]
+
+
+def test_a_cache_of_tools_alone_gets_no_contents(proxy, provider):
+    provider.script(new_cache)
+    google(proxy).caches.create(model="test-model", config={"tools": DECLARATIONS})
+    assert provider.last.json.keys() == {"model", "tools"}
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "cause"),
+    [
+        ("/v1beta/cachedContents", b"{}", "`model`"),
+        ("/v1beta/cachedContents", b"[", "JSON"),
+        ("/v1/responses/compact", b'{"input": 1}', "`input`"),
+        ("/v1/conversations/conv_1/items", b'{"items": 1}', "`items`"),
+    ],
+)
+def test_a_bad_body_is_refused_with_its_cause(proxy, provider, path, body, cause):
+    response = proxy.http.post(path, content=body, headers={"x-toolrein-key": "client-key"})
+    assert (response.status_code, provider.requests) == (400, [])
+    assert cause in response.json()["error"]["message"]
+
+
 def test_token_counts_are_found_however_the_reply_is_split():
     each = {"embeddings": {"statistics": {"token_count": 123}, "values": [0.25] * 20}}
     data, rng = json.dumps({"predictions": [each] * 7}, indent=1).encode(), random.Random(1)

@@ -26,6 +26,13 @@ class CacheRequest(GeminiRequest):
         super().__init__(data, Address(f"/v1beta/models/{model[1]}:countTokens", ""))
         self.max_output = 1  # nothing is generated, so next to nothing is reserved for it
 
+    def encode(self) -> bytes:
+        encoded = super().encode()
+        if self._body.get("contents") is not None:
+            return encoded
+        self._body.reset("contents")  # masking writes an empty list in its place
+        return self._body.encode()
+
     def cached_tools(self) -> str:
         """The tools and their options as the provider gets them, as the JSON of a request with nothing else."""
         sent = jsonio.members(self.encode())
