@@ -8,7 +8,7 @@ import pytest
 from support.agent import Agent
 from support.approvals import approve, noted, reject
 from support.audit_records import request, verdict
-from support.proxy import json_lines
+from support.proxy import eventually, json_lines
 from support.script import call, reply
 from toolrein.core.conversation import Usage
 from toolrein.store import open_store
