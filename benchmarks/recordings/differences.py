@@ -34,23 +34,35 @@ def differences(path: str, recorded: Any, seen: Any) -> Iterator[Difference]:
         yield Difference(path, recorded, seen)
 
 
-def explanation(difference: Difference, request: Any, used_ids: Set[str | None]) -> str | None:
-    """Why the proxy makes this very change, or None. `used_ids` are those of earlier calls."""
+def explanation(difference: Difference, used_ids: Set[str | None], first_id: object) -> str | None:
+    """Why the proxy makes this very change, or None. `used_ids` are those of earlier calls.
+
+    `first_id` is the id with which the recorded stream opened its response.
+    """
     path, recorded, seen = re.sub(r"\[\d+\]", "[]", difference.path), *difference[1:]
-    adds_usage = isinstance(request, dict) and not (request.get("stream_options") or {}).get("include_usage")
     match path.removeprefix("reply.choices[].message"), recorded, seen:
         case "request.stream_options", "(absent)" | None, {"include_usage": True, **rest} if not rest:
             return "usage is asked for on a Chat stream"
         case "request.stream_options.include_usage", _, True:
             return "usage is asked for on a Chat stream"
-        case "reply.usage", {"prompt_tokens": _}, "(absent)" if adds_usage and request.get("stream"):
-            return "a usage chunk that the client did not ask for is withheld"
+        case (
+            "reply.output[].status" | "reply.events[].response.output[].status",
+            "(absent)" | None,
+            "completed",
+        ):
+            return "a call's missing `status` is added"
         case ".role", "(absent)", "assistant":
             return "a stream's missing `role` is added"
         case ".tool_calls[].type", "(absent)" | None | "", "function":
             return "a call's missing `type` is added"
-        case ".tool_calls[].index", int(), "(absent)":
-            return "a call in a whole reply loses its `index`"
+        case ".tool_calls[].index", int() | None, int():
+            return "calls are numbered from 0"
+        case ".function_call", dict(), "(absent)" if not any(recorded.values()):
+            return "an empty `function_call` beside the calls is dropped"
+        case where, "(absent)", str() if where.startswith("reply.deltas.response.function_call_arguments."):
+            return "arguments that came with no delta are also sent as one"
+        case "reply.events[].response.id", str(), str() if seen == first_id:
+            return "a response id that changes in mid-stream stays the first, as the SDK demands"
         case ".tool_calls[].custom", dict(), "(absent)" if not any(recorded.values()):
             return "an empty `custom` beside a `function` is dropped"
         case where, None, "(absent)" if where.startswith(".tool_calls[].") or where == ".function_call":

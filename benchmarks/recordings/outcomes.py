@@ -6,7 +6,15 @@ from dataclasses import dataclass, field
 from benchmarks.recordings.differences import differences, explanation, model_mistake
 from benchmarks.recordings.exchanges import Answer, Exchange
 from benchmarks.recordings.replay import Replayed, Replayer
-from benchmarks.recordings.replies import SeenCall, calls_in, folded, value_of
+from benchmarks.recordings.replies import (
+    SeenCall,
+    calls_in,
+    events_of,
+    folded,
+    objects_in,
+    stray_pieces,
+    value_of,
+)
 from benchmarks.recordings.sdks import Sdks
 
 # Each exchange has exactly one of the six from "unchanged" to "not served".
@@ -69,7 +77,13 @@ class Checker:
             changes += differences(
                 "reply", folded(exchange.dialect, recorded), folded(exchange.dialect, answer)
             )
-        reasons = [explanation(change, exchange.request, self.used_ids) for change in changes]
+        responses = (
+            each["response"]
+            for each in objects_in(events_of(recorded))
+            if each.get("type") == "response.created"
+        )
+        first_id = next(responses, {}).get("id")
+        reasons = [explanation(change, exchange.request, self.used_ids, first_id) for change in changes]
         if not changes:
             yield "unchanged", ""
         elif all(reasons):
@@ -82,7 +96,8 @@ class Checker:
     def _when_refused(self, exchange: Exchange, replayed: Replayed) -> Iterator[tuple[str, str]]:
         assert exchange.dialect
         yield "with calls", ""
-        if leaked := calls_in(value_of(replayed.answer)):
+        reply = value_of(replayed.answer)
+        if leaked := calls_in(reply) or stray_pieces(reply):
             yield "leaked", f"{leaked[0]!r:.200}"
         objection = self.sdks.objection(exchange.dialect, replayed.answer)
         # Where a note would be parsed as the structured answer, the refusal is meant to be an error.

@@ -18,6 +18,7 @@ _CLIENT_ITEMS = {
     "computer_call",
     "tool_search_call",
 }
+_CALL_EVENTS = "function_call_arguments|custom_tool_call_input|shell_call_command|apply_patch_call_operation"
 _NAMES = ("role", "type", "id", "name", "format", "toolUseId")  # repeated in a stream, and not continued
 
 
@@ -65,6 +66,14 @@ def value_of(answer: Answer) -> Any:
     """The parsed body, or a stream's events."""
     events = events_of(answer)
     return parsed(answer.body) if events is None else events
+
+
+def without_usage_chunk(answer: Answer) -> Answer:
+    """A Chat stream without the chunks that hold only usage."""
+    events = events_of(answer) or []
+    kept = [e for e in events if not (isinstance(e, dict) and e.get("usage") and not e.get("choices"))]
+    body = "".join(f"data: {json.dumps(each)}\n\n" for each in kept).encode()
+    return answer if kept == events else answer._replace(body=body)
 
 
 def folded(dialect: str | None, answer: Answer) -> Any:
@@ -119,7 +128,7 @@ def _fold_responses(events: list[dict[str, Any]]) -> Any:
             items.append(event["item"])
         elif isinstance(event.get("delta"), str):
             _extend(deltas, {f"{kind} {event.get('item_id')}": event["delta"]})
-        elif not re.search("output_item.added|function_call_arguments|custom_tool_call_input", kind):
+        elif not re.search(f"output_item.added|{_CALL_EVENTS}", kind):
             others.append({k: v for k, v in event.items() if k not in ("sequence_number", "output_index")})
     return {"output": items, "deltas": deltas, "events": others}
 
@@ -128,7 +137,10 @@ def _fold_anthropic(events: list[dict[str, Any]]) -> Any:
     blocks: dict[int, dict[str, Any]] = {}
     others = []
     for event in events:
-        if event.get("type") == "content_block_start":
+        if event.get("type") == "message_start":
+            blocks = dict(enumerate(event["message"].get("content") or ()))
+            others.append(event["message"] | {"content": []})
+        elif event.get("type") == "content_block_start":
             blocks[event["index"]] = dict(event["content_block"])
         elif event.get("type") == "content_block_delta":
             _extend(blocks.setdefault(event["index"], {}), _stated(event["delta"], "type"))
@@ -150,7 +162,41 @@ def _fold_gemini(chunks: list[dict[str, Any]]) -> Any:
             whole |= _stated(candidate, "content", "index")
             parts = (candidate.get("content") or {}).get("parts") or ()
             whole["content"]["parts"] += [part for part in parts if part != {"text": ""}]
+    for whole in candidates.values():
+        whole["content"]["parts"] = _with_whole_calls(whole["content"]["parts"])
     return reply | {"candidates": list(candidates.values())}
+
+
+def _with_whole_calls(parts: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Vertex may stream a call's arguments over many parts, each with a value or a piece of one and its path."""
+    joined, call = [], {}
+    for part in parts:
+        piece = part.get("functionCall")
+        if piece is None:
+            joined.append(part)
+            continue
+        if piece.get("name"):
+            call = {"args": {}} | _stated(piece, "willContinue", "partialArgs")
+            joined.append(part | {"functionCall": call})
+        for argument in piece.get("partialArgs") or ():
+            steps = re.findall(r"\.([^.\[]+)|\[(\d+)\]", argument["jsonPath"])
+            for value in (each for key, each in argument.items() if key.endswith("Value")):
+                call["args"] = _with_value(call["args"], [key or int(index) for key, index in steps], value)
+    return joined
+
+
+def _with_value(holder: Any, path: list[Any], value: Any) -> Any:
+    if not path:
+        return holder + value if isinstance(holder, str) else value
+    step, *rest = path
+    if isinstance(step, str):
+        return (holder or {}) | {step: _with_value((holder or {}).get(step), rest, value)}
+    items = holder or []
+    return [
+        *items[:step],
+        _with_value(items[step] if step < len(items) else None, rest, value),
+        *items[step + 1 :],
+    ]
 
 
 def _fold_converse(events: list[dict[str, Any]]) -> Any:
@@ -177,8 +223,18 @@ _FOLDS: dict[str, Callable[[list[dict[str, Any]]], Any]] = {
 
 
 def calls_in(value: Any) -> list[SeenCall]:
-    """Whatever has the shape of a client's call in any dialect, or of a piece of one, at any depth."""
+    """Whatever has the shape of a client's call in any dialect, at any depth."""
     return [call for each in objects_in(value) for call in _calls_at(each)]
+
+
+def stray_pieces(events: Any) -> list[Any]:
+    """The events of a Responses stream that carry arguments, but of no item that the provider ran."""
+    events = [each for each in events if isinstance(each, dict)] if isinstance(events, list) else []
+    items = (each for each in events if each.get("type") == "response.output_item.added")
+    ran = {each.get("output_index") for each in items if _ran_at_provider(each["item"])}
+    return [
+        e for e in events if re.search(_CALL_EVENTS, e.get("type", "")) and e.get("output_index") not in ran
+    ]
 
 
 def _calls_at(value: dict[str, Any]) -> Iterator[SeenCall]:
@@ -192,8 +248,6 @@ def _calls_at(value: dict[str, Any]) -> Iterator[SeenCall]:
     if kind in _CLIENT_ITEMS and not _ran_at_provider(value):
         name = value.get("name") or kind.removesuffix("_call")
         yield SeenCall(value.get("call_id"), name, value.get("arguments"), kind == "function_call")
-    if kind.startswith("response.function_call_arguments"):
-        yield SeenCall(value.get("item_id"), "", value.get("delta"))
     if kind == "tool_use":
         yield SeenCall(value.get("id"), value.get("name", ""), value.get("input"))
     if isinstance(inner := value.get("functionCall"), dict):
@@ -208,7 +262,5 @@ def _calls_at(value: dict[str, Any]) -> Iterator[SeenCall]:
 
 def _ran_at_provider(item: dict[str, Any]) -> bool:
     in_container = str((item.get("environment") or {}).get("type")).startswith("container")
-    by_xai = item["type"] == "custom_tool_call" and str(item.get("call_id")).startswith(
-        ("xs_call", "ws_call")
-    )
+    by_xai = item["type"] == "custom_tool_call" and str(item.get("call_id")).startswith("xs_call")
     return in_container or by_xai or item.get("execution") == "server"

@@ -46,7 +46,7 @@ class Call(Struct, eq=False):
     id_is_fixed: bool = False  # the client will not get this id from us, so it cannot be replaced
     native: Any = None  # what the dialect needs to write the call back
     from_text: bool = False  # the model wrote it as text
-    id_is_lost: bool = False  # a history gave it none, so `id` is a stand-in
+    id_is_lost: bool = False  # a history or a reply gave it none, so `id` is a stand-in
     from_approval: bool = False  # its arguments were kept or edited in an approval, so are not masked
 
 
@@ -119,6 +119,7 @@ class CallContext(Struct, omit_defaults=True):
     loops: LoopState = field(default_factory=LoopState, name="trail")
     shaping: Shaping = Shaping()
     arguments: str = ""  # only for a tool with `trusted_fields`, to tell a field that echoes them
+    replaced_id: str | None = None  # if we made its id: the provider's own, or "" if there was none
 
 
 class Usage(Struct, frozen=True):

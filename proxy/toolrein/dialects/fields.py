@@ -1,11 +1,11 @@
 """Lenient reading of replies and histories, where servers and clients bend the format."""
 
 import re
+import secrets
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from toolrein.core import jsonio
-from toolrein.core.conversation import new_call_id
 from toolrein.core.errors import UpstreamFailed
 
 _MOST_TOKENS = 10**9
@@ -88,10 +88,14 @@ def replayable_arguments(arguments: str) -> dict[str, Any] | None:
 
 
 def replayable_ids(ids: Iterable[str]) -> Iterator[str]:
-    """The ids, with a random one for any that is repeated or short: `call_0` will come again on a later turn."""
+    """The ids, with a random one for any that is repeated or short: `call_0` will come again on a later turn.
+
+    It has nine letters and digits, which Mistral demands and the others accept.
+    """
     seen = set()
     for call_id in ids:
-        yield new_call_id() if call_id in seen or len(call_id) < _SHORTEST_RANDOM_ID else call_id
+        is_usable = call_id not in seen and len(call_id) >= _SHORTEST_RANDOM_ID
+        yield call_id if is_usable else secrets.token_hex(_SHORTEST_RANDOM_ID)[:_SHORTEST_RANDOM_ID]
         seen.add(call_id)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Set
 from typing import NamedTuple
 
 from toolrein.core import jsonio
+from toolrein.core.json_text import with_escapes
 
 _TAGS = ("<tool_call>", "<function_call>", "<function=", "[TOOL_CALLS]", "<|python_tag|>")
 _FIRST_KEYS = ("name", "tool", "tool_name", "function", "type", "id", "arguments", "parameters")
@@ -81,7 +82,7 @@ def _unreadable(inner: str) -> TextCall:
 
 
 def _from_json(text: str) -> list[TextCall]:
-    data = text.strip().encode("utf-8", "backslashreplace")
+    data = with_escapes(text.strip()).encode("utf-8", "backslashreplace")
     try:
         calls = [_one(bytes(each)) for each in (jsonio.elements(data) if data.startswith(b"[") else [data])]
     except jsonio.BadJson:

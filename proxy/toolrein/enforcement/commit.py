@@ -274,6 +274,18 @@ class _Release:
                 trace_id=record.trace_id,
                 span_id=record.parent_span_id or "",
                 released_at=self._now,
-                context=CallContext(decision.fingerprint, self._session.loops, arguments=arguments),
+                context=CallContext(
+                    decision.fingerprint,
+                    self._session.loops,
+                    arguments=arguments,
+                    replaced_id=_replaced_id(decision),
+                ),
             )
         )
+
+
+def _replaced_id(decision: Decision) -> str | None:
+    original = decision.original
+    if original.id_is_lost or original.from_approval:
+        return ""
+    return None if decision.call.id == original.id else original.id

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from typing import Any
 
 from toolrein.core import jsonio
@@ -25,7 +26,10 @@ def _finite(text: str) -> float:
     return number
 
 
-_decode = json.JSONDecoder(object_pairs_hook=_object, parse_float=_finite, parse_constant=_finite).decode
+_decoder = json.JSONDecoder(object_pairs_hook=_object, parse_float=_finite, parse_constant=_finite)
+_decode = _decoder.decode
+_MOST_VALUES = 8
+_SPACE = re.compile(r"[ \t\r\n]*")
 
 
 def parse_value(text: str) -> Any:
@@ -40,6 +44,20 @@ def parse_value(text: str) -> Any:
     except ValueError:
         raise Malformed("are not valid JSON") from None
     return value
+
+
+def split_values(text: str) -> list[str]:
+    """The JSON values that follow one another in a text, or the whole text if it is anything else."""
+    values, position = [], 0
+    try:
+        while (space := _SPACE.match(text, position)) and space.end() < len(text):
+            _, position = _decoder.raw_decode(text, space.end())
+            values.append(text[space.end() : position])
+            if len(values) > _MOST_VALUES:
+                return [text]
+    except (ValueError, RecursionError):
+        return [text]
+    return values or [text]
 
 
 def parse_arguments(call: Call) -> dict[str, Any]:

@@ -1,12 +1,12 @@
 """The calls of one choice: put together from whatever fragments a server sends, and written back cleanly."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec import Struct
 
-from toolrein.core import jsonio
 from toolrein.core.conversation import Call, Tool, new_call_id
 from toolrein.dialects.base import Ending, ReplyOptions, check_call_count
 from toolrein.dialects.fields import arguments_of, object_of, objects_of, text_of
@@ -41,6 +41,7 @@ class _Fragment:
     extras: dict[str, Any] = field(default_factory=dict)  # such as a thought signature
     inner_extras: dict[str, Any] = field(default_factory=dict)
     doubtful: bool = False  # it may be only the previous call's name again, so it counts only with arguments
+    may_repeat: "_Fragment | None" = None  # the call before it, if that has an id and this has none
 
     @property
     def arguments(self) -> str:
@@ -48,14 +49,24 @@ class _Fragment:
 
     def is_whole(self) -> bool:
         try:
-            return isinstance(jsonio.loads(self.arguments), dict)
-        except jsonio.BadJson:
+            return isinstance(json.loads(self.arguments, strict=False), dict)
+        except (ValueError, RecursionError):
             return False
 
 
+def filled(value: Any) -> Any:
+    """The value, or None for an object of empty strings, which some servers send in every unused member."""
+    return None if isinstance(value, dict) and all(each in ("", None) for each in value.values()) else value
+
+
+def has_calls(message: dict[str, Any]) -> bool:
+    return bool(message.get("tool_calls") or filled(message.get("function_call")))
+
+
 def _read_fragment(entry: dict[str, Any], legacy: bool = False) -> _Fragment:
-    free_text = bool(entry.get("custom")) or entry.get("type") == "custom"
-    inner = object_of(entry.get("custom") or entry.get("function")) or entry
+    custom = filled(entry.get("custom"))
+    free_text = bool(custom) or entry.get("type") == "custom"
+    inner = object_of(custom or entry.get("function")) or entry
     return _Fragment(
         id=text_of(entry.get("id")),
         name=text_of(inner.get("name")),
@@ -135,13 +146,23 @@ class Collector:
         if fragment.id or fragment.legacy or start not in ("", "{") or not call.is_whole():
             return call
         fragment.doubtful = True
+        fragment.may_repeat = call if call.id else None
         return None
 
     def _is_rest_of_name(self, call: _Fragment, more: str) -> bool:
         names = [tool.name for tool in self._context.tools]
         return not call.arguments and any(name.startswith(call.name + more) for name in names)
 
+    def _join_repeats(self) -> None:
+        """A call's name again, with the same arguments or after `{}`, is that call: a new one would have an id."""
+        for fragment in self._fragments:
+            call = fragment.may_repeat
+            if call and not fragment.id and call.arguments.strip() in ("{}", fragment.arguments.strip()):
+                call.parts, fragment.parts = call.parts + fragment.parts, []
+                self._last = call if self._last is fragment else self._last
+
     def calls(self, finish_reason: str | None, ended: bool) -> list[Call]:
+        self._join_repeats()
         fragments = [fragment for fragment in self._fragments if fragment.arguments or not fragment.doubtful]
         stopped_early = finish_reason in _CUT_OFF_REASONS
         calls = []
@@ -163,6 +184,7 @@ class Collector:
                     fragment.legacy,
                     fragment,
                     self._from_text,
+                    id_is_lost=not call_id,
                 )
             )
         return calls

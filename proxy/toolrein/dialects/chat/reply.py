@@ -10,7 +10,7 @@ from toolrein.core import jsonio
 from toolrein.core.conversation import Call
 from toolrein.core.errors import UpstreamFailed
 from toolrein.dialects.base import BufferedReply, Ending, Reply, TextFilter, note_text
-from toolrein.dialects.chat.calls import CALL_KEYS, ChatContext, Collector, finish_reason_for
+from toolrein.dialects.chat.calls import ChatContext, Collector, finish_reason_for, has_calls
 from toolrein.dialects.fields import (
     may_mention,
     object_of,
@@ -77,7 +77,7 @@ class ChatReply(Reply):
 
     def transcript(self, answers: Sequence[tuple[Call, str]]) -> list[Any]:
         choice = self._choices[0]
-        ids = replayable_ids(call.id for call, _ in answers)
+        ids = replayable_ids("" if call.id_is_lost or call.from_approval else call.id for call, _ in answers)
         calls = [_replayable_call(call, next(ids)) for call, _ in answers]
         reasoning = {
             key: "".join(parts) if all(isinstance(part, str) for part in parts) else parts
@@ -109,6 +109,7 @@ class ChatReply(Reply):
 
 class ChatWhole(BufferedReply, ChatReply):
     _edited = False
+    _numbers_calls = False  # as in a stream, which some servers do
 
     def close(self) -> bytes:
         body = self._body = reply_object(self._json)
@@ -124,7 +125,9 @@ class ChatWhole(BufferedReply, ChatReply):
             self.output_bytes += len(jsonio.dumps(message))
             if reason := text_of(choice.get("finish_reason")):
                 self.finish_reasons[position] = reason
-            if any(message.get(key) for key in CALL_KEYS):
+            if has_calls(message):
+                entries = objects_of(message.get("tool_calls"), "tool_calls")
+                self._numbers_calls |= any("index" in entry for entry in entries)
                 read.collector.take(message, whole=True)
                 self._edited = True
             elif (
@@ -141,7 +144,7 @@ class ChatWhole(BufferedReply, ChatReply):
                 message["content"] = read.texts[0]
                 choice.pop("logprobs", None)  # they would no longer match the text
                 self._edited = True
-            if any(object_of(choice.get("delta")).get(key) for key in CALL_KEYS):
+            if has_calls(object_of(choice.get("delta"))):
                 del choice["delta"]  # a copy of the calls, which some gateways add
                 self._edited = True
         if self._earlier_usage:
@@ -158,6 +161,8 @@ class ChatWhole(BufferedReply, ChatReply):
                 continue
             message = choice["message"]
             message.update(read.collector.write(ending.released))
+            for index, entry in enumerate(message.get("tool_calls") or () if self._numbers_calls else ()):
+                entry["index"] = index
             choice["finish_reason"] = finish_reason_for(ending, choice.get("finish_reason"))
             if ending.notes:
                 self._add_notes(message, ending.notes)

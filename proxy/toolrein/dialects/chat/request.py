@@ -3,6 +3,7 @@
 import secrets
 import time
 from collections.abc import Sequence, Set
+from functools import partial
 from typing import Any
 
 from msgspec import Raw
@@ -13,7 +14,8 @@ from toolrein.core.errors import BadRequest
 from toolrein.core.text import digest
 from toolrein.dialects.base import GAP, HistoryReader, Reply, ReplyOptions, Request
 from toolrein.dialects.body import Body, expect, optional
-from toolrein.dialects.chat.calls import MAX_CHOICES, ChatContext, call_entry
+from toolrein.dialects.call_ids import UpstreamIds
+from toolrein.dialects.chat.calls import MAX_CHOICES, ChatContext, call_entry, filled
 from toolrein.dialects.chat.reply import ChatWhole
 from toolrein.dialects.chat.stream import ChatStream, ChatStreamFromWhole
 from toolrein.dialects.definitions import DefinitionReader, make_tool
@@ -73,7 +75,7 @@ class ChatHistory(HistoryReader):
                 expect(entry, dict, f"messages[{position}].tool_calls[]")
             calls.append(call := _read_call(entry))
             self._calls[call.id] = call
-        if "function_call" in message and (legacy := object_of(message["function_call"])):
+        if "function_call" in message and (legacy := object_of(filled(message["function_call"]))):
             name, arguments = text_of(legacy.get("name")), arguments_of(legacy.get("arguments"))
             self._last_legacy_id = self.legacy_id(name, arguments)
             calls.append(call := Call(self._last_legacy_id, name, arguments))
@@ -96,10 +98,24 @@ class ChatHistory(HistoryReader):
 
 
 def _read_call(entry: dict[str, Any]) -> Call:
-    free_text = bool(entry.get("custom"))
+    free_text = bool(filled(entry.get("custom")))
     inner = object_of(entry.get("custom" if free_text else "function"))
     arguments = arguments_of(inner.get("input" if free_text else "arguments"))
     return Call(text_of(entry.get("id")), text_of(inner.get("name")), arguments, free_text)
+
+
+def _with_ids(ids: UpstreamIds, message: dict[str, Any]) -> dict[str, Any]:
+    if answered := text_of(message.get("tool_call_id")):
+        changed = {**message, "tool_call_id": ids.of_result(answered)}
+    elif message.get("role") == "assistant" and (entries := message.get("tool_calls")):
+        calls = [
+            {**entry, "id": ids.of_call(call.id, call.name)} if (call := _read_call(entry)).id else entry
+            for entry in entries
+        ]
+        changed = {**message, "tool_calls": calls}
+    else:
+        return message
+    return message if changed == message else changed
 
 
 def _read_tool(value: dict[str, Any]) -> Tool:
@@ -204,6 +220,9 @@ class ChatRequest(Request):
         self._messages.mask(_TEXTS, rewrite)
         if prediction := self._body.get("prediction"):
             self._body.set("prediction", _TEXTS.walk(prediction, rewrite))
+
+    def use_ids(self, ids: UpstreamIds) -> None:
+        self._messages.transform(partial(_with_ids, ids))
 
     def ask_for_usage(self) -> None:
         options = self._stream_options or {}

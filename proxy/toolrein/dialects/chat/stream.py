@@ -9,7 +9,7 @@ from msgspec import Struct
 from toolrein.core import jsonio
 from toolrein.core.errors import ProxyError, UpstreamFailed
 from toolrein.dialects.base import GAP, BufferedReply, Ending, note_text
-from toolrein.dialects.chat.calls import CALL_KEYS, MAX_CHOICES, ChatContext, finish_reason_for
+from toolrein.dialects.chat.calls import MAX_CHOICES, ChatContext, finish_reason_for, has_calls
 from toolrein.dialects.chat.reply import REASONING_KEYS, ChatReply, Choice
 from toolrein.dialects.fields import may_mention, object_of, objects_of, reply_object, size_of, text_of
 from toolrein.dialects.openai_errors import error_body
@@ -183,7 +183,7 @@ class ChatStream(ChatReply):
         read = self._choices[index]
         if reason := text_of(choice.get("finish_reason")):
             self.finish_reasons[index] = reason
-        if "message" in choice and any(object_of(choice["message"]).get(key) for key in CALL_KEYS):
+        if "message" in choice and has_calls(object_of(choice["message"])):
             self._messages[index] = choice.pop("message")
             edited = True
         delta = object_of(choice.get("delta"))

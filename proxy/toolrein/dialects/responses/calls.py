@@ -24,6 +24,9 @@ from toolrein.dialects.responses.items import (
 )
 from toolrein.dialects.responses.tools import DeclaredTool, ResponsesCatalog
 
+_X_SEARCH = "x_search"
+_X_SEARCH_STEPS = ("x_keyword_search", "x_semantic_search", "x_user_search", "x_thread_fetch", "view_x_video")
+
 
 @dataclass(slots=True, eq=False)
 class Slot:
@@ -36,12 +39,15 @@ class Slot:
     deltas: list[str] = field(default_factory=list)
     position: int = 0  # in the upstream's output
     index: int | None = None  # in the client's output, once it is there
+    listed: Item | None = None  # as the stream's last event has it, which may differ from its own last event
 
 
 def call_name(item: Item, catalog: ResponsesCatalog) -> str:
     kind = type_of(item)
     if kind in (FUNCTION, CUSTOM):
-        return dotted(item.get("namespace"), item.get("name"))
+        name, full_name = text_of(item.get("name")), dotted(item.get("namespace"), item.get("name"))
+        # OpenAI puts a deferred or later-added function in a namespace of the function's own name.
+        return name if item.get("namespace") == name and not catalog.find(full_name) else full_name
     if kind == "mcp_call":
         server = dotted("mcp", item.get("server_label"))
         member = dotted(server, item.get("name"))
@@ -50,13 +56,25 @@ def call_name(item: Item, catalog: ResponsesCatalog) -> str:
     return BUILT_INS.get(kind) or HOSTED.get(kind) or (f"{kind}_item" if kind in BUILT_INS.values() else kind)
 
 
+def is_x_search(item: Item, catalog: ResponsesCatalog) -> bool:
+    """True for a step of the search that xAI runs itself, and may report in the shape of a custom tool's call."""
+    declared = catalog.find(_X_SEARCH)
+    if not declared or _X_SEARCH in catalog.hidden or not all(member.tool.hosted for member in declared):
+        return False
+    if type_of(item) != CUSTOM:
+        return type_of(item) == "x_search_call"
+    name = text_of(item.get("name"))
+    is_step = name in _X_SEARCH_STEPS or text_of(item.get("call_id")).startswith("xs_call")
+    return is_step and not item.get("namespace") and not catalog.find(name)
+
+
 def is_for_client(item: Item, catalog: ResponsesCatalog) -> bool:
     """True if the client would run this item. The request's tools count for more than what the item claims."""
-    if not looks_like_call(item):
+    if not looks_like_call(item) or is_x_search(item, catalog):
         return False
     kind, runner = type_of(item), runner_of(item)
     name = BUILT_INS.get(kind) or kind.removesuffix("_call")
-    awaits_output = kind in (FUNCTION, CUSTOM) or (kind not in BUILT_INS and "call_id" in item)
+    awaits_output = kind in (FUNCTION, CUSTOM) or (kind not in BUILT_INS and item.get("call_id"))
     if awaits_output or runner == "client" or name in catalog.hidden:
         return True
     declared = catalog.find(name)
@@ -68,6 +86,8 @@ def hosted_call(item: Item, catalog: ResponsesCatalog) -> Call | None:
     if kind not in HOSTED and not looks_like_call(item):
         return None
     name = call_name(item, catalog) if kind in HOSTED or kind in BUILT_INS else kind.removesuffix("_call")
+    if is_x_search(item, catalog):
+        name, item = _X_SEARCH, {"arguments": item.get("input"), **item}
     if kind in BUILT_INS:
         arguments = payload_of(item)
     else:
@@ -93,11 +113,14 @@ def call_item(call: Call, catalog: ResponsesCatalog) -> Item:
         if (key not in PAYLOAD_KEYS and key != "namespace" if kind in PAYLOADS else key in ENVELOPE_KEYS)
     }
     item |= {"type": kind, "call_id": call.id}
-    if kind != CUSTOM or "status" in item:
+    is_programs = item.get("status") == "in_progress" and item.get("caller")  # OpenAI leaves such a call so
+    if (kind != CUSTOM or "status" in item) and not is_programs:
         item["status"] = "completed"
     if kind in (FUNCTION, CUSTOM):
         if member and member.namespace:
             item["namespace"] = member.namespace
+        elif native.get("namespace") == call.name or (not native and member and member.deferred):
+            item["namespace"] = call.name  # OpenAI wants it back with the call
         name = call.name.removeprefix(f"{member.namespace}.") if member and member.namespace else call.name
         return item | {"name": name, PAYLOADS[kind]: call.arguments}
     payload = Raw(call.arguments.encode("utf-8", "backslashreplace"))

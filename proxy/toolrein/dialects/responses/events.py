@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from toolrein.core import jsonio
 from toolrein.core.errors import ProxyError
-from toolrein.dialects.fields import objects_of, text_of
+from toolrein.dialects.fields import object_of, objects_of, text_of
 from toolrein.dialects.openai_errors import error_body
 from toolrein.dialects.responses.items import CUSTOM, FUNCTION, PAYLOADS, Item, parts_of, type_of
 from toolrein.dialects.sse import Event
@@ -28,6 +28,25 @@ def item_events(item: Item, index: int) -> Iterator[Item]:
         yield {"type": ADDED, "output_index": index, "item": {**opening, key: ""}}
         yield {"type": f"{PAYLOAD_EVENTS[kind]}.delta", **place, "delta": text}
         yield {"type": f"{PAYLOAD_EVENTS[kind]}.done", **place, "name": item.get("name"), key: text}
+    elif kind == "shell_call" and isinstance((action := _payload(item)).get("commands"), list):
+        yield {
+            "type": ADDED,
+            "output_index": index,
+            "item": {**opening, "action": {**action, "commands": []}},
+        }
+        for position, command in enumerate(action["commands"]):
+            within = {"output_index": index, "command_index": position}
+            yield {"type": "response.shell_call_command.added", **within, "command": ""}
+            yield {"type": "response.shell_call_command.delta", **within, "delta": command}
+            yield {"type": "response.shell_call_command.done", **within, "command": command}
+    elif kind == "apply_patch_call" and (diff := text_of((operation := _payload(item)).get("diff"))):
+        yield {
+            "type": ADDED,
+            "output_index": index,
+            "item": {**opening, "operation": {**operation, "diff": ""}},
+        }
+        yield {"type": "response.apply_patch_call_operation_diff.delta", **place, "delta": diff}
+        yield {"type": "response.apply_patch_call_operation_diff.done", **place, "diff": diff}
     elif kind == "message":
         yield {"type": ADDED, "output_index": index, "item": {**opening, "content": []}}
         for position, part in enumerate(parts_of(item)):
@@ -35,6 +54,11 @@ def item_events(item: Item, index: int) -> Iterator[Item]:
     else:
         yield {"type": ADDED, "output_index": index, "item": opening}
     yield {"type": DONE, "output_index": index, "item": item}
+
+
+def _payload(item: Item) -> Item:
+    """A built-in call's arguments, which a released call holds as unparsed JSON."""
+    return object_of(jsonio.loads(jsonio.dumps(item.get(PAYLOADS[type_of(item)]))))
 
 
 def _part_events(part: Item, place: Item) -> Iterator[Item]:

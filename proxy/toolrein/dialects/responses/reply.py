@@ -140,9 +140,8 @@ class ResponsesReply(Reply):
         taken.add(call_id)
         is_fixed = is_usable and self._chain.is_stored and not self._is_own
         name = call_name(item, self._catalog)
-        return Call(
-            call_id if is_usable else new_call_id(), name, arguments, free_text, cut_off, is_fixed, slot
-        )
+        call_id = call_id if is_usable else new_call_id()
+        return Call(call_id, name, arguments, free_text, cut_off, is_fixed, slot, id_is_lost=not is_usable)
 
     def hosted_calls(self) -> list[Call]:
         found = (hosted_call(slot.item, self._catalog) for slot in self._slots if not slot.is_call)

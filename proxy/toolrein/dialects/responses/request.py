@@ -3,6 +3,7 @@
 import secrets
 import time
 from collections.abc import Sequence, Set
+from functools import partial
 from typing import Any
 
 from msgspec import Raw
@@ -12,9 +13,10 @@ from toolrein.core.conversation import Call, Message, ModelTurn, Result, Tool
 from toolrein.core.errors import BadRequest
 from toolrein.dialects.base import GAP, HistoryReader, Reply, ReplyOptions, Request, estimate_tokens
 from toolrein.dialects.body import Body, expect
+from toolrein.dialects.call_ids import UpstreamIds
 from toolrein.dialects.fields import object_of, text_of
 from toolrein.dialects.messages import Messages, Rewrite, TextWalker
-from toolrein.dialects.responses.calls import call_item, call_name
+from toolrein.dialects.responses.calls import call_item, call_name, is_x_search
 from toolrein.dialects.responses.chain import ResponseChain
 from toolrein.dialects.responses.events import as_stream
 from toolrein.dialects.responses.items import (
@@ -61,6 +63,7 @@ class ResponsesHistory(HistoryReader):
     def _read(self, item: Item, position: int) -> None:
         kind, call_id = type_of(item), text_of(item.get("call_id") or item.get("id"))
         hosted = runner_of(item) == "server" or call_id in self._hosted_ids or kind in _HOSTED_OUTPUTS
+        hosted = hosted or (kind == CUSTOM and is_x_search(item, self._catalog))
         if kind == "message" and item.get("role") != "assistant":
             content = self._text(item.get("content"))
             self.history.append(Message("user" if item.get("role") == "user" else "system", content))
@@ -150,6 +153,15 @@ def _is_same(seen: dict[str, Any], shown: dict[str, Any]) -> bool:
     if seen["id"]:
         return bool(seen["id"] == shown["id"])
     return all(seen[key].strip() == shown[key].strip() for key in ("type", "text", "seal"))
+
+
+def _with_id(ids: UpstreamIds, item: Item) -> Item:
+    if not (call_id := text_of(item.get("call_id"))):
+        return item
+    given = (
+        ids.of_call(call_id, text_of(item.get("name"))) if looks_like_call(item) else ids.of_result(call_id)
+    )
+    return item if given == call_id else {**item, "call_id": given}
 
 
 def _read_items(value: object) -> list[Item]:
@@ -254,6 +266,10 @@ class ResponsesRequest(Request):
             self._messages.mask(_TEXTS, rewrite)
         if instructions := self._body.get("instructions"):
             self._body.set("instructions", _TEXTS.walk(instructions, rewrite))
+
+    def use_ids(self, ids: UpstreamIds) -> None:
+        if not self.continues:  # else the provider has the earlier calls, under the ids that it was given
+            self._messages.transform(partial(_with_id, ids))
 
     def rewrite(self, result: Result, text: str) -> None:
         self._messages.replace(result.native, with_text(self._messages.values[result.native], text))

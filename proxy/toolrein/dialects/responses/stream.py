@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from toolrein.core import jsonio
 from toolrein.core.errors import ProxyError, UpstreamFailed
@@ -10,6 +11,7 @@ from toolrein.dialects.fields import object_of, reply_object, size_of, text_of
 from toolrein.dialects.responses.calls import Slot, is_for_client
 from toolrein.dialects.responses.events import ADDED, DONE, PAYLOAD_EVENTS, ResponsesWriter, frame
 from toolrein.dialects.responses.items import (
+    CUSTOM,
     PAYLOAD_KEYS,
     Item,
     looks_like_call,
@@ -107,6 +109,12 @@ class ResponsesStream(ResponsesReply):
         self._rewriter = TextRewriter(context.options.text_filter, any(each["text"] for each in self.shown))
         self._finder = SlotFinder()
         self._end: tuple[Item, bytes | None] | None = None
+        self._first_error: tuple[Item, bytes | None] | None = None  # an `error` before `response.failed`
+        self._awaits_failed = False
+
+    @property
+    def over(self) -> bool:
+        return super().over and not self._awaits_failed
 
     @property
     def _is_edited(self) -> bool:
@@ -132,17 +140,28 @@ class ResponsesStream(ResponsesReply):
             return self._writer.fail(error)
         if self._writer.response is None:
             return self.error_event
-        self._writer.relay(*self._end)
+        for ending in filter(None, (self._first_error, self._end)):
+            self._writer.relay(*ending)
         return self._writer.drain()
 
     def _read_events(self, events: list[Event]) -> bytes:
         try:
             for event in events:
-                if not self.over and not event.data.lstrip().startswith(b"[DONE]"):
+                if self._awaits_failed:
+                    self._read_after_error(event)
+                elif not self.over and not event.data.lstrip().startswith(b"[DONE]"):
                     self._read_event(event)
         except UpstreamFailed as failure:
             self._failure = failure
         return self._writer.drain()
+
+    def _read_after_error(self, sent: Event) -> None:
+        """OpenAI follows `error` with `response.failed`, which is the one that Codex reads."""
+        self._awaits_failed = False
+        with suppress(UpstreamFailed):
+            if reply_object(sent.data).get("type") == "response.failed":
+                self._first_error = self._end
+                self._read_event(sent)
 
     def _read_event(self, sent: Event) -> None:
         event = reply_object(sent.data)
@@ -193,6 +212,8 @@ class ResponsesStream(ResponsesReply):
             as_sent = None
             event["response"] = {**response, "id": self._client_id, "output": self._writer.items}
         self._end, self.error_event = (event, as_sent), as_sent or frame(event)
+        is_numbered = self._writer.response is not None and "sequence_number" in event
+        self._awaits_failed = event.get("type") == "error" and is_numbered
 
     def _read_item(self, event: Item, data: bytes, as_sent: bytes | None) -> None:
         item, done = event.get("item"), event["type"] == DONE
@@ -243,6 +264,9 @@ class ResponsesStream(ResponsesReply):
         kind, delta = text_of(event.get("type")), text_of(event.get("delta"))
         slot = self._finder.find(event)
         self.output_bytes += size_of(delta)
+        if slot and self._is_search_input(slot, event):
+            self._relay(slot, event, as_sent)
+            return
         if kind.startswith(_CALL_EVENTS) or (slot and slot.is_call):
             if slot and slot.is_call and kind.startswith(_CALL_EVENTS):
                 slot.deltas.append(delta)
@@ -262,6 +286,16 @@ class ResponsesStream(ResponsesReply):
             if self._rewriter.is_active:
                 event, as_sent = self._rewritten(slot, event), None
         self._relay(slot, event, as_sent)
+
+    def _is_search_input(self, slot: Slot, event: Item) -> bool:
+        """True for the input of a custom call that the provider ran, and that the client has been shown."""
+        return (
+            not slot.is_call
+            and type_of(slot.item) == CUSTOM
+            and text_of(event.get("type")).startswith(PAYLOAD_EVENTS[CUSTOM])
+            and text_of(event.get("item_id")) in _ids(slot.item)
+            and event.keys().isdisjoint(("item", "response", "part"))
+        )
 
     def _rewritten(self, slot: Slot, event: Item) -> Item:
         kind, index, part = event["type"], event["content_index"], object_of(event.get("part"))
@@ -310,6 +344,8 @@ class ResponsesStream(ResponsesReply):
                 self._add(read)
             elif not slot.done:
                 slot.item, slot.arguments, slot.done = read.item, read.arguments, True
+            elif not (slot.is_call or read.is_call or type_of(read.item) == "message"):
+                slot.listed = read.item
 
     def finish(self, endings: Sequence[Ending]) -> bytes:
         (ending,), writer = endings, self._writer
@@ -320,7 +356,8 @@ class ResponsesStream(ResponsesReply):
             are_calls = [slot.is_call for slot in self._slots]
             for item in self._closing_items(ending, writer.items, in_place=are_calls == sorted(are_calls)):
                 writer.send_item(item)
-            self._delivered = writer.items
+            listed = {slot.index: slot.listed for slot in self._slots}
+            self._delivered = [listed.get(index) or item for index, item in enumerate(writer.items)]
             kind = "response.completed" if ending.notes else event["type"]
             event, as_sent = {**event, "type": kind, "response": self._final_response()}, None
         if writer.response and event["response"].get("id") != writer.response["id"]:

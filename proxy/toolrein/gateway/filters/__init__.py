@@ -3,6 +3,7 @@
 from typing import NamedTuple, Self
 
 from toolrein.gateway.filters.approvals import LateDecisions
+from toolrein.gateway.filters.call_ids import CallIds
 from toolrein.gateway.filters.hidden_turns import HiddenTurns
 from toolrein.gateway.filters.masking import Masking
 from toolrein.gateway.filters.results import ResultShaping
@@ -19,6 +20,7 @@ class Filters(NamedTuple):
     tools: ToolPruning
     masking: Masking
     approvals: LateDecisions
+    call_ids: CallIds
 
     @classmethod
     def of(cls, flow: Flow, rankers: Ranker, mask_key: bytes) -> Self:
@@ -28,4 +30,5 @@ class Filters(NamedTuple):
             ToolPruning(flow, rankers),
             Masking(flow, mask_key),
             LateDecisions(flow),
+            CallIds(flow),
         )

@@ -3,13 +3,15 @@
 A repair is made only if it is unambiguous, loses nothing, and adds nothing that the model did not write.
 """
 
+import json
 import re
 from collections import Counter, defaultdict
 from decimal import Decimal
 from typing import Any
 
+from toolrein.core.json_text import with_escapes
 from toolrein.core.text import clip
-from toolrein.policy.arguments import Malformed, parse_value
+from toolrein.policy.arguments import Malformed, parse_value, split_values
 from toolrein.policy.schemas.shapes import Shape, type_of
 
 _FENCE = re.compile(r"```(?:json[c5]?)?(.*)```", re.DOTALL | re.IGNORECASE)
@@ -36,15 +38,44 @@ def _read(text: str) -> tuple[Any, list[str]]:
         return parse_value(text), []
     except Malformed:
         repairs = []
-        if fenced := _FENCE.fullmatch(text.strip()):
-            text = fenced[1]
-            repairs.append("removed a code fence")
-        trimmed = _STRING_OR_TRAILING_COMMA.sub(r"\1", text)
-        if trimmed != text:
-            repairs.append("removed a trailing comma")
+        for description, repair in _TEXT_REPAIRS.items():
+            if (repaired := repair(text)) != text:
+                text = repaired
+                repairs.append(description)
         if not repairs:
             raise
-    return parse_value(trimmed), repairs
+    return parse_value(text), repairs
+
+
+def _without_fence(text: str) -> str:
+    return fenced[1] if (fenced := _FENCE.fullmatch(text.strip())) else text
+
+
+def _without_trailing_commas(text: str) -> str:
+    return _STRING_OR_TRAILING_COMMA.sub(r"\1", text)
+
+
+def _without_empty_opening(text: str) -> str:
+    """Some servers open a streamed call with `{}`, and then send its arguments."""
+    first, *rest = split_values(text)
+    return "".join(rest) if rest and parse_value(first) == {} and rest[0].startswith("{") else text
+
+
+def _without_repeats(text: str) -> str:
+    """Some servers end a streamed call by sending all of its arguments again."""
+    values = split_values(text)
+    # Compared as JSON, since Python takes `true` for 1.
+    is_repeated = len(values) > 1 and len({json.dumps(parse_value(v), sort_keys=True) for v in values}) == 1
+    return values[0] if is_repeated else text
+
+
+_TEXT_REPAIRS = {
+    "removed a code fence": _without_fence,
+    "removed a trailing comma": _without_trailing_commas,
+    "escaped a tab or line break in a string": with_escapes,
+    "removed an empty object before the arguments": _without_empty_opening,
+    "removed a second copy of the arguments": _without_repeats,
+}
 
 
 class Repairer:
