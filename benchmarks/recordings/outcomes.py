@@ -14,6 +14,7 @@ from benchmarks.recordings.replies import (
     objects_in,
     stray_pieces,
     value_of,
+    without_usage_chunk,
 )
 from benchmarks.recordings.sdks import Sdks
 
@@ -68,6 +69,10 @@ class Checker:
         if (start := answer.body.find(b"[toolrein]")) >= 0:
             yield "wrongly refused", answer.body[start : start + 250].decode(errors="replace")
             return
+        if exchange.dialect == "chat" and not (exchange.request.get("stream_options") or {}).get(
+            "include_usage"
+        ):
+            recorded = without_usage_chunk(recorded)  # the proxy asked for it, so the client does not get it
         changes = [
             *differences("status", recorded.status, answer.status),
             *differences("request", exchange.request, replayed.forwarded[0]),
@@ -83,7 +88,7 @@ class Checker:
             if each.get("type") == "response.created"
         )
         first_id = next(responses, {}).get("id")
-        reasons = [explanation(change, exchange.request, self.used_ids, first_id) for change in changes]
+        reasons = [explanation(change, self.used_ids, first_id) for change in changes]
         if not changes:
             yield "unchanged", ""
         elif all(reasons):

@@ -114,6 +114,7 @@ def test_a_deferred_function_is_called_in_a_namespace_of_its_name(
         ("function_call", "x_keyword_search", "xs_call_1", [X_SEARCH], False),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Pydantic serializer")  # the SDK does not know xAI's items
 def test_only_the_searches_that_xai_ran_pass_as_its_own(
     proxy, provider, stream, kind, name, call_id, tools, passes
 ):
@@ -122,7 +123,7 @@ def test_only_the_searches_that_xai_ran_pass_as_its_own(
     assert got.type == (kind if passes else "message")
 
 
-def streamed(proxy, provider, *events, tools=()):
+def streamed(proxy, provider, *events, tools=(X_SEARCH,)):
     opening = ("response.created", {"response": response(status="in_progress")})
     numbered = enumerate([opening, *events])
     provider.script(sse(*(event(kind, sequence_number=n, **fields) for n, (kind, fields) in numbered)))
