@@ -24,10 +24,10 @@ class Recorder:
     def watch(self, kind):
         read, make_reply, seen = kind.__init__, kind.reply, self._seen
 
-        def reading(request, data, *rest):
+        def reading(request, data, *rest, **named):
             request.recorded = data
             seen.append((f"{kind.dialect}-request", data, []))
-            read(request, data, *rest)
+            read(request, data, *rest, **named)
 
         def replying(request, *arguments, **named):
             reply, pieces = make_reply(request, *arguments, **named), []

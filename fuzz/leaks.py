@@ -39,18 +39,39 @@ def _gemini(frame):
     return any(_at(parts, "*", "functionCall") + _at(parts, "*", "function_call"))
 
 
-_HAS_CALL = {"chat": _chat, "responses": _responses, "anthropic": _anthropic, "gemini": _gemini}
+def _converse(frame):
+    blocks = _at(frame, "start") + _at(frame, "output", "message", "content", "*")
+    return any(_at(each, "type") != ["server_tool_use"] for each in _at(blocks, "*", "toolUse"))
 
 
-_MAY_HAVE_CALL = re.compile(r"[cC]all|tool_use|\\u00")
+_HAS_CALL = {
+    "chat": _chat,
+    "responses": _responses,
+    "anthropic": _anthropic,
+    "gemini": _gemini,
+    "converse": _converse,
+}
+
+
+_MAY_HAVE_CALL = re.compile(r"[cC]all|tool_use|toolUse|\\u00")
 # Parsers differ in which of a repeated key's values they keep.
 _PARSERS = (json.JSONDecoder(), json.JSONDecoder(object_pairs_hook=lambda pairs: dict(reversed(pairs))))
+
+
+def _payloads(data):
+    """Those of Amazon's binary frames."""
+    while len(data) >= 16:
+        total, headers = int.from_bytes(data[:4]), int.from_bytes(data[4:8])
+        yield data[12 + headers : total - 4].decode(errors="replace")
+        data = data[max(total, 16) :]
 
 
 def _frames(data):
     text = data.decode(errors="replace").lstrip("\ufeff \t\r\n")
     if text.startswith(("{", "[")):
         texts = [text, text + "]"]  # an array may still be open
+    elif data.startswith(b"\0"):
+        texts = list(_payloads(data))
     else:
         events = filter(_MAY_HAVE_CALL.search, re.sub(r"\r\n?", "\n", text).split("\n\n"))
         texts = ["\n".join(re.findall(r"^data:(.*)", each, re.MULTILINE)) for each in events]

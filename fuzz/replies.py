@@ -4,6 +4,7 @@ import secrets
 from contextlib import contextmanager, suppress
 from random import Random
 from typing import NamedTuple
+from zlib import crc32
 
 from fuzz.inputs import Mode, parted, pieces_of
 from fuzz.leaks import has_call
@@ -69,10 +70,22 @@ def _meaning(calls):
     return [(call.name, call.arguments if call.free_text else jsonio.loads(call.arguments)) for call in calls]
 
 
+def _with_checksums(data):
+    """Mend the checksums of binary frames, or no mutation would get past them."""
+    mended, at = bytearray(data), 0
+    while 16 <= (total := int.from_bytes(data[at : at + 4])) <= len(data) - at:
+        mended[at + 8 : at + 12] = crc32(data[at : at + 8]).to_bytes(4)
+        mended[at + total - 4 : at + total] = crc32(mended[at : at + total - 4]).to_bytes(4)
+        at += total
+    return bytes(mended)
+
+
 class Exchange:
     def __init__(self, dialect, data):
         self.dialect = dialect
         self.mode, self.body, self.data = parted(data)
+        if dialect == "converse":
+            self.data = _with_checksums(self.data)
         self.opening = self.data.lstrip(BOM + b" \t\r\n")[:1]
 
     def ask(self):
@@ -154,7 +167,7 @@ def reply(dialect, data):
         exchange.follow_up(asked)
     if outcome.released:
         exchange.check_delivered(outcome)
-    if exchange.opening != b"{" or (dialect == "gemini" and asked.stream):
+    if exchange.opening != b"{" or (dialect in ("gemini", "converse") and asked.stream):
         with _repeatable_ids():
             in_pieces = exchange.carry(exchange.ask(), pieces_of(exchange.data))
         assert in_pieces == outcome, "read boundaries changed the outcome"

@@ -16,7 +16,10 @@ _MAY_STAY = (b"compaction", b"wait")
 
 
 def read(dialect, body, method="generateContent", query=""):
-    return BY_NAME[dialect].read(body, Address(_PATHS.get(dialect, f"/v1beta/models/m:{method}"), query))
+    path = _PATHS.get(dialect, f"/v1beta/models/m:{method}")
+    if dialect == "converse":
+        path = "/model/m/converse" + ("-stream" if method.startswith("stream") else "")
+    return BY_NAME[dialect].read(body, Address(path, query))
 
 
 def hide_some(asked, mode):

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from fuzz.inputs import Mode, joined
-from support import anthropic_messages, chat, gemini, responses
+from support import anthropic_messages, chat, converse, gemini, responses
 from support.script import call, reply
 
 SCHEMA = {"type": "object", "properties": {"at": {"type": "string"}}, "required": ["at"]}
@@ -76,6 +76,32 @@ REQUESTS = {
             {"role": "user", "parts": [{"functionResponse": {"name": "look", "response": {"is": "shut"}}}]},
         ],
     },
+    "converse": {
+        "system": [{"text": "Help."}],
+        "inferenceConfig": {"maxTokens": 9},
+        "toolConfig": {
+            "tools": [
+                *({"toolSpec": {"name": name, "inputSchema": {"json": SCHEMA}}} for name in ("look", "wipe")),
+                {"cachePoint": {"type": "default"}},
+                {"systemTool": {"name": "code_execution"}},
+            ],
+            "toolChoice": {"tool": {"name": "look"}},
+        },
+        "messages": [
+            {"role": "user", "content": [{"text": "Hi."}, {"toolAddition": {"tool": {"name": "wipe"}}}]},
+            {
+                "role": "assistant",
+                "content": [
+                    {"reasoningContent": {"reasoningText": {"text": "Hm.", "signature": "s"}}},
+                    {"toolUse": {"toolUseId": "c", "name": "look", "input": {"at": "door"}}},
+                ],
+            },
+            {
+                "role": "user",
+                "content": [{"toolResult": {"toolUseId": "c", "content": [{"json": {"n": 1}}]}}],
+            },
+        ],
+    },
 }
 MOCKS = {"chat": chat, "responses": responses, "anthropic": anthropic_messages}
 TURNS = [
@@ -94,6 +120,10 @@ def replies(dialect):
     if dialect == "gemini":
         methods = "generateContent", "streamGenerateContent", "streamGenerateContent?alt=sse"
         rendered = [gemini.render(turn, f"models/m:{method}") for turn in TURNS for method in methods]
+    elif dialect == "converse":
+        rendered = [
+            converse.render(turn, REQUESTS[dialect], streamed) for turn in TURNS for streamed in (0, 1)
+        ]
     else:
         bodies = [json.loads(body) for body in requests(dialect)]
         rendered = [MOCKS[dialect].render(turn, body) for turn in TURNS for body in bodies]

@@ -15,6 +15,7 @@ HAS_BEAT = {
     "chat": lambda text: any(line.startswith(":") for line in text.splitlines()),
     "responses": lambda text: text.count('"response.in_progress"') > 1,
     "anthropic": lambda text: text.count("event: ping") > 1,
+    "converse": lambda text: "keepAlive" in text,
     "gemini": lambda text: "\n\n\n" in text.replace("\r", ""),
 }
 

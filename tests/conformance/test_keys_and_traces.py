@@ -12,7 +12,7 @@ from support.provider import Usage, call, reply
 from support.proxy import eventually, sha256
 
 AGENT_KEY = token_hex(16)
-PROVIDER_KEYS = {name: token_hex(16) for name in ("OPENAI", "ANTHROPIC", "GEMINI")}
+PROVIDER_KEYS = {name: token_hex(16) for name in ("OPENAI", "ANTHROPIC", "GEMINI", "BEDROCK")}
 MCP_TOKEN, MCP_HEADER, QUERY_KEY, PASSWORD = (token_hex(16) for _ in range(4))
 MCP_URL = "http://127.0.0.1:9/mcp"
 MCP = {
@@ -58,6 +58,7 @@ def keyed_proxy(serve, collector):
         ("openai: {", "openai: {api_key_env: KEY_OF_OPENAI, "),
         ("anthropic: {", "anthropic: {api_key_env: KEY_OF_ANTHROPIC, "),
         ("gemini: {", "gemini: {api_key_env: KEY_OF_GEMINI, "),
+        ("aws: {", "aws: {api_key_env: KEY_OF_BEDROCK, "),
         ("loops:", f'agents: {{desk: {{key_sha256: "{sha256(AGENT_KEY)}"}}}}\nloops:'),
         env={f"KEY_OF_{name}": key for name, key in PROVIDER_KEYS.items()}
         | {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url},
@@ -83,7 +84,8 @@ def test_an_agents_key_is_exchanged_for_that_providers(app_of, keyed_proxy, prov
     provider.script(reply(LOOK))
     app = app_of(keyed_proxy, "look", key=AGENT_KEY)
     assert keyed_proxy.calls(app.say().session, "agent") == [("desk",)]
-    expected = PROVIDER_KEYS.get(dialect.upper(), f"Bearer {PROVIDER_KEYS['OPENAI']}")
+    bearer = PROVIDER_KEYS["BEDROCK" if dialect == "converse" else "OPENAI"]
+    expected = PROVIDER_KEYS.get(dialect.upper(), f"Bearer {bearer}")
     keys = AGENT_KEY, *PROVIDER_KEYS.values()
     sent = {
         name.lower(): value

@@ -40,8 +40,9 @@ def test_a_faithful_application_is_accepted(waiting, provider):
 
 def test_an_unanswered_call_is_rejected(waiting):
     waiting.turn.calls.pop()
-    with pytest.raises(Failed, match="400"):
+    with pytest.raises(Failed):
         waiting.give("A door.")
+    assert waiting.response.status_code == 400
 
 
 @only("anthropic")

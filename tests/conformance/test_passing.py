@@ -4,13 +4,19 @@ import json
 
 import pytest
 
-from support import anthropic_messages, chat, gemini
+from support import anthropic_messages, chat, converse, gemini
 from support.apps import Failed
 from support.conformance import DIALECTS, LOOK, OVERPAY, only
 from support.provider import call, reply
 
 NOVEL = {"x_novel": {"z": 10**30 + 1, "a": ["é", None, 1.5]}}
-PROVIDERS = {"chat": chat, "responses": chat, "anthropic": anthropic_messages, "gemini": gemini}
+PROVIDERS = {
+    "chat": chat,
+    "responses": chat,
+    "anthropic": anthropic_messages,
+    "gemini": gemini,
+    "converse": converse,
+}
 KEYS = {
     "responses": {"authorization": "Bearer client-key"},
     "anthropic": {"x-api-key": "client-key", "anthropic-version": "2023-06-01"},
@@ -33,6 +39,9 @@ UNGOVERNED = [
 def message_of(dialect, response):
     """The message of an error, which must have the dialect's shape."""
     body = response.json()
+    if dialect == "converse":
+        assert body["__type"].endswith("Exception")
+        return body["message"]
     error = body["error"]
     if dialect == "anthropic":
         assert body["type"] == "error" and error["type"].endswith("_error")

@@ -45,6 +45,8 @@ def app_with(agent, dialect):
         app = agent(*tools(*more))
         if dialect == "anthropic":
             app.extra = {"thinking": {"type": "disabled"}}
+        if dialect == "converse":
+            app.extra = {"additionalModelRequestFields": {}}
         return app
 
     return app_with

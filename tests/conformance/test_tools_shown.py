@@ -10,16 +10,19 @@ WEB_SEARCH = {
     "responses": {"type": "web_search"},
     "anthropic": {"type": "web_search_20250305", "name": "web_search"},
     "gemini": {"googleSearch": {}},
+    "converse": {"systemTool": {"name": "web_search"}},
 }
 CODE_RUNNER = {
     "responses": {"type": "code_interpreter", "container": {"type": "auto"}},
     "anthropic": {"type": "code_execution_20250522", "name": "code_execution"},
     "gemini": {"codeExecution": {}},
+    "converse": {"systemTool": {"name": "code_execution"}},
 }
 RUN_RECORD = {
     "responses": "code_interpreter_call",
     "anthropic": "server_tool_use",
     "gemini": "executableCode",
+    "converse": "server_tool_use",
 }
 
 
@@ -65,7 +68,7 @@ def test_tools_that_the_provider_runs_are_pruned_audited_and_costed(agent, proxy
     assert_goes_on(app, provider, turn)
 
 
-@only("responses", "anthropic", "gemini")
+@only("responses", "anthropic", "gemini", "converse")
 @pytest.mark.parametrize("stream", [False], ids=["whole"])
 def test_tokens_are_counted_for_the_pruned_request(agent, provider):
     assert agent("wipe", "look").count() == COUNTED_TOKENS

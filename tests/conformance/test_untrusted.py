@@ -83,7 +83,7 @@ def test_trimming_the_history_changes_nothing(agent, proxy, provider, unique):
     assert agent(*TOOLS).say("Another session.").names == ["reset"]
 
 
-@only("chat", "responses", "anthropic")
+@only("chat", "responses", "anthropic", "converse")
 def test_a_new_session_id_does_not_wash_the_history(agent, provider, unique):
     provider.script(reply(call("inbox")), reply(text="Read."), reply(call("reset")))
     first, second = agent(*TOOLS), agent(*TOOLS, session=unique)
@@ -94,12 +94,13 @@ def test_a_new_session_id_does_not_wash_the_history(agent, provider, unique):
     assert turn.calls == [] and "`inbox`" in turn.text
 
 
-@only("responses", "anthropic", "gemini")
+@only("responses", "anthropic", "gemini", "converse")
 def test_a_tool_that_the_provider_runs_counts_within_the_same_reply(agent, proxy, provider, dialect):
     runners = {
         "responses": {"type": "code_interpreter", "container": {"type": "auto"}},
         "anthropic": {"type": "code_execution_20250522", "name": "code_execution"},
         "gemini": {"codeExecution": {}},
+        "converse": {"systemTool": {"name": "code_execution"}},
     }
     provider.script(reply(call("reset"), ran_code=True))
     app = agent(*TOOLS)

@@ -9,7 +9,7 @@ from fuzz import seeds
 from fuzz.requests import BY_NAME, read
 from msgspec.structs import replace
 
-from support import gemini
+from support import converse, gemini
 from support.script import call, reply
 from toolrein.dialects.base import Ending, ReplyOptions
 
@@ -22,6 +22,8 @@ pytestmark = [
 
 
 def upstream_bytes(dialect, streamed):
+    if dialect == "converse":
+        return b"".join(converse.render(TURN, seeds.REQUESTS[dialect], streamed).parts)
     if dialect == "gemini":
         method = "streamGenerateContent?alt=sse" if streamed else "generateContent"
         return b"".join(gemini.render(TURN, f"models/m:{method}").parts)

@@ -19,6 +19,7 @@ BODIES = {
         "messages": [{"role": "user", "content": text} for text in texts],
     },
     "responses": lambda texts: {"input": [{"role": "user", "content": text} for text in texts]},
+    "converse": lambda texts: {"messages": [{"role": "user", "content": [{"text": text}]} for text in texts]},
     "gemini": lambda texts: {"contents": [{"role": "user", "parts": [{"text": text}]} for text in texts]},
 }
 

@@ -15,6 +15,7 @@ from toolrein.dialects.base import Address, Ending, ReplyOptions
 from toolrein.dialects.chat import calls as chat_calls
 from toolrein.dialects.chat.request import ChatRequest
 from toolrein.dialects.chat.stream import ChatStream
+from toolrein.dialects.eventstream import FrameReader
 
 
 def run_seeds(name):
@@ -52,8 +53,9 @@ def test_a_target_notices_broken_code(monkeypatch, name, owner, member, broken, 
 
 @pytest.mark.parametrize("name", ["sse", *(f"{dialect}-reply" for dialect in BY_NAME)])
 def test_a_target_notices_a_framer_that_forgets_between_reads(monkeypatch, name):
-    feed = sse.Framer.feed
-    monkeypatch.setattr(sse.Framer, "feed", lambda _, data: feed(sse.Framer(), data))
+    framer = FrameReader if name == "converse-reply" else sse.Framer
+    feed = framer.feed
+    monkeypatch.setattr(framer, "feed", lambda _, data: feed(framer(), data))
     with pytest.raises(AssertionError, match="read boundaries"):
         run_seeds(name)
 
@@ -66,7 +68,7 @@ def test_the_leak_check_sees_the_calls_in_a_providers_own_bytes(dialect):
     assert [has_call(dialect, each) for each in replies] == expected
 
 
-@pytest.mark.parametrize("dialect", BY_NAME)
+@pytest.mark.parametrize("dialect", [name for name in BY_NAME if name != "converse"])  # it has no SSE
 @pytest.mark.parametrize(
     "marks",
     [

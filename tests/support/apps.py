@@ -2,12 +2,21 @@
 
 import json
 import ssl
+from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cache
+from io import BytesIO
 from typing import NamedTuple
 
 import anthropic
+import boto3
 import httpx2
 import openai
+import urllib3
+from botocore import UNSIGNED
+from botocore.awsrequest import AWSResponse
+from botocore.config import Config
+from botocore.exceptions import ClientError
 from google import genai
 from google.genai import types
 
@@ -79,7 +88,7 @@ class App:
     def _turn(self, new, force):
         try:
             turn = self._send(new, force)
-        except (openai.APIError, anthropic.APIError, genai.errors.APIError) as error:
+        except (openai.APIError, anthropic.APIError, genai.errors.APIError, ClientError) as error:
             raise Failed(str(error)) from error
         turn.response, self._open_calls = self.response, turn.calls
         return turn
@@ -336,6 +345,112 @@ class GeminiApp(App):
         )
 
 
+_SENDER = ContextVar("sender")
+
+
+@cache
+def _bedrock_client():
+    """One for all tests, as each is slow to make. It hands its requests to the application that is calling."""
+    config = Config(signature_version=UNSIGNED, retries={"total_max_attempts": 1})
+    client = boto3.Session().client(
+        "bedrock-runtime", "us-east-1", endpoint_url="http://127.0.0.1", config=config
+    )
+    client.meta.events.register("before-send", lambda request, **_: _SENDER.get()(request))
+    return client
+
+
+class ConverseApp(App):
+    """boto3 writes and reads every byte. They travel by our HTTP client, as boto3 sends no API key without TLS."""
+
+    key_header = "authorization"
+
+    def count(self):
+        _SENDER.set(self._post)
+        request = {"messages": self._words("Hello."), "toolConfig": {"tools": self.tools}}
+        return self.sdk.count_tokens(modelId=MODEL, input={"converse": request})["inputTokens"]
+
+    def _connect(self, root, key, headers, http):
+        self.sdk, self._root, self._http = _bedrock_client(), root, http
+        self._headers = {"authorization": f"Bearer {key}", "content-type": "application/json"} | headers
+
+    def _post(self, request):
+        body = json.dumps(json.loads(request.body) | self.extra)
+        url = self._root + request.url.removeprefix(self.sdk.meta.endpoint_url)
+        got = self._http.post(url, content=body, headers=self._headers)
+        data = urllib3.HTTPResponse(BytesIO(got.content), preload_content=False)
+        return AWSResponse(url, got.status_code, dict(got.headers), data)
+
+    def _define(self, name, schema):
+        return {"toolSpec": {"name": name, "inputSchema": {"json": schema}}}
+
+    def _words(self, text):
+        return [{"role": "user", "content": [{"text": text}]}]
+
+    def _results(self, pairs):
+        results = [
+            {"toolUseId": call.id, "content": [{"text": str(result)}]}
+            | ({"status": "error"} if isinstance(result, Exception) else {})
+            for call, result in pairs
+        ]
+        return [{"role": "user", "content": [{"toolResult": each} for each in results]}]
+
+    def _send(self, new, force):
+        _SENDER.set(self._post)
+        request = {
+            "modelId": MODEL,
+            "system": [{"text": SYSTEM}],
+            "messages": self.history + new,
+            "inferenceConfig": {"maxTokens": MAX_OUTPUT},
+            "additionalModelRequestFields": {"thinking": {"type": "adaptive"}},
+        }
+        if self.tools:
+            request["toolConfig"] = self._offer() | (
+                {"toolChoice": {"tool": {"name": force}}} if force else {}
+            )
+        reply = joined(self.sdk.converse_stream(**request)) if self.stream else self.sdk.converse(**request)
+        message, usage = reply["output"]["message"], reply["usage"]
+        self.history += [*new, message]
+        uses = [each["toolUse"] for each in message["content"] if "toolUse" in each]
+        made = [each for each in uses if each.get("type") != "server_tool_use"]
+        cached = usage.get("cacheReadInputTokens", 0)
+        return Turn(
+            "".join(each.get("text", "") for each in message["content"]),
+            [Received(each["toolUseId"], each["name"], each["input"]) for each in made],
+            {"tool_use": "calls", "end_turn": "stop"}.get(reply["stopReason"], reply["stopReason"]),
+            Usage(usage["inputTokens"] + cached, usage["outputTokens"], cached),
+            reply,
+        )
+
+
+def joined(response):
+    """A Converse stream as a whole reply. boto3 leaves this to the application."""
+    reply, content, block = {}, [], {}
+    for event in response["stream"]:
+        ((kind, value),) = event.items()
+        assert value.get("contentBlockIndex", len(content)) == len(content)
+        assert kind not in reply, "an event came twice"
+        match value.get("delta") or kind:
+            case "contentBlockStart":
+                block = value["start"]
+            case {"text": text}:
+                block["text"] = block.get("text", "") + text
+            case {"toolUse": {"input": text}}:
+                block["toolUse"]["input"] = block["toolUse"].get("input", "") + text
+            case {"toolResult": parts}:
+                block["toolResult"]["content"] = parts
+            case {"reasoningContent": delta}:
+                reasoning = block.setdefault("reasoningContent", {"reasoningText": {}})["reasoningText"]
+                reasoning.update({key: reasoning.get(key, "") + text for key, text in delta.items()})
+            case "contentBlockStop":
+                if "toolUse" in block:
+                    block["toolUse"]["input"] = json.loads(block["toolUse"]["input"])
+                content, block = [*content, block], {}
+            case _:
+                reply[kind] = value
+    output = {"message": reply["messageStart"] | {"content": content}}
+    return {"output": output, **reply["messageStop"], **reply["metadata"]}
+
+
 APPS = {
     "chat": ChatApp,
     "responses": ResponsesApp,
@@ -343,4 +458,5 @@ APPS = {
     "responses_conversation": ConversationApp,
     "anthropic": AnthropicApp,
     "gemini": GeminiApp,
+    "converse": ConverseApp,
 }

@@ -8,12 +8,13 @@ import pytest
 from support.proxy import Proxy, json_lines
 from support.script import call, reply
 
-DIALECTS = ["chat", "responses", "anthropic", "gemini"]
+DIALECTS = ["chat", "responses", "anthropic", "gemini", "converse"]
 RULES = """
 upstreams:
   openai: {url: $PROVIDER/v1}
   anthropic: {url: $PROVIDER}
   gemini: {url: $PROVIDER}
+  aws: {provider: bedrock, url: $PROVIDER, models: ["*"]}
 defaults: {max_risk: high}
 tools:
   wipe: {deny: true}

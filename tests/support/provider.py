@@ -16,7 +16,7 @@ from functools import cached_property
 
 from aiohttp import web
 
-from support import anthropic_messages, chat, gemini, responses
+from support import anthropic_messages, chat, converse, gemini, responses
 from support.script import DROP, Call, Gate, Raw, Usage, call, raw, raw_json, reply, sse, text_of
 
 __all__ = ["DROP", "Call", "Gate", "Provider", "Usage", "call", "raw", "raw_json", "reply", "sse"]
@@ -31,9 +31,17 @@ DIALECTS = {
     ":generateContent": gemini,
     ":streamGenerateContent": gemini,
     ":countTokens": gemini,
+    "/converse": converse,
+    "/converse-stream": converse,
+    "/count-tokens": converse,
 }
 COUNTED_TOKENS = 42
-COUNTS = {"/input_tokens": "input_tokens", "/count_tokens": "input_tokens", ":countTokens": "totalTokens"}
+COUNTS = {
+    "/input_tokens": "input_tokens",
+    "/count_tokens": "input_tokens",
+    ":countTokens": "totalTokens",
+    "/count-tokens": "inputTokens",
+}
 
 
 @dataclass
@@ -179,6 +187,8 @@ class Provider:
             return step
         if dialect is chat and step.extra:
             return _with_fields(chat.render(step, request.json), step.extra)
+        if dialect is converse:
+            return converse.render(step, request.json, streamed=request.path.endswith("-stream"))
         if dialect is gemini:
             return gemini.render(step, request.path)
         if dialect is None and request.path.endswith("/conversations"):

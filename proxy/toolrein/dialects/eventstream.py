@@ -13,7 +13,7 @@ from toolrein.dialects import sse
 
 CONTENT_TYPE = b"application/vnd.amazon.eventstream"
 _PRELUDE = struct.Struct(">III")
-_TEXT = 7
+_BYTES, _TEXT = 6, 7
 _FIXED_SIZES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}  # of a header's value, by its type
 
 
@@ -81,8 +81,10 @@ def _read_headers(data: bytes) -> dict[str, str]:
             name, at = data[at + 1 : at + 1 + data[at]].decode(), at + 1 + data[at]
             kind, at = data[at], at + 1
             size = _FIXED_SIZES.get(kind)
-            if size is None:
+            if kind in (_BYTES, _TEXT):
                 size, at = int.from_bytes(data[at : at + 2]), at + 2
+            if size is None or at + size > len(data):
+                raise _broken("its headers cannot be read")
             if kind == _TEXT:
                 headers[name] = data[at : at + size].decode()
             at += size

@@ -13,7 +13,6 @@ _ERROR_TYPES = {
     401: "AccessDeniedException",
     403: "AccessDeniedException",
     404: "ResourceNotFoundException",
-    429: "ThrottlingException",
     503: "ServiceUnavailableException",
 }
 _STREAM_ERROR_TYPES = {500: "internalServerException", 503: "serviceUnavailableException"}

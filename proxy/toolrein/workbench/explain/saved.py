@@ -10,8 +10,16 @@ from toolrein.dialects.base import Address, Request
 from toolrein.dialects.registry import DIALECTS
 
 BY_NAME = {dialect.name: dialect for dialect in DIALECTS}
-_GEMINI_ADDRESS = Address("/v1beta/models/gemini:generateContent", "")  # only Gemini reads the URL
-_CALL_HOLDERS = ("function", "custom", "functionCall", "function_call", "params")  # `params` is MCP's
+# These dialects read the model from the URL, which a saved body lacks.
+_PATHS = {"gemini": "/v1beta/models/gemini:generateContent", "converse": "/model/bedrock/converse"}
+_CALL_HOLDERS = (
+    "function",
+    "custom",
+    "functionCall",
+    "function_call",
+    "toolUse",
+    "params",
+)  # `params` is MCP's
 _DEFINITION_KEYS = {"description", "parameters", "input_schema", "inputSchema"}
 
 
@@ -22,7 +30,10 @@ def read_saved(data: bytes, dialect: str | None) -> Request | Call:
     except (UnicodeError, jsonio.BadJson) as error:
         cause = error if isinstance(error, jsonio.BadJson) else "it is not UTF-8"
         raise BadRequest(f"It is not JSON: {cause}.") from None
-    return _call_in(body) or BY_NAME[dialect or _dialect_of(body)].read(data, _GEMINI_ADDRESS)
+    if call := _call_in(body):
+        return call
+    dialect = dialect or _dialect_of(body)
+    return BY_NAME[dialect].read(data, Address(_PATHS.get(dialect, ""), ""))
 
 
 def _call_in(body: Any) -> Call | None:
@@ -45,6 +56,10 @@ def _dialect_of(body: Any) -> str:
         blocks = [
             block for message in _objects(body["messages"]) for block in _objects(message.get("content"))
         ]
+        if keys & {"toolConfig", "inferenceConfig"} or (
+            blocks and not any("type" in each for each in blocks)
+        ):
+            return "converse"
         is_anthropic = (
             "system" in keys
             or any("name" in tool for tool in _objects(body.get("tools")))
