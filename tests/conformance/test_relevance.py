@@ -173,7 +173,8 @@ def test_over_twenty_turns_each_request_extends_the_last_byte_for_byte(app, prov
         assert list(before) == list(after)
         (history,) = before.keys() & {"messages", "input", "contents"}
         assert after.pop(history).startswith(before.pop(history)[:-1] + ","), number
-        if before.pop("tools") != after.pop("tools"):
+        (tools,) = before.keys() & {"tools", "toolConfig"}
+        if before.pop(tools) != after.pop(tools):
             assert set(earlier.tools) < set(later.tools)
             grew.add(number)
         assert before == after

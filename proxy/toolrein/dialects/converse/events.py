@@ -59,7 +59,7 @@ def block_events(block: Json) -> Iterator[tuple[str, Json]]:
 
 def reply_frames(reply: Json, content: list[Json]) -> bytes:
     """A whole reply as a stream."""
-    stop = {key: reply[key] for key in ("stopReason", "additionalModelResponseFields") if key in reply}
+    stop: Json = {key: reply[key] for key in ("stopReason", "additionalModelResponseFields") if key in reply}
     frames = [encode("messageStart", {"role": "assistant"})]
     for index, block in enumerate(content):
         frames += (encode(kind, event | {"contentBlockIndex": index}) for kind, event in block_events(block))

@@ -70,7 +70,7 @@ class ConverseReply(Reply):
         if block.kind == "toolUse":
             # A client that ignores `type` would run a hosted call that bears the name of one of its own tools.
             own = (tool.name for tool in self._context.tools if not tool.hosted)
-            block.is_call = not is_hosted(block.use) or block.use.get("name") in own
+            block.is_call = not is_hosted(block.use) or text_of(block.use.get("name")) in own
         if block.is_call:
             check_call_count(len(self._call_blocks) + 1)
             self._call_blocks.append(block)

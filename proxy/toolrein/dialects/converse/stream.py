@@ -180,5 +180,4 @@ class ConverseStreamFromWhole(BufferedReply, ConverseStream):
     """For a server that answers a request for a stream with one whole reply."""
 
     def close(self) -> bytes:
-        self._out.append(ConverseStream.feed(self, reply_frames(*read_reply(self._json))))
-        return super().close()
+        return ConverseStream.feed(self, reply_frames(*read_reply(self._json))) + super().close()
