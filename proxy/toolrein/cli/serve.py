@@ -13,6 +13,7 @@ import click
 
 from toolrein import __version__
 from toolrein.cli.options import (
+    EXISTING_FILE,
     PORT,
     Decorator,
     flag,
@@ -99,6 +100,8 @@ def summary(server: Server) -> str:
 
 @click.command("serve", context_settings={"show_default": True})
 @server_options(port=8484, port_help="For the SDK.", workers_help="Processes that serve the port.")
+@flag("tls-cert", type=EXISTING_FILE, help="A PEM certificate chain, to serve both ports over HTTPS.")
+@flag("tls-key", type=EXISTING_FILE, help="Its private key, unless the same file holds it.")
 def command(rules_path: Path | None, store_location: str | None, **flags: Any) -> None:
     """Run the proxy.
 
@@ -106,6 +109,8 @@ def command(rules_path: Path | None, store_location: str | None, **flags: Any) -
     Example:
       toolrein serve --upstream http://localhost:11434/v1
     """
+    if flags["tls_key"] and not flags["tls_cert"]:
+        raise click.UsageError("--tls-key needs --tls-cert.")
     run_until_stopped(_serving(Settings(rules_path, store_location, **flags)))
 
 

@@ -1,8 +1,7 @@
 from toolrein.dialects.anthropic import ANTHROPIC
 from toolrein.dialects.chat import CHAT
-from toolrein.dialects.clouds import CLOUD_DIALECTS
 from toolrein.dialects.gemini import GEMINI
 from toolrein.dialects.responses import RESPONSES
 
 # A provider's first dialect gives the shape of our errors on routes that are not governed.
-DIALECTS = (CHAT, RESPONSES, ANTHROPIC, GEMINI, *CLOUD_DIALECTS)
+DIALECTS = (CHAT, RESPONSES, ANTHROPIC, GEMINI)

@@ -13,6 +13,7 @@ from toolrein.gateway.services import Services
 from toolrein.gateway.side_routes import handler_for
 from toolrein.transport.compression import decompress
 from toolrein.transport.downstream import Client, ClientLeft, Message, Receive, Send
+from toolrein.transport.providers import PROVIDERS
 from toolrein.transport.upstream import UpstreamError
 
 
@@ -30,7 +31,7 @@ class Gateway:
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         client = Client(scope, receive, send)
-        route = route_for(client.method, client.path, client.headers)
+        route = route_for(client.method, client.raw_path, client.headers, self._services.targets.providers)
         self._open += 1
         try:
             with ExitStack() as closing:
@@ -67,7 +68,7 @@ class Gateway:
             # The key is checked before the body is read, and again if the rules changed meanwhile.
             policy = services.policy
             identity = identify(policy, client.headers, route.task, services.digest_key, request_id)
-            handler = None if route.kind else handler_for(client.method, route)
+            handler = None if route.kind or route.lacks else handler_for(client.method, route)
             if route.kind is None and handler is None:
                 check_passes(client.method, route, policy.rules)
             body = await decompress(await client.body(), client.headers.get("content-encoding", ""))
@@ -94,5 +95,6 @@ async def _fail(client: Client, route: Route, error: ProxyError) -> None:
     headers = [
         (b"content-type", b"application/json"),
         (b"x-should-retry", b"true" if error.retry_may_help else b"false"),
+        *PROVIDERS[route.dialect.provider].error_headers(error.status),
     ]
     await client.respond(error.status, headers, route.dialect.error_body(error))

@@ -9,7 +9,7 @@ from toolrein.core.risk import Risk
 from toolrein.core.text import digest
 from toolrein.policy.policy import Policy
 from toolrein.policy.redaction import SECRETS
-from toolrein.transport.targets import KEY_HEADERS
+from toolrein.rules.formats import KEY_HEADERS
 
 MAX_LABEL_LENGTH = 256
 
@@ -29,6 +29,8 @@ _SESSION_HEADERS = (
 # Other programs may mean a login or a cache by these, so they count only when opencode sends them.
 _OPENCODE_SESSION_HEADERS = ("x-parent-session-id", "x-session-id", "x-session-affinity")
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-[0-9a-f]{2}(-.*)?")
+_AWS_RETRY = re.compile(r"attempt=(?!1\b)")
+_ACCESS_KEY_ID = re.compile(r"AWS4-\S+ Credential=([^/]+)/")
 
 
 def identify(
@@ -60,7 +62,8 @@ def identify(
         trace_id=trace[1] if trace else None,
         parent_span_id=trace[2] if trace else None,
         request_id=request_id,
-        is_retry=headers.get("x-stainless-retry-count", "0") != "0",
+        is_retry=headers.get("x-stainless-retry-count", "0") != "0"
+        or _AWS_RETRY.search(headers.get("amz-sdk-request", "")) is not None,
     )
 
 
@@ -69,6 +72,8 @@ def _agent(policy: Policy, headers: dict[str, str]) -> tuple[str, str | None]:
         return DEFAULT_AGENT, None
     given = next((headers[name] for name in ("x-toolrein-key", *KEY_HEADERS) if headers.get(name)), "")
     key = re.sub(r"(?i)^bearer\s+", "", given.strip())
+    if signed := _ACCESS_KEY_ID.match(key):  # an AWS SDK has no other place for a key
+        key = signed[1]
     if key and (agent := policy.ruleset.agent_for_key(key)):
         return agent, key
     problem = "is not the key of any agent" if key else "is missing"

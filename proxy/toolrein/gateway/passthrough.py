@@ -3,6 +3,7 @@
 import re
 from email.message import Message
 from email.parser import BytesHeaderParser
+from urllib.parse import unquote
 
 from toolrein.core import jsonio
 from toolrein.core.identity import Identity
@@ -13,14 +14,16 @@ from toolrein.transport.downstream import Client
 from toolrein.transport.targets import relayed_headers
 from toolrein.transport.upstream import UpstreamRequest, pieces
 
-_MODEL_PATH = re.compile(r"/v1(?:beta|alpha)?/(?:models/|(?=tunedModels/))(.+)")
+_MODEL_PATH = re.compile(r"/v1(?:beta|alpha)?/(?:models/|(?=tunedModels/))(.+)|/model/([^/]+)/.+")
 _MAX_PART_HEADER_BYTES = 8192
 
 
 async def pass_through(
     services: Services, client: Client, route: Route, identity: Identity, body: bytes
 ) -> None:
-    model = _model_in_path(route) or _model_in_body(client.headers.get("content-type", ""), body)
+    model = (
+        route.model or _model_in_path(route) or _model_in_body(client.headers.get("content-type", ""), body)
+    )
     target = services.target_for(route.dialect.provider, model, client.headers)
     await forward(
         services,
@@ -53,8 +56,10 @@ def _model_in_path(route: Route) -> str | None:
     found = _MODEL_PATH.fullmatch(route.path)
     if found is None:
         return None
+    if found[2]:
+        return unquote(found[2])
     # Elsewhere a colon is part of the name, as in `llama3:8b`.
-    return found[1].partition(":")[0] if route.dialect.provider == "gemini" else found[1]
+    return found[1].partition(":")[0] if route.api == "gemini" else found[1]
 
 
 def _model_in_form(boundary: str, body: bytes) -> str | None:

@@ -39,7 +39,7 @@ def choose(targets: list[Target], method: str, path: str, headers: dict[str, str
 
     def fit(choice: tuple[Target, str]) -> tuple[bool, bool, int]:
         target, local = choice
-        route = route_for(method, local, headers)
+        route = route_for(method, local, headers, {target.provider.name})
         speaks_it = route.dialect.provider == target.provider.name
         return speaks_it and route.kind is not None, speaks_it, len(target.base.raw_path)
 
@@ -62,7 +62,7 @@ def check_egress(rules: Rules, peer: str, addresses: Iterable[HostPort]) -> None
 
 def check_key_is_guarded(rules: Rules, peer: str, target: Target) -> None:
     """Refuse to spend the provider's key for an unknown machine. A user's own mitmproxy listens publicly."""
-    if target.key and rules.agents is None and not is_loopback(canonical_host(peer)):
+    if target.spends_ours and rules.agents is None and not is_loopback(canonical_host(peer)):
         raise Refused(
             "Another machine may spend the provider's key only as one of the `agents` in the rules.",
             code="no_agents",

@@ -9,23 +9,15 @@ from toolrein.core.risk import Risk
 from toolrein.rules.diagnostics import Finding, KeyPath, nearest, warning
 from toolrein.rules.globs import is_glob, is_tag, matches, selects, tag_in
 from toolrein.rules.ruleset import RuleSet
-from toolrein.rules.schema import PROVIDERS, Agent, Limit, Rules, Task, ToolEntry
+from toolrein.rules.schema import Agent, Limit, Rules, Task, ToolEntry
+from toolrein.rules.upstreams import upstream_errors, upstream_warnings
 from toolrein.rules.values import ADMIN
 
 _ADD_APPROVER = "`toolrein key approver NAME` makes one"
 
 
 def find_errors(rules: Rules) -> Iterator[Finding]:
-    for name, upstream in rules.upstreams.items():
-        path: KeyPath = ("upstreams", name)
-        provider = upstream.provider(name)
-        if name not in PROVIDERS and not upstream.models:
-            message = f"can never be chosen; list its `models`, or name it {provider}"
-            yield Finding(path, message, suggestion=nearest(name, list(PROVIDERS)))
-        if name in PROVIDERS and name != provider:
-            yield Finding((*path, "dialect"), f"an upstream of this name speaks {name}; rename it")
-        if upstream.recover_text_calls and provider != "openai":
-            yield Finding((*path, "recover_text_calls"), "works only with the openai dialect")
+    yield from upstream_errors(rules.upstreams)
     yield from _agent_errors(rules)
     yield from _approver_errors(rules)
     yield from _case_duplicates(("approvals", "approvers"), rules.approvals.approvers or ())
@@ -172,6 +164,7 @@ def _approver_count(rules: Rules, entries: Iterable[ToolEntry]) -> int:
 
 def find_warnings(ruleset: RuleSet) -> Iterator[Finding]:
     rules = ruleset.rules
+    yield from upstream_warnings(rules.upstreams)
     tags = sorted({f"tag:{tag.casefold()}" for entry in rules.tools.values() for tag in entry.tags})
     tags += [f"tag:{harm}" for harm in rules.defaults.risk_by_name]
     for path, selectors in _selectors(rules):

@@ -13,7 +13,16 @@ KeyPath = tuple[str | int, ...]
 Severity = Literal["error", "warning"]
 
 _LONGEST_VALUE = 80
-_SECRET_FIELDS = {"api_key_env", "key_sha256", "url", "token_sha256", "url_env", "secret_env", "console_url"}
+_SECRET_FIELDS = {
+    "api_key_env",
+    "key_sha256",
+    "url",
+    "token_sha256",
+    "url_env",
+    "secret_env",
+    "console_url",
+    "headers",
+}
 _SECRET_SHAPE = re.compile(
     r"\b(?:sk-|tr[akp]_)|://|:\S*@|(?<![A-Za-z0-9])(?=[A-Za-z]*\d)[A-Za-z0-9]{20}"
     r"|(?<![\w-])(?=[\w-]*\d)(?=[\w-]*[a-z])(?=[\w-]*[A-Z])[\w-]{30}"

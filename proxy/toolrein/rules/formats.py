@@ -89,6 +89,36 @@ def upstream_url(text: str) -> str:
     return url.geturl().rstrip("/")
 
 
+KEY_HEADERS = ("authorization", "api-key", "x-api-key", "x-goog-api-key")
+_FRAMING_HEADERS = (
+    "host",
+    "connection",
+    "content-length",
+    "content-encoding",
+    "transfer-encoding",
+    "accept-encoding",
+)
+
+
+def _headers(headers: dict[str, str]) -> dict[str, str]:
+    for name, value in headers.items():
+        if not re.fullmatch(r"[\w.-]+", name, re.ASCII) or not value.isprintable():
+            raise ValueError("expected header names, such as x-title, each with one line of text")
+        if name.lower() in KEY_HEADERS:
+            raise ValueError(
+                f"{name} carries a key, which rules may not hold; name its variable in api_key_env"
+            )
+        if name.lower() in _FRAMING_HEADERS:
+            raise ValueError(f"toolrein sets {name} itself")
+    return {name.lower(): value for name, value in headers.items()}
+
+
+def _region(text: str) -> str:
+    if not re.fullmatch(r"[a-z][a-z0-9-]*", text.lower()):
+        raise ValueError("expected a region, such as us-east-1, us-central1 or global")
+    return text.lower()
+
+
 def _variable(text: str) -> str:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", text) or may_be_secret(text):
         raise ValueError("expected the name of an environment variable, such as OPENAI_API_KEY, not a key")
@@ -127,6 +157,8 @@ def _route(text: str) -> str:
 
 
 Url = Annotated[Name, AfterValidator(upstream_url)]
+Headers = Annotated[dict[Name, Name], AfterValidator(_headers)]
+Region = Annotated[Name, AfterValidator(_region)]
 Variable = Annotated[Name, AfterValidator(_variable)]
 Digests = Annotated[tuple[Annotated[Name, AfterValidator(_digest)], ...], OneOrMany]
 Timezone = Annotated[Name, AfterValidator(_timezone)]

@@ -13,8 +13,10 @@ from toolrein.rules.effects import Does, Effects
 from toolrein.rules.formats import (
     Digests,
     Egress,
+    Headers,
     Pattern,
     Patterns,
+    Region,
     Routes,
     Timezone,
     Url,
@@ -45,6 +47,7 @@ _LONGEST_SECONDS = 365 * 86_400
 _SECONDS = {**UNIT_SECONDS, "": 1.0, "ms": 0.001}
 
 PROVIDERS = ("openai", "anthropic", "gemini")
+CLOUDS = ("azure", "bedrock", "vertex")  # an upstream is one of these only by `provider`, whatever its name
 _FILE_OR_MAPPING = Written("file name, or mapping", {"type": ["string", "object"]})
 
 
@@ -75,21 +78,40 @@ _TIME = Written("time", {"type": ["number", "string"], "examples": ["45s", "10m"
 Duration = Annotated[float, PlainValidator(_duration), _TIME]
 
 
+def _regional_host(provider: str | None, region: str) -> str:
+    if provider == "bedrock":
+        return f"bedrock-runtime.{region}.amazonaws.com" + (".cn" if region.startswith("cn-") else "")
+    if region in ("us", "eu"):
+        return f"aiplatform.{region}.rep.googleapis.com"
+    return "aiplatform.googleapis.com" if region == "global" else f"{region}-aiplatform.googleapis.com"
+
+
 class Upstream(Section):
     url: Url = Field(
+        default="",
         description="An http or https URL with no credentials or query. "
-        "It stands for `/v1` with `openai`, and is the root with the others."
+        "It stands for `/v1` with `openai`, and is the root with the others. Required unless `region` is set.",
     )
-    dialect: Annotated[str, word(*PROVIDERS, "bedrock")] | None = Field(
+    dialect: Annotated[str, word(*PROVIDERS, *CLOUDS)] | None = Field(
         default=None,
         validation_alias=AliasChoices("dialect", "provider"),
-        description="The API that it speaks. Absent: its name if that is one, else `openai`.",
+        description="The API that it speaks, or its cloud. Also written `provider`. "
+        "Absent: its name if that is `anthropic` or `gemini`, else `openai`.",
+    )
+    region: Region | None = Field(
+        default=None, description="On Bedrock or Vertex: gives the `url`, and is what we sign for."
     )
     api_key_env: Variable | None = Field(
-        default=None, description="The variable that holds its key. Absent: the client's key is forwarded."
+        default=None,
+        description="The variable that holds its key. Absent: the client's key is forwarded, "
+        "or a cloud's own credentials are used.",
+    )
+    headers: Headers = Field(
+        default={}, description="Headers to send it, in place of the client's of those names."
     )
     models: Names = Field(
-        default=(), description="Names or globs of its models. Required unless it has a dialect's name."
+        default=(),
+        description="Names or globs of its models. Required unless it has a dialect's name, is a cloud or is a fallback.",
     )
     fallback: Names = Field(default=(), description="Upstreams to try in turn if this one fails.")
     retries: int = Field(
@@ -100,6 +122,12 @@ class Upstream(Section):
         default=False,
         description="Turn a reply that is only a call written as text into a real call, and judge it.",
     )
+
+    @model_validator(mode="after")
+    def _derive_url(self) -> "Upstream":
+        if not self.url and self.region:
+            object.__setattr__(self, "url", f"https://{_regional_host(self.dialect, self.region)}")
+        return self
 
     def provider(self, name: str) -> str:
         return self.dialect or (name if name in PROVIDERS else "openai")

@@ -29,7 +29,7 @@ from toolrein.policy.policy import Policy
 from toolrein.policy.prices import load_catalogue
 from toolrein.policy.shortfalls import alerts
 from toolrein.rules.ruleset import RuleSet
-from toolrein.server.listening import serving
+from toolrein.server.listening import Tls, serving
 from toolrein.store import Store, Transaction
 from toolrein.telemetry import Telemetry
 from toolrein.transport.targets import Targets
@@ -46,6 +46,12 @@ class Settings:
     upstream: str | None = None
     workers: int = 1
     max_requests: int = 4096  # for each worker
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+
+    @property
+    def tls(self) -> Tls | None:
+        return Tls(self.tls_cert, self.tls_key) if self.tls_cert else None
 
 
 def run_process(main: Coroutine[Any, Any, None]) -> None:
@@ -93,7 +99,7 @@ class _Reporter:
 def checked_targets(ruleset: RuleSet, settings: Settings) -> Targets:
     check_channels(ruleset.rules.approvals)
     targets = Targets(ruleset.rules, settings.upstream)
-    holds_key = any(target.key for target in targets.all.values())
+    holds_key = any(target.spends_ours for target in targets.all.values())
     if holds_key and ruleset.rules.agents is None and not is_loopback(settings.host):
         raise SetupError(
             f"Refusing to listen on {settings.host} with a provider key and no `agents`: anyone who can reach "
@@ -137,7 +143,7 @@ async def serve_proxy(
     gateway = Gateway(services, settings.max_requests)
     in_background(stack, waiter.run())
     in_background(stack, every(leases.RENEW_SECONDS, renew_holds, services))
-    await stack.enter_async_context(serving(gateway, listener))
+    await stack.enter_async_context(serving(gateway, listener, settings.tls))
     stack.callback(waiter.close)  # held replies end with their notes, and stay pending
 
 

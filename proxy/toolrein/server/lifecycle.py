@@ -53,6 +53,8 @@ class Server:
 async def running(settings: Settings, decisions: TextIO | None) -> AsyncIterator[Server]:
     if settings.workers > 1 and sys.platform == "win32":
         raise SetupError("Workers cannot share a port on Windows. Leave out --workers.")
+    if settings.tls:
+        settings.tls.check()
     rules_path = locate_rules(settings.rules)
     sources = read_sources(rules_path)
     ruleset = build_rules(sources)
@@ -60,7 +62,7 @@ async def running(settings: Settings, decisions: TextIO | None) -> AsyncIterator
     async with AsyncExitStack() as stack:
         proxy_socket = stack.enter_context(bind(settings.host, settings.port, "--port"))
         admin_socket = stack.enter_context(bind(settings.host, settings.admin_port, "--admin-port"))
-        admin_url = url_of(admin_socket)
+        admin_url = url_of(admin_socket, settings.tls)
         store = stack.enter_context(open_store(settings.store))
         pooled = PooledMetrics() if settings.workers > 1 else None
         telemetry = Telemetry(decisions, lambda: Feed(store), pooled)
@@ -78,14 +80,14 @@ async def running(settings: Settings, decisions: TextIO | None) -> AsyncIterator
         in_background(stack, every(5, gauge_budgets, services))
         in_background(stack, every(1, lambda _: store.checkpoint(), services))
         admin = admin_app(backend, supervisor.gather_metrics if supervisor else None)
-        await stack.enter_async_context(serving(admin, admin_socket))
+        await stack.enter_async_context(serving(admin, admin_socket, settings.tls))
         if supervisor:
             # Gather between scrapes too, so that few counts are lost if a worker is killed.
             in_background(stack, every(5, lambda _: supervisor.gather_metrics(), services))
             await stack.enter_async_context(supervisor.running())
         else:
             await serve_proxy(stack, services, settings, proxy_socket)
-        yield Server(url_of(proxy_socket), admin_url, rules_path, services)
+        yield Server(url_of(proxy_socket, settings.tls), admin_url, rules_path, services)
 
 
 def _share(supervisor: Supervisor, path: Path, ruleset: RuleSet) -> None:

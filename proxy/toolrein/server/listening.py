@@ -2,9 +2,11 @@
 
 import asyncio
 import socket
+import ssl
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
@@ -18,6 +20,21 @@ _BACKLOG = 4096
 _IDLE_SECONDS = 120  # longer than clients' and load balancers', so that they are the ones to close
 MAX_HEAD_BYTES = 256 * 1024
 _TOO_LARGE = b"HTTP/1.1 431 Request Header Fields Too Large\r\nconnection: close\r\ncontent-length: 0\r\n\r\n"
+
+
+class Tls(NamedTuple):
+    cert: Path
+    key: Path | None  # None if the certificate's file holds it
+
+    def check(self) -> None:
+        """uvicorn would load them only once it runs, in each process."""
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(self.cert, self.key, password="")
+        except OSError as error:
+            raise SetupError(
+                f"Cannot serve TLS with {self.cert} and {self.key or 'no --tls-key'}: {error.strerror}. "
+                "Give a PEM certificate chain and its own key, which must not be encrypted."
+            ) from None
 
 
 class _HeadLimitProtocol(HttpToolsProtocol):
@@ -84,14 +101,15 @@ def bind(host: str, port: int, flag: str) -> socket.socket:
     return listener
 
 
-def url_of(listener: socket.socket) -> str:
+def url_of(listener: socket.socket, tls: Tls | None = None) -> str:
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    scheme = "https" if tls else "http"
+    return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
 
 
 @asynccontextmanager
-async def serving(app: Any, listener: socket.socket) -> AsyncIterator[None]:
+async def serving(app: Any, listener: socket.socket, tls: Tls | None = None) -> AsyncIterator[None]:
     config = uvicorn.Config(
         app,
         interface="asgi3",
@@ -105,6 +123,8 @@ async def serving(app: Any, listener: socket.socket) -> AsyncIterator[None]:
         server_header=False,
         date_header=False,
         backlog=_BACKLOG,
+        ssl_certfile=tls.cert if tls else None,
+        ssl_keyfile=tls.key if tls else None,
         timeout_keep_alive=_IDLE_SECONDS,
         timeout_graceful_shutdown=DRAIN_SECONDS,
     )

@@ -8,14 +8,22 @@ from urllib.parse import quote, unquote_plus
 
 from yarl import URL
 
-from toolrein.core.errors import BadRequest, SetupError
+from toolrein.core.errors import BadRequest, SetupError, UnknownRoute
 from toolrein.core.network import proxy_for
 from toolrein.rules import globs
+from toolrein.rules.formats import KEY_HEADERS
 from toolrein.rules.schema import PROVIDERS as BUILT_IN
 from toolrein.rules.schema import Rules, Upstream
-from toolrein.transport.providers import PROVIDERS, Provider
+from toolrein.rules.upstreams import default_upstream
+from toolrein.transport.credentials import Credentials
+from toolrein.transport.mounts import mount_of, split_task
+from toolrein.transport.providers import PROVIDERS, SIGV4, Provider
 
-KEY_HEADERS = ("authorization", "api-key", "x-api-key", "x-goog-api-key")
+_SIGNATURE_HEADERS = ("x-amz-date", "x-amz-security-token", "x-amz-content-sha256", "x-amz-region-set")
+_ACCOUNT_HEADERS = frozenset(
+    {*KEY_HEADERS, *_SIGNATURE_HEADERS, "ocp-apim-subscription-key", "x-goog-user-project"}
+)
+_KEY_PARAMETERS = ("key", "access_token", "api-key", "subscription-key")
 _SHORTEST_REAL_KEY = 12  # local servers take a word such as "ollama", which replies may well hold
 _HOP_HEADERS = frozenset(
     {
@@ -47,13 +55,40 @@ class Target:
     key: str | None  # the provider's, if we hold it
     proxy: str | None
     is_fallback: bool = False  # it stands in for another upstream, so gets no key of the client's
+    credentials: Credentials | None = None  # a cloud's, if we hold no key
+
+    @property
+    def spends_ours(self) -> bool:
+        """Whether a client with no credential of its own may be served on our account."""
+        return bool(self.key or self.credentials)
+
+    @cached_property
+    def _drops_clients_key(self) -> bool:
+        return bool(self.key or self.is_fallback or (self.credentials and self.credentials.are_configured))
 
     @cached_property
     def server(self) -> str:
         return f"{self.base.host_subcomponent}:{self.base.port}"
 
-    def url(self, path: str, query: str, agent_key: str | None) -> URL:
+    def url(self, path: str, query: str, agent_key: str | None, written: str = "") -> URL:
+        """`path` is a route of ours, and `written` the path that the client wrote for it."""
+        if not self.provider.url_is_v1:
+            path = self._path_here(path, written)
         return self._build_url(path, query, agent_key) if query or len(path) > 256 else self._plain_url(path)
+
+    def _path_here(self, path: str, written: str) -> str:
+        """The path with the client's prefix put back, if that is this provider's."""
+        if written == path and self.provider.default_url:
+            return path
+        mount, name = mount_of(split_task(written)[1]), self.provider.name
+        if (
+            mount
+            and name in mount.providers
+            and name != mount.api
+            and path.startswith(mount.stands_for + "/")
+        ):
+            return mount.prefix + path.removeprefix(mount.stands_for)
+        return "/openai" + path if name == "azure" and path.startswith("/v1/") else path
 
     @cached_property
     def _plain_url(self) -> Callable[[str], URL]:
@@ -65,18 +100,27 @@ class Target:
             path = path.removeprefix("/v1")
         else:
             root = root.removesuffix("/v1")
-        parameters = [each for each in query.split("&") if each and not self._is_clients_key(each, agent_key)]
+            if path.startswith(root + "/"):  # the client wrote the upstream's own prefix
+                root = ""
+        parameters = [each for each in query.split("&") if each and not self._is_left_out(each, agent_key)]
         return URL.build(
             scheme=self.base.scheme,
             authority=self.base.raw_authority,
-            path=root + quote(path, safe="/:"),
+            path=root + self._quoted(path),
             query_string="&".join(parameters),
             encoded=True,
         )
 
-    def _is_clients_key(self, parameter: str, agent_key: str | None) -> bool:
+    def _quoted(self, path: str) -> str:
+        if self.provider.name == "bedrock":  # as boto3 writes a model's id
+            return quote(path, safe="/%")
+        return quote(path, safe="/:@")
+
+    def _is_left_out(self, parameter: str, agent_key: str | None) -> bool:
         name, _, value = map(unquote_plus, parameter.partition("="))
-        return name == "key" and (bool(self.key) or self.is_fallback or value == agent_key)
+        if name == "api-version":  # Azure's
+            return self.is_fallback and self.provider.name != "azure"
+        return name in _KEY_PARAMETERS and (self._drops_clients_key or value == agent_key)
 
     def local_path(self, path: str) -> str | None:
         """The reverse of `url`: our route for a path at the provider, if it lies under the base URL."""
@@ -88,28 +132,46 @@ class Target:
         return ("/v1" if self.provider.url_is_v1 else "") + path.removeprefix(root)
 
     def headers(self, from_client: Iterable[tuple[str, str]], agent_key: str | None) -> list[tuple[str, str]]:
-        headers = [
+        """The client's headers that go on, and the upstream's own. `signed` adds our credential."""
+        own = self.upstream.headers
+        return [
             (name, value)
             for name, value in from_client
             if name not in _NOT_FORWARDED
+            and name not in own
             and not name.startswith("x-toolrein-")
-            and not (
-                name in KEY_HEADERS and (self.key or self.is_fallback or (agent_key and agent_key in value))
-            )
-        ]
-        return headers + self.provider.authorize(self.key) if self.key else headers
+            and not (name in _ACCOUNT_HEADERS and self._withholds(name, value, agent_key))
+        ] + list(own.items())
+
+    def _withholds(self, name: str, value: str, agent_key: str | None) -> bool:
+        if name in _SIGNATURE_HEADERS or value.startswith(SIGV4):
+            return True  # the signature covers our address, and the body before our edits
+        if name not in KEY_HEADERS:
+            return self.is_fallback
+        return self._drops_clients_key or bool(agent_key and agent_key in value)
 
     async def signed(
         self, method: str, url: URL, headers: list[tuple[str, str]], body: bytes
     ) -> list[tuple[str, str]]:
-        """The headers of one attempt, with any credential that expires or that covers the body."""
-        return headers
+        """The headers of one attempt, with our credential, which may expire or cover the body."""
+        if self.key:
+            return headers + self.provider.authorize(self.key, url.raw_path)
+        if self.credentials is None or _has_key(url, headers):
+            return headers
+        added = await self.credentials.headers(self.name, method, url, body)
+        return [header for header in headers if header[0] not in added] + list(added.items())
 
     def scrub(self, data: bytes) -> bytes:
         """Providers quote the key in errors, and the client is not to learn ours."""
-        if self.key is None or len(self.key) < _SHORTEST_REAL_KEY:
-            return data
-        return data.replace(self.key.encode(), b"[REDACTED:provider_key]")
+        for secret in self.credentials.secrets if self.credentials else (self.key,):
+            if secret and len(secret) >= _SHORTEST_REAL_KEY:
+                data = data.replace(secret.encode(), b"[REDACTED:provider_key]")
+        return data
+
+
+def _has_key(url: URL, headers: list[tuple[str, str]]) -> bool:
+    in_query = any(name in url.query for name in _KEY_PARAMETERS)
+    return in_query or any(name in KEY_HEADERS and value for name, value in headers)
 
 
 def relayed_headers(from_upstream: Iterable[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
@@ -128,6 +190,8 @@ class Targets:
             upstreams["openai"] = upstreams["openai"].model_copy(update={"url": openai_url})
         in_order = [*rules.upstreams, *(name for name in upstreams if name not in rules.upstreams)]
         self.all = {name: _target(name, upstreams[name]) for name in in_order}
+        self.providers = frozenset(target.provider.name for target in self.all.values())
+        self._defaults = {provider: default_upstream(upstreams, provider) for provider in self.providers}
 
     def choose(self, provider: str, model: str | None, addressed: str | None = None) -> Target:
         """`addressed` names the upstream that an intercepted request was on its way to."""
@@ -141,12 +205,21 @@ class Targets:
                 and any(globs.matches(glob, model) for glob in upstream.models)
             ):
                 return target
-        if model and self.all[provider].upstream.models:
+        if provider not in self.providers:
+            raise no_upstream(provider)
+        default = self.all.get(self._defaults[provider] or "")
+        if default is None or (model and default.upstream.models):
             raise BadRequest(
                 "No upstream serves this model. See `models` under `upstreams` in the rules.",
                 code="unknown_model",
             )
-        return self.all[provider]
+        return default
+
+
+def no_upstream(provider: str) -> UnknownRoute:
+    return UnknownRoute(
+        f"toolrein has no upstream for this route. Add one with `provider: {provider}` under `upstreams` in the rules."
+    )
 
 
 def _target(name: str, upstream: Upstream) -> Target:
@@ -156,7 +229,8 @@ def _target(name: str, upstream: Upstream) -> Target:
             f"{upstream.at('api_key_env')}: the upstream `{name}` takes its key from "
             f"{upstream.api_key_env}, which is not set."
         )
-    base = URL(upstream.url)
+    base, provider = URL(upstream.url), PROVIDERS[upstream.provider(name)]
+    credentials = provider.credentials(upstream.region) if provider.credentials and not key else None
     return Target(
-        name, PROVIDERS[upstream.provider(name)], upstream, base, key, proxy_for(base.scheme, base.host or "")
+        name, provider, upstream, base, key, proxy_for(base.scheme, base.host or ""), credentials=credentials
     )

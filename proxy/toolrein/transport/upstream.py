@@ -50,7 +50,7 @@ class UpstreamRequest:
     def for_client(
         cls, client: Client, target: Target, path: str, agent_key: str | None, may_retry: bool
     ) -> Self:
-        url = target.url(path, client.query, agent_key)
+        url = target.url(path, client.query, agent_key, client.raw_path)
         return cls(target, client.method, url, target.headers(client.header_list, agent_key), may_retry)
 
 
