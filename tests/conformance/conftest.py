@@ -21,6 +21,7 @@ def serve(tmp_path_factory, shared_provider):
             rules = rules.replace(old, new)
         if rules not in running:
             folder = tmp_path_factory.mktemp("proxy")
+            env = {"AWS_EC2_METADATA_DISABLED": "true", **(env or {})}
             running[rules] = stack.enter_context(AuditedProxy(folder, shared_provider, rules, env=env))
         return running[rules]
 

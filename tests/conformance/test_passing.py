@@ -40,7 +40,7 @@ def message_of(dialect, response):
     """The message of an error, which must have the dialect's shape."""
     body = response.json()
     if dialect == "converse":
-        assert body["__type"].endswith("Exception")
+        assert response.headers["x-amzn-errortype"].endswith("Exception")
         return body["message"]
     error = body["error"]
     if dialect == "anthropic":

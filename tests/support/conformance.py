@@ -14,7 +14,7 @@ upstreams:
   openai: {url: $PROVIDER/v1}
   anthropic: {url: $PROVIDER}
   gemini: {url: $PROVIDER}
-  aws: {provider: bedrock, url: $PROVIDER, models: ["*"]}
+  aws: {provider: bedrock, url: $PROVIDER}
 defaults: {max_risk: high}
 tools:
   wipe: {deny: true}

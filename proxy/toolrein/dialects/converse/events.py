@@ -9,26 +9,16 @@ from toolrein.dialects.eventstream import event_frame, exception_frame
 from toolrein.dialects.fields import arguments_of, object_of
 
 KEEP_ALIVE = event_frame("keepAlive", b"{}")  # the AWS SDKs skip an event that they do not know
-_ERROR_TYPES = {
-    401: "AccessDeniedException",
-    403: "AccessDeniedException",
-    404: "ResourceNotFoundException",
-    503: "ServiceUnavailableException",
-}
 _STREAM_ERROR_TYPES = {500: "internalServerException", 503: "serviceUnavailableException"}
 
 
 def error_body(error: ProxyError) -> bytes:
-    """The AWS SDKs take the exception's class from `__type`, unless there is a `code`. So ours is `reason`."""
-    usual = "InternalServerException" if error.status >= 500 else "ValidationException"
-    kind = _ERROR_TYPES.get(error.status, usual)
-    return jsonio.dumps({"__type": kind, "message": error.message, "reason": error.code})
+    return jsonio.dumps({"message": error.message, "code": error.code})
 
 
 def error_frame(error: ProxyError) -> bytes:
     usual = "modelStreamErrorException" if error.status >= 500 else "validationException"
-    payload = jsonio.dumps({"message": error.message, "reason": error.code})
-    return exception_frame(_STREAM_ERROR_TYPES.get(error.status, usual), payload)
+    return exception_frame(_STREAM_ERROR_TYPES.get(error.status, usual), error_body(error))
 
 
 def encode(kind: str, event: Json) -> bytes:
