@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from support.apps import APPS
-from support.conformance import RULES, AuditedProxy
+from support.conformance import AWS, RULES, AuditedProxy
 
 
 @pytest.fixture(scope="session")
@@ -21,7 +21,7 @@ def serve(tmp_path_factory, shared_provider):
             rules = rules.replace(old, new)
         if rules not in running:
             folder = tmp_path_factory.mktemp("proxy")
-            env = {"AWS_EC2_METADATA_DISABLED": "true", **(env or {})}
+            env = AWS | (env or {})
             running[rules] = stack.enter_context(AuditedProxy(folder, shared_provider, rules, env=env))
         return running[rules]
 

@@ -13,8 +13,7 @@ ARN = "arn:aws:bedrock:us-east-1:123456789012:application-inference-profile/abc1
 
 
 def test_a_signing_client_gets_the_call_that_follows_a_refusal(serve, provider, stream, unique):
-    ours = {"AWS_ACCESS_KEY_ID": "proxy-id", "AWS_SECRET_ACCESS_KEY": "proxy-secret"}
-    proxy = serve(("aws: {", "aws: {region: us-east-1, "), ("test-model:", '"arn:*":'), env=ours)
+    proxy = serve(("test-model:", '"arn:*":'))
     provider.script(reply(OVERPAY, text="Paying."), reply(PAY))
     request = {
         "modelId": ARN,

@@ -58,7 +58,7 @@ def keyed_proxy(serve, collector):
         ("openai: {", "openai: {api_key_env: KEY_OF_OPENAI, "),
         ("anthropic: {", "anthropic: {api_key_env: KEY_OF_ANTHROPIC, "),
         ("gemini: {", "gemini: {api_key_env: KEY_OF_GEMINI, "),
-        ("aws: {", "aws: {api_key_env: KEY_OF_BEDROCK, "),
+        ("bedrock: {", "bedrock: {api_key_env: KEY_OF_BEDROCK, "),
         ("loops:", f'agents: {{desk: {{key_sha256: "{sha256(AGENT_KEY)}"}}}}\nloops:'),
         env={f"KEY_OF_{name}": key for name, key in PROVIDER_KEYS.items()}
         | {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url},

@@ -14,7 +14,7 @@ upstreams:
   openai: {url: $PROVIDER/v1}
   anthropic: {url: $PROVIDER}
   gemini: {url: $PROVIDER}
-  aws: {provider: bedrock, url: $PROVIDER}
+  bedrock: {provider: bedrock, region: us-east-1, url: $PROVIDER}
 defaults: {max_risk: high}
 tools:
   wipe: {deny: true}
@@ -35,6 +35,7 @@ prices:
   test-model: {input: 10, output: 20, cache_read: 1}
 approvals: {hold: 25s}
 """
+AWS = {"AWS_ACCESS_KEY_ID": "proxy-id", "AWS_SECRET_ACCESS_KEY": "dummy", "AWS_EC2_METADATA_DISABLED": "true"}
 UNSEEN = "§unseen"
 # A mock splits arguments into fragments, so a leak is looked for by a mark that no split can break.
 LEAKS = "§", "u00a7", "unseen"
