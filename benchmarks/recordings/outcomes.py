@@ -32,6 +32,8 @@ OUTCOMES = (
     "SDK rejected",
 )
 
+_OUTPUT_FORMATS = {"output_config", "output_format", "outputConfig", "responseSchema", "responseJsonSchema"}
+
 
 @dataclass
 class Checker:
@@ -106,7 +108,8 @@ class Checker:
             yield "leaked", f"{leaked[0]!r:.200}"
         objection = self.sdks.objection(exchange.dialect, replayed.answer)
         # Where a note would be parsed as the structured answer, the refusal is meant to be an error.
-        is_meant = replayed.answer.status == 403 and b"[toolrein]" in replayed.answer.body
+        is_structured = any(_OUTPUT_FORMATS & each.keys() for each in objects_in(exchange.request))
+        is_meant = is_structured and replayed.answer.status == 403
         if objection and not is_meant and not self.sdks.objection(exchange.dialect, exchange.answer):
             yield "SDK rejected", objection
 
