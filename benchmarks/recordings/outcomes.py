@@ -6,7 +6,16 @@ from dataclasses import dataclass, field
 from benchmarks.recordings.differences import differences, explanation, model_mistake
 from benchmarks.recordings.exchanges import Answer, Exchange
 from benchmarks.recordings.replay import Replayed, Replayer
-from benchmarks.recordings.replies import SeenCall, calls_in, folded, value_of
+from benchmarks.recordings.replies import (
+    SeenCall,
+    calls_in,
+    events_of,
+    folded,
+    objects_in,
+    stray_pieces,
+    value_of,
+    without_usage_chunk,
+)
 from benchmarks.recordings.sdks import Sdks
 
 # Each exchange has exactly one of the six from "unchanged" to "not served".
@@ -22,6 +31,8 @@ OUTCOMES = (
     "leaked",
     "SDK rejected",
 )
+
+_OUTPUT_FORMATS = {"output_config", "output_format", "outputConfig", "responseSchema", "responseJsonSchema"}
 
 
 @dataclass
@@ -60,6 +71,10 @@ class Checker:
         if (start := answer.body.find(b"[toolrein]")) >= 0:
             yield "wrongly refused", answer.body[start : start + 250].decode(errors="replace")
             return
+        if exchange.dialect == "chat" and not (exchange.request.get("stream_options") or {}).get(
+            "include_usage"
+        ):
+            recorded = without_usage_chunk(recorded)  # the proxy asked for it, so the client does not get it
         changes = [
             *differences("status", recorded.status, answer.status),
             *differences("request", exchange.request, replayed.forwarded[0]),
@@ -69,7 +84,13 @@ class Checker:
             changes += differences(
                 "reply", folded(exchange.dialect, recorded), folded(exchange.dialect, answer)
             )
-        reasons = [explanation(change, exchange.request, self.used_ids) for change in changes]
+        responses = (
+            each["response"]
+            for each in objects_in(events_of(recorded))
+            if each.get("type") == "response.created"
+        )
+        first_id = next(responses, {}).get("id")
+        reasons = [explanation(change, self.used_ids, first_id) for change in changes]
         if not changes:
             yield "unchanged", ""
         elif all(reasons):
@@ -82,11 +103,13 @@ class Checker:
     def _when_refused(self, exchange: Exchange, replayed: Replayed) -> Iterator[tuple[str, str]]:
         assert exchange.dialect
         yield "with calls", ""
-        if leaked := calls_in(value_of(replayed.answer)):
+        reply = value_of(replayed.answer)
+        if leaked := calls_in(reply) or stray_pieces(reply):
             yield "leaked", f"{leaked[0]!r:.200}"
         objection = self.sdks.objection(exchange.dialect, replayed.answer)
         # Where a note would be parsed as the structured answer, the refusal is meant to be an error.
-        is_meant = replayed.answer.status == 403 and b"[toolrein]" in replayed.answer.body
+        is_structured = any(_OUTPUT_FORMATS & each.keys() for each in objects_in(exchange.request))
+        is_meant = is_structured and replayed.answer.status == 403
         if objection and not is_meant and not self.sdks.objection(exchange.dialect, exchange.answer):
             yield "SDK rejected", objection
 
