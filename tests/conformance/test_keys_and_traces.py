@@ -72,8 +72,9 @@ def assert_nowhere(proxy, *secrets):
 
 
 @only(*DIALECTS)
-def test_the_clients_key_is_forwarded_when_we_hold_none(agent, provider):
-    app = agent()
+def test_the_clients_key_is_forwarded_when_we_hold_none(app_of, serve, provider):
+    no_keys = {"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}
+    app = app_of(serve(("region: us-east-1, ", ""), env=no_keys))
     app.say()
     (header,) = [name for name, value in app.sent.headers.items() if "client-key" in value]
     assert provider.last.headers[header] == app.sent.headers[header]
