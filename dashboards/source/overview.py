@@ -75,6 +75,12 @@ def build() -> Dashboard:
             },
         ),
         graph(
+            "Answers by upstream",
+            "Which upstream answered. When one fails, its share moves to its fallback.",
+            "reqps",
+            {"{{provider}}": rate("requests_total", "provider", CALLER + ', status="200"')},
+        ).span(24),
+        graph(
             "Provider latency",
             "Time to a reply's last byte. A dot opens its trace." + UNFILTERED,
             "s",

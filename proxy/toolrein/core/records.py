@@ -86,6 +86,8 @@ class RequestRecord(TrafficRecord, kw_only=True, tag="request"):
     error: str | None = None  # a short code, never text from the upstream
     refusal: Refusal | None = None
     upstream_retries: int = 0
+    fallback_for: str | None = None  # the upstream that `provider` stood in for
+    failed_over_to: str | None = None  # the upstream that was tried next, after this one failed
     response_id: str | None = None
     response_model: str | None = None
     finish_reasons: tuple[str, ...] = ()

@@ -58,6 +58,10 @@ class Reservation:
         message, shadow = f"The request was refused: {violation.message}.", violation.shadow
         return Refused(message, code="budget", rule=violation.rule, shadow=shadow, retry_may_help=passes)
 
+    def reprice(self, tariff: Tariff | None) -> None:
+        """The request goes to another upstream, so the next `Enforcer.reserve` must take its room anew."""
+        self.tariff, self.most = tariff, Usage()
+
     def __enter__(self) -> Self:
         self._open_ids.add(self.id)
         return self

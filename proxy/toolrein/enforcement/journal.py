@@ -30,6 +30,7 @@ class StoredReply(Struct):
     session: str
     state: Any  # the dialect's
     prefix: SignedPrefix | None
+    upstream: str | None = None  # the one that answered, where there was a choice
 
     @classmethod
     def read(cls, tx: Transaction, agent: str, key: str, now: float) -> Self | None:

@@ -1,4 +1,4 @@
-"""One request to the model. A client's request takes several if the model has to be asked again."""
+"""One request to the model. A client's request takes several after a re-ask or a failover."""
 
 import time
 from collections.abc import Sequence
@@ -14,14 +14,15 @@ from toolrein.enforcement.budgets import Spend
 from toolrein.enforcement.records import common_fields
 from toolrein.gateway.filters import Filters
 from toolrein.gateway.flow import Flow
-from toolrein.gateway.relay import Relay
+from toolrein.gateway.relay import Heartbeat, Relay
 from toolrein.gateway.services import Services
 from toolrein.policy.arguments import arguments_of
 from toolrein.policy.decision import Decision, Verdicts
 from toolrein.policy.judge import hosted_decision
-from toolrein.policy.prices import cost_of, listed_cost
+from toolrein.policy.prices import Tariff, cost_of, listed_cost
 from toolrein.policy.provenance import taint_after
 from toolrein.transport.downstream import Client, ClientLeft
+from toolrein.transport.failover import Failover
 from toolrein.transport.upstream import UpstreamError, UpstreamRequest
 
 _DEFAULT_OUTPUT_TOKENS = 4096
@@ -43,9 +44,17 @@ class Attempt:
         client: Client,
         flow: Flow,
         filters: Filters,
-        earlier: "Attempt | None" = None,
+        heartbeat: Heartbeat,
+        failover: Failover | None,
+        earlier: "Attempt | None",
+        number: int,
     ) -> None:
+        """`earlier` is the attempt whose reply a re-ask answers."""
         self.earlier = earlier
+        self.target = flow.target
+        self.failure: Exception | None = None  # the upstream's own, if the client is told of others too
+        self._heartbeat = heartbeat
+        self._failover = failover
         self.relay: Relay | None = None
         self.verdicts: Verdicts | None = None  # set once they are committed
         self.calls: list[Call] = []  # all that the model made
@@ -66,11 +75,12 @@ class Attempt:
             dialect=flow.route.dialect.name,
             provider=target.name,
             server=target.server,
+            fallback_for=flow.targets[0].name if target.is_fallback else None,
             model=session.policy.stored_name(request.model),
             stream=request.stream,
             tools_offered=session.selection.offered_on_record,
             tools_hidden=session.selection.hidden_on_record,
-            attempt=earlier.record.attempt + 1 if earlier else 0,
+            attempt=number,
         )
         for each in filters:
             each.describe(self.record)
@@ -78,6 +88,16 @@ class Attempt:
     @property
     def reply(self) -> Reply | None:
         return self.relay.reply if self.relay else None
+
+    @property
+    def is_signed(self) -> bool:
+        """True if this reply, or a hidden turn before it, holds something that only its upstream can read."""
+        return bool(self.relay and self.relay.is_signed) or bool(self.earlier and self.earlier.is_signed)
+
+    @property
+    def binds(self) -> bool:
+        """True if only this upstream can continue from the reply."""
+        return self.is_signed or bool(self.reply and self.reply.saved_states())
 
     def refuse(self, refusal: Refused | None) -> None:
         """Record a refusal of the request, and raise it unless it is a shadow one."""
@@ -109,7 +129,7 @@ class Attempt:
     async def abandon(self, error: BaseException) -> None:
         """However an attempt fails, it is charged and recorded."""
         if self.verdicts is None:
-            self.record.status, self.record.error = _status_of(error)
+            self.record.status, self.record.error = _status_of(self.failure or error)
             choices = self._take_calls()
             await self._services.enforcer.abandon(self._flow.session, choices, self._spend(), error)
 
@@ -117,20 +137,36 @@ class Attempt:
         flow, client = self._flow, self._client
         identity, shadow = flow.session.identity, flow.session.policy.shadow
         may_retry = not (identity.is_retry or client.started or shadow)
-        outgoing = UpstreamRequest.for_client(client, flow.target, flow.route.path, identity.key, may_retry)
+        failover = self._failover
+        may_retry = may_retry and (failover is None or failover.may_retry)
+        outgoing = UpstreamRequest.for_client(client, self.target, flow.route.path, identity.key, may_retry)
         options = ReplyOptions(
             self.earlier.reply if self.earlier else None,
-            flow.target.upstream.recover_text_calls,
+            self.target.upstream.recover_text_calls,
             self._filters.masking.text_filter,
         )
-        self.relay = Relay(self._services.upstreams, client, flow.request, outgoing, options, shadow)
+        self.relay = Relay(
+            self._services.upstreams,
+            client,
+            flow.request,
+            outgoing,
+            options,
+            shadow,
+            self._heartbeat,
+            may_fail_over=failover is not None and failover.has_next,
+            notes_signatures=failover is not None,
+        )
         await self.relay.run()
+        if failover:
+            failover.answered()
 
     async def _answer_with(self, calls: Sequence[Call]) -> None:
         """Play the model's part, with calls that people approved earlier."""
-        request, target = self._flow.request, self._flow.target
+        request, target = self._flow.request, self.target
         unsent = UpstreamRequest(target, "POST", target.base, [], may_retry=False)
-        self.relay = Relay(self._services.upstreams, self._client, request, unsent, ReplyOptions(), False)
+        self.relay = Relay(
+            self._services.upstreams, self._client, request, unsent, ReplyOptions(), False, self._heartbeat
+        )
         await self.relay.play(request.own_reply(calls))
 
     def _take_calls(self) -> list[list[Call]]:
@@ -151,13 +187,18 @@ class Attempt:
         self.record.duration_ms = _milliseconds(time.monotonic() - self._began)
         if self.relay and self.relay.ended_at is not None:
             self._measure(self.relay, self.relay.ended_at - self.relay.sent_at)
-        follows_refusal = bool(
-            self.earlier and self.earlier.verdicts and any(self.earlier.verdicts.by_choice)
-        )
+        follows_refusal = (
+            bool(self.earlier and self.earlier.verdicts and any(self.earlier.verdicts.by_choice))
+            and not self.record.failed_over_to
+        )  # the next upstream's attempt tells how the re-ask went
         return Spend(self.record, self._flow.reservation, self._already_run(), follows_refusal)
 
+    def _final_tariff(self) -> Tariff | None:
+        """The prices at which this attempt is charged: those of the upstream that it went to."""
+        return self._flow.session.policy.prices.tariff(self._flow.request.model, self.target.upstream.url)
+
     def _measure(self, relay: Relay, seconds: float) -> None:
-        record, tariff = self.record, self._flow.reservation.tariff
+        record, tariff = self.record, self._final_tariff()
         record.upstream_ms = _milliseconds(seconds)
         record.first_chunk_ms = (
             _milliseconds(relay.first_byte_at - relay.sent_at) if relay.first_byte_at else None
@@ -189,7 +230,7 @@ class Attempt:
 
     def _already_run(self) -> list[Decision]:
         """The calls that never reach the client: the provider ran them, or we answered them."""
-        session, model, url = self._flow.session, self._flow.request.model, self._flow.target.upstream.url
+        session, model, url = self._flow.session, self._flow.request.model, self.target.upstream.url
         hosted = self.reply.hosted_calls() if self.reply else ()
         ran = [hosted_decision(session, call, listed_cost(call.name, model, url)) for call in hosted]
         for call, answer in self.searches.items():

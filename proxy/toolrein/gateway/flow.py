@@ -1,5 +1,6 @@
 """A governed request on its way through the gateway, and the interface of the filters that edit it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from toolrein.core.conversation import ModelTurn
@@ -19,10 +20,12 @@ class Flow:
     route: Route
     request: Request
     session: Session
-    target: Target
+    target: Target  # that of the current attempt
     response_headers: dict[bytes, bytes]
     reservation: Reservation
     signed_prefix: SignedPrefix | None  # of the signed reply that the request continues
+    targets: Sequence[Target] = ()  # the upstream and its fallbacks; empty if it has none
+    is_bound: bool = False  # only `target` can read the request's history
 
 
 class Filter:

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import ExitStack
+from itertools import count
 
 from toolrein.core.cache import once
 from toolrein.core.concurrency import QUICK_PASS, offload_if_large
@@ -10,13 +11,15 @@ from toolrein.core.errors import ProxyError, Refused, UpstreamFailed
 from toolrein.core.identity import Identity
 from toolrein.core.log import log_bug
 from toolrein.core.text import digest
-from toolrein.dialects.base import Address, Ending, Reply
+from toolrein.dialects.base import Address, Ending, ReplyOptions
 from toolrein.enforcement.journal import JournalChanges, StoredReply
 from toolrein.enforcement.session_lookup import LookupKeys, call_keys, conversation_key
+from toolrein.gateway.affinity import bound_target, journal_names
 from toolrein.gateway.attempt import Attempt, most_usage
 from toolrein.gateway.filters import Filters
 from toolrein.gateway.flow import Flow
 from toolrein.gateway.identity import header_value
+from toolrein.gateway.relay import Heartbeat
 from toolrein.gateway.routes import Route
 from toolrein.gateway.services import Services
 from toolrein.policy.advice import advice_for, note_for
@@ -24,6 +27,8 @@ from toolrein.policy.decision import Verdicts
 from toolrein.policy.selection import forced_choice_refusal
 from toolrein.policy.session import Conversation
 from toolrein.transport.downstream import Client, ClientLeft
+from toolrein.transport.failover import Failover, is_upstreams_fault, with_fallbacks
+from toolrein.transport.targets import Target
 from toolrein.transport.upstream import UpstreamError
 
 _HUGE_BYTES = 2 * 2**20  # past this, even a digest that may prove needless is made ahead, on a thread
@@ -40,6 +45,9 @@ async def prepare(
         len(body) // QUICK_PASS, lambda: route.dialect.read(body, Address(route.path, client.query))
     )
     target = services.target_for(route.dialect.provider, request.model, client.headers)
+    targets = (
+        with_fallbacks(services.targets, target) if target.upstream.fallback and not policy.shadow else ()
+    )
     stored = (
         await enforcer.stored_reply(policy, identity.agent, request.continues) if request.continues else None
     )
@@ -63,7 +71,14 @@ async def prepare(
         client.our_headers[b"x-toolrein-task"] = header_value(session.caller.task)
 
     flow = Flow(
-        route, request, session, target, client.our_headers, reservation, stored.prefix if stored else None
+        route,
+        request,
+        session,
+        target,
+        client.our_headers,
+        reservation,
+        stored.prefix if stored else None,
+        targets,
     )
     filters = Filters.of(flow, services.rankers, services.mask_key)
     if not policy.shadow:
@@ -74,7 +89,20 @@ async def prepare(
     await offload_if_large(
         len(body) // QUICK_PASS, request.encode
     )  # it keeps the result, so later calls are quick
+    if targets and (
+        bound := await offload_if_large(
+            len(body) // QUICK_PASS, lambda: bound_target(targets, request, session, stored)
+        )
+    ):
+        flow.is_bound = True
+        _send_to(flow, bound)
     return flow, filters
+
+
+def _send_to(flow: Flow, target: Target) -> None:
+    if target is not flow.target:
+        flow.target = target
+        flow.reservation.reprice(flow.session.policy.prices.tariff(flow.request.model, target.upstream.url))
 
 
 class Pipeline:
@@ -85,7 +113,14 @@ class Pipeline:
         self._client = client
         self._flow = flow
         self._filters = filters
-        self._attempt = Attempt(services, client, flow, filters)
+        self._numbers = count()
+        self._heartbeat = Heartbeat(client)
+        self._failover: Failover | None = None
+        if flow.targets:
+            usable = [flow.target] if flow.is_bound else flow.targets
+            self._failover = Failover(services.rests, usable, flow.request.model, client.headers)
+            _send_to(flow, self._failover.target)
+        self._attempt = self._new_attempt(None)
         self._saved = False
         self._reasks = self._search_turns = 0
 
@@ -96,9 +131,50 @@ class Pipeline:
         except BaseException as error:
             await self._attempt.abandon(error)
             if (last := self._last_with_reply) and last.reply and not self._saved:
-                await self._save(last.reply, None)  # the provider may have stored its calls
+                await self._save(last, None)  # the provider may have stored its calls
             if not await self._tell_in_stream(error):
                 raise
+
+    def _new_attempt(self, earlier: Attempt | None) -> Attempt:
+        return Attempt(
+            self._services,
+            self._client,
+            self._flow,
+            self._filters,
+            self._heartbeat,
+            self._failover,
+            earlier,
+            next(self._numbers),
+        )
+
+    async def _run_attempt(self) -> Verdicts:
+        """Run the current attempt. While the client has none of its content, a fallback takes over on failure."""
+        failover = self._failover
+        if failover is None:
+            return await self._attempt.run()
+        waited = 0.0
+        while True:
+            attempt = self._attempt
+            try:
+                verdicts = await attempt.run()
+            except (UpstreamError, ProxyError) as error:
+                relay, event = attempt.relay, attempt.reply and attempt.reply.error_event
+                if relay is None or relay.complete or not is_upstreams_fault(attempt.target, error, event):
+                    raise
+                failover.failed(error)
+                if relay.wrote:
+                    raise
+                if not failover.has_next:
+                    attempt.failure = error
+                    raise failover.last_error(error) from None
+                _send_to(self._flow, failover.move_on())
+                attempt.record.failed_over_to = failover.target.name
+                self._attempt = self._new_attempt(attempt.earlier)
+                await attempt.abandon(error)
+                waited += (attempt.record.upstream_ms or 0) / 1000
+            else:
+                attempt.waited += waited
+                return verdicts
 
     @property
     def _last_with_reply(self) -> Attempt | None:
@@ -108,7 +184,7 @@ class Pipeline:
         flow = self._flow
         self._attempt.refuse(flow.session.refusal)
         self._attempt.refuse(forced_choice_refusal(flow.session.selection, flow.request.forced))
-        verdicts = await self._attempt.run()
+        verdicts = await self._run_attempt()
         waited = self._attempt.waited
         while self._may_ask_again(verdicts) and (again := await self._ask_again(verdicts)):
             verdicts, waited = again, waited + self._attempt.waited
@@ -146,10 +222,13 @@ class Pipeline:
         self._search_turns += not any(verdicts.by_choice)
         kept = len(request.appended)
         request.append(refused.reply.transcript([answers[call] for call in refused.calls]))
-        attempt = self._attempt = Attempt(self._services, self._client, self._flow, self._filters, refused)
+        if self._failover and refused.binds:
+            self._failover.stay()
+        self._attempt = self._new_attempt(refused)
         try:
-            return await attempt.run()
+            return await self._run_attempt()
         except (Refused, UpstreamError, UpstreamFailed) as error:
+            attempt = self._attempt
             if attempt.verdicts or (attempt.relay and attempt.relay.wrote):
                 raise
             await attempt.abandon(error)
@@ -165,7 +244,7 @@ class Pipeline:
             endings = self._endings(verdicts)
             rest = reply.finish(endings)
             delivered = ModelTurn(reply.delivered_text, endings[0].released) if len(endings) == 1 else None
-        await self._save(reply, delivered)
+        await self._save(self._attempt, delivered)
         await relay.end(rest)
 
     def _endings(self, verdicts: Verdicts) -> list[Ending]:
@@ -183,14 +262,18 @@ class Pipeline:
             raise Refused(" ".join(note for each in endings for note in each.notes), code=reason)
         return endings
 
-    async def _save(self, reply: Reply, delivered: ModelTurn | None) -> None:
+    async def _save(self, attempt: Attempt, delivered: ModelTurn | None) -> None:
+        reply, upstream = attempt.reply, attempt.target.name if self._failover else None
+        assert reply is not None
         request, session, changes = self._flow.request, self._flow.session, JournalChanges()
         for key, state in reply.saved_states().items():
             prefix = self._filters.tools.signed_prefix if request.may_sign else None
             # In shadow mode nothing was kept from the client, so the dialect has nothing to make up for.
             changes.replies[key] = StoredReply(
-                session.caller.session, None if session.policy.shadow else state, prefix
+                session.caller.session, None if session.policy.shadow else state, prefix, upstream
             )
+        if upstream and attempt.is_signed:
+            changes.entries |= dict.fromkeys(journal_names(request, session), upstream)
         for each in self._filters:
             each.response(reply, delivered, changes)
         if delivered and delivered.calls and request.ids_are_optional:
@@ -203,6 +286,12 @@ class Pipeline:
         last = self._last_with_reply
         if isinstance(error, ClientLeft) or not isinstance(error, Exception):
             return False
+        if self._failover and self._client.started and last is None:  # it has only had keep-alives
+            if isinstance(error, UpstreamError):
+                error = UpstreamFailed(f"`{self._attempt.target.name}` answered with status {error.status}.")
+            if isinstance(error, ProxyError):
+                await self._client.end(self._flow.request.reply(True, ReplyOptions()).error(error))
+                return True
         if not (last and last.relay and last.reply) or not (self._client.started or last.reply.error_event):
             return False
         if not isinstance(error, ProxyError):

@@ -181,4 +181,6 @@ def _request_failure(record: RequestRecord) -> Iterator[_Row]:
         yield _Row(record.time, "left", subject, _who(record), "the client hung up")
         return
     why = " ".join(filter(None, [str(record.status), record.error, f"(upstream {record.provider})"]))
+    if record.failed_over_to:
+        why += f", so trying {record.failed_over_to}"
     yield _Row(record.time, "failed", subject, _who(record), why)

@@ -108,6 +108,9 @@ class Metrics:
             "request_refusals", "Requests that a rule refused.", "reason rule agent task shadow"
         )
         self.retries = counter("upstream_retries", "Requests sent again after a failure.", "provider")
+        self.failovers = counter(
+            "upstream_failovers", "Requests that moved on from a failing upstream.", "provider fallback"
+        )
         self.upstream_duration = histogram(
             "upstream_duration_seconds", "Time to a provider's last byte.", "provider model", MODEL_SECONDS
         )
@@ -248,6 +251,8 @@ def _count_request(metrics: Metrics, record: RequestRecord) -> None:
     metrics.requests(record.dialect, *where, *who, str(record.status), code).inc()
     if record.upstream_retries:
         metrics.retries(record.provider).inc(record.upstream_retries)
+    if record.failed_over_to:
+        metrics.failovers(record.provider, record.failed_over_to).inc()
     if record.upstream_ms is not None:
         metrics.upstream_duration(*where).observe(*_timing(record.upstream_ms, record.trace_id))
     if record.stream and record.first_chunk_ms is not None:

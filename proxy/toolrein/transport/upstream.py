@@ -3,7 +3,7 @@
 import asyncio
 import random
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -32,6 +32,14 @@ class UpstreamError(Exception):
         self.status = status
         self.headers = headers
         self.body = body
+
+    @property
+    def retry_after(self) -> float:
+        """The seconds that the upstream asks us to wait."""
+        headers = {name: value.decode("latin-1") for name, value in self.headers}
+        with suppress(KeyError, ValueError):
+            return float(headers[b"retry-after-ms"]) / 1000
+        return retry_after(headers.get(b"retry-after", ""), time.time())
 
 
 @dataclass(slots=True)
@@ -173,15 +181,8 @@ def _failures(target: Target, code: str) -> Iterator[None]:
 
 
 def _wait_before_retry(error: UpstreamError, backoff: float) -> float | None:
-    headers = {name: value.decode("latin-1") for name, value in error.headers}
     passing = error.status == 429 or (error.status >= 500 and error.status != 501)
-    if not passing or headers.get(b"x-should-retry") == "false" or b"insufficient_quota" in error.body:
+    if not passing or (b"x-should-retry", b"false") in error.headers or b"insufficient_quota" in error.body:
         return None
-    wait = max(backoff, _retry_after(headers))
+    wait = max(backoff, error.retry_after)
     return wait if wait <= _LONGEST_WAIT_SECONDS else None
-
-
-def _retry_after(headers: Mapping[bytes, str]) -> float:
-    with suppress(KeyError, ValueError):
-        return float(headers[b"retry-after-ms"]) / 1000
-    return retry_after(headers.get(b"retry-after", ""), time.time())
