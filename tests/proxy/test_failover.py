@@ -16,7 +16,7 @@ from support.proxy import HELLO, eventually, json_lines
 from toolrein.dialects.eventstream import FrameReader, event_frame, exception_frame
 from toolrein.dialects.openings import has_content
 from toolrein.gateway.relay import _scrubbed_frame
-from toolrein.transport.failover import REST_SECONDS, Rests
+from toolrein.transport.rests import REST_SECONDS, Rests
 
 ENV = {"BACKUP_KEY": "the-key-of-the-backup"}
 RULES = """
@@ -53,7 +53,9 @@ def requests_for(proxy, model):
 
 
 def claude(proxy):
-    return anthropic.Anthropic(base_url=proxy.root, api_key="own", max_retries=0, http_client=proxy.http)
+    return anthropic.Anthropic(
+        base_url=proxy.root, api_key="the-clients-own", max_retries=0, http_client=proxy.http
+    )
 
 
 @pytest.mark.parametrize(
@@ -95,7 +97,7 @@ def test_an_anthropic_client_gets_one_opening_and_keeps_its_key(proxy, provider,
     with claude(proxy).messages.stream(**HELLO | {"model": unique}, max_tokens=9) as events:
         message = events.get_final_message()
     assert message.id != "msg_lost" and [block.text for block in message.content] == ["Hi."]
-    assert [each.headers.get("x-api-key") for each in provider.requests] == ["own", None]
+    assert ["the-clients-own" in str(each.headers) for each in provider.requests] == [True, False]
 
 
 def test_a_responses_client_gets_one_opening(proxy, provider, unique):
@@ -131,6 +133,14 @@ def test_a_slow_opening_gets_keep_alives_and_can_still_move_on(proxy, provider, 
     with claude(proxy).messages.stream(**HELLO | {"model": unique}, max_tokens=9) as events:
         gate.set()
         assert events.get_final_text() == "Hi."
+
+
+def test_a_client_that_has_only_had_keep_alives_is_told_of_a_dead_fallback(proxy, provider, unique):
+    provider.script(sse(ROLE, gate := Gate(), DROP), error(401, "Who?"))
+    events = proxy.client().chat.completions.create(**HELLO | {"model": unique}, stream=True)
+    gate.set()
+    with pytest.raises(openai.APIError, match="`backup` answered with status 401"):
+        next(events)
 
 
 def test_the_clients_own_mistake_does_not_move_on(proxy, provider, unique):

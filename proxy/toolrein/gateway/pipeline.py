@@ -118,7 +118,7 @@ class Pipeline:
         self._failover: Failover | None = None
         if flow.targets:
             usable = [flow.target] if flow.is_bound else flow.targets
-            self._failover = Failover(services.rests, usable, flow.request.model, client.headers)
+            self._failover = Failover(services.upstreams.rests, usable, flow.request.model, client.headers)
             _send_to(flow, self._failover.target)
         self._attempt = self._new_attempt(None)
         self._saved = False
@@ -158,7 +158,7 @@ class Pipeline:
             try:
                 verdicts = await attempt.run()
             except (UpstreamError, ProxyError) as error:
-                relay, event = attempt.relay, attempt.reply and attempt.reply.error_event
+                relay, event = attempt.relay, attempt.reply.error_event if attempt.reply else None
                 if relay is None or relay.complete or not is_upstreams_fault(attempt.target, error, event):
                     raise
                 failover.failed(error)

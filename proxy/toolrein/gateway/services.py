@@ -11,7 +11,6 @@ from toolrein.policy.policy import Policy
 from toolrein.relevance.rankers import Ranker
 from toolrein.store import Store
 from toolrein.telemetry import Telemetry
-from toolrein.transport.failover import Rests
 from toolrein.transport.targets import Target, Targets
 from toolrein.transport.upstream import Upstreams
 
@@ -26,7 +25,6 @@ class Services:
     admin_url: str
     rules_error: str | None = None  # why the latest edit was not loaded
     rankers: Ranker = field(default_factory=Ranker)
-    rests: Rests = field(default_factory=Rests)
     intercept_secret: str = field(
         default_factory=secrets.token_hex
     )  # by which our mitmproxy addon proves itself

@@ -1,25 +1,20 @@
-"""Which failures move a request on to a fallback, and how long a failing upstream rests."""
+"""Which failures move a request on to a fallback, and in which order upstreams are tried."""
 
 import re
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from toolrein.core.errors import ProxyError, UpstreamFailed
+from toolrein.transport.rests import RestKey, Rests
 from toolrein.transport.targets import KEY_HEADERS, Target, Targets
 from toolrein.transport.upstream import UpstreamError
 
-REST_SECONDS = 15
-_LONGEST_REST_SECONDS = 300  # whatever a Retry-After asks for
-_MOST_RESTS = 4096
 _BAD_SET_UP = (401, 403, 404)  # at a fallback, whose key and address the client did not choose
 _BUSY = re.compile(rb"rate_limit|overloaded|insufficient_quota")
 _BAD_REQUEST = re.compile(
     rb"invalid_(request|prompt|image)|context_length|content_(filter|policy)|request_too_large"
     rb'|authentication_error|permission_error|[vV]alidationException|"code":\s*"?4(?!08|29)\d\d\b'
 )
-
-_RestKey = tuple[str, str, str, int | None]
 
 
 def with_fallbacks(targets: Targets, first: Target) -> list[Target]:
@@ -36,34 +31,6 @@ def is_upstreams_fault(target: Target, error: BaseException, error_event: bytes 
     if error_event and _BAD_REQUEST.search(error_event) and not _BUSY.search(error_event):
         return False
     return isinstance(error, ProxyError) and error.status >= 500
-
-
-class Rests:
-    """The upstreams that failed lately, as this process saw it. They are tried after the others."""
-
-    def __init__(self, now: Callable[[], float] = time.monotonic) -> None:
-        self._now = now
-        self._until: dict[_RestKey, float] = {}
-
-    def are_over(self, keys: Sequence[_RestKey]) -> bool:
-        """True if none of these is resting."""
-        return all(self._until.get(key, 0) <= self._now() for key in keys)
-
-    def begin(self, key: _RestKey, seconds: float = 0) -> None:
-        self._until.pop(key, None)
-        self._until[key] = self._now() + min(max(REST_SECONDS, seconds), _LONGEST_REST_SECONDS)
-        if len(self._until) > _MOST_RESTS:
-            del self._until[next(iter(self._until))]
-
-    def probe(self, keys: Sequence[_RestKey]) -> None:
-        """One request tries an upstream whose rest is over. The others stay away until it is answered."""
-        for key in keys:
-            if key in self._until and self.are_over([key]):
-                self.begin(key)
-
-    def clear(self, keys: Sequence[_RestKey]) -> None:
-        for key in keys:
-            self._until.pop(key, None)
 
 
 class Failover:
@@ -115,20 +82,16 @@ class Failover:
 
     def last_error(self, error: UpstreamError | ProxyError) -> UpstreamError | ProxyError:
         """What the client is told once no upstream is left. Its SDK is not to go through them all again."""
-        is_relayed = isinstance(error, UpstreamError) and error.status not in _BAD_SET_UP
-        if len(self._failures) == 1 and (is_relayed or isinstance(error, ProxyError)):
+        is_alone = len(self._failures) == 1 and error.status not in _BAD_SET_UP
+        if is_alone or error.status == 429:  # the client needs its Retry-After
             return error
-        if isinstance(error, UpstreamError) and error.status == 429:
-            return error  # the client needs its Retry-After
-        if isinstance(error, UpstreamError):
-            last = UpstreamFailed("")
-            last.status = error.status if is_relayed else last.status
-        else:
-            last = error
-        last.message, last.retry_may_help = " ".join(["No upstream answered.", *self._failures]), False
+        message = " ".join(["No upstream answered.", *self._failures])
+        last = UpstreamFailed(message, code=error.code if isinstance(error, ProxyError) else None)
+        if error.status not in _BAD_SET_UP:
+            last.status = error.status
         return last
 
-    def _keys(self, target: Target) -> tuple[_RestKey, _RestKey]:
+    def _keys(self, target: Target) -> tuple[RestKey, RestKey]:
         """Quotas and outages are mostly those of one model, so an upstream rests for that model alone."""
         where = target.name, target.upstream.url, self._model[:256]
         return (*where, None), (*where, self._client_key)

@@ -15,6 +15,7 @@ from yarl import URL
 from toolrein.core.errors import UpstreamFailed, UpstreamTimeout
 from toolrein.core.network import retry_after
 from toolrein.transport.downstream import Client, Headers
+from toolrein.transport.rests import Rests
 from toolrein.transport.targets import Target, relayed_headers
 
 MAX_REPLY_BYTES = 256 * 2**20
@@ -64,6 +65,7 @@ class UpstreamRequest:
 
 class Upstreams:
     def __init__(self) -> None:
+        self.rests = Rests()
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=30),
             cookie_jar=aiohttp.DummyCookieJar(),
