@@ -119,7 +119,11 @@ def busy(make):
                 first_chunk_ms=200,
             ),
             make.request(
-                model="new", usage=Usage(input=7, estimated=True), upstream_retries=2, reask="mended"
+                model="new",
+                usage=Usage(input=7, estimated=True),
+                upstream_retries=2,
+                reask="mended",
+                failed_over_to="backup",
             ),
             make.request(
                 tools_hidden=[HiddenTool("drop", "banned", "a.yaml:1")], upstream_ms=1, first_chunk_ms=1

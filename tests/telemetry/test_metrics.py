@@ -24,6 +24,7 @@ def test_requests_are_counted_with_or_without_a_record(busy, total):
     assert total(busy, "requests_total", status="401", code="bad_key") == 1
     assert total(busy, "requests_total", status="403", code="budget") == 1
     assert total(busy, "upstream_retries_total") == 2
+    assert total(busy, "upstream_failovers_total", fallback="backup") == 1
     assert total(busy, "tools_hidden_total", tool="drop", reason="banned") == 1
     assert total(busy, "upstream_duration_seconds_count") == 2
     assert total(busy, "upstream_first_chunk_seconds_sum") == 0.2
