@@ -44,16 +44,16 @@ class Attempt:
         client: Client,
         flow: Flow,
         filters: Filters,
-        heartbeat: Heartbeat,
-        failover: Failover | None,
-        earlier: "Attempt | None",
-        number: int,
+        heartbeat: Heartbeat | None = None,
+        failover: Failover | None = None,
+        earlier: "Attempt | None" = None,
+        number: int = 0,
     ) -> None:
         """`earlier` is the attempt whose reply a re-ask answers."""
         self.earlier = earlier
         self.target = flow.target
         self.failure: Exception | None = None  # the upstream's own, if the client is told of others too
-        self._heartbeat = heartbeat
+        self._heartbeat = heartbeat or Heartbeat(client)
         self._failover = failover
         self.relay: Relay | None = None
         self.verdicts: Verdicts | None = None  # set once they are committed
