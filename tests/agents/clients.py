@@ -22,6 +22,17 @@ def claude(home, url):
     }
 
 
+def claude_bedrock(home, url):
+    command, _ = claude(home, url)
+    return command, {
+        "CLAUDE_CODE_USE_BEDROCK": "1",
+        "CLAUDE_CODE_SKIP_BEDROCK_AUTH": "1",
+        "ANTHROPIC_BEDROCK_BASE_URL": url,
+        "AWS_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+
+
 def codex(home, url):
     settings = f"""\
 model_provider = "toolrein"

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from clouds.mocks import AWS, Cloud
 from support.approvals import approve, pending, reject
 from support.provider import reply
 from support.proxy import TOOLREIN, Proxy
@@ -22,6 +23,7 @@ pytestmark = pytest.mark.skipif("AGENTS" not in os.environ, reason="`make test-a
 
 AGENTS = {
     "claude": (clients.claude, steps.Claude),
+    "claude-bedrock": (clients.claude_bedrock, steps.Claude),
     "codex": (clients.codex, steps.Codex),
     "codex-direct": (clients.codex_direct, steps.CodexDirect),
     "gemini": (clients.gemini, steps.Gemini),
@@ -81,7 +83,17 @@ def proxy_with_preset(folder, provider, project, env):
     init = [TOOLREIN, "init", "--preset", "coding", "--project", project, "--rules", file]
     subprocess.run(init, env=env, check=True)
     rules = re.sub(r'url: "https://[^/"]*', 'url: "$PROVIDER', file.read_text())
-    return Proxy(folder, provider, rules, env=env)
+    proxy = Proxy(folder, provider, rules, env=env | AWS)
+    proxy.write_rules(
+        "upstreams: {bedrock: {provider: bedrock, url: $PROVIDER, region: us-east-1}}", "clouds.yaml"
+    )
+    return proxy
+
+
+@pytest.fixture(scope="module")
+def shared_provider():
+    with Cloud() as cloud:
+        yield cloud
 
 
 def supervise(agent, proxy, model, script):

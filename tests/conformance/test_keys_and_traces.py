@@ -166,7 +166,9 @@ def test_spans_cover_the_request_its_verdicts_and_the_result(traced, collector, 
     assert sorted(each["name"] for each in spans()) == sorted(expected)
     assert {
         "toolrein.dialect": dialect,
-        "gen_ai.provider.name": {"chat": "openai", "responses": "openai", "converse": "bedrock"}.get(dialect, dialect),
+        "gen_ai.provider.name": {"chat": "openai", "responses": "openai", "converse": "bedrock"}.get(
+            dialect, dialect
+        ),
         "gen_ai.request.stream": stream,
         "gen_ai.usage.input_tokens": 100,
         "gen_ai.usage.output_tokens": 10,

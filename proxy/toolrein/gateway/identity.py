@@ -9,7 +9,7 @@ from toolrein.core.risk import Risk
 from toolrein.core.text import digest
 from toolrein.policy.policy import Policy
 from toolrein.policy.redaction import SECRETS
-from toolrein.rules.formats import KEY_HEADERS
+from toolrein.transport.targets import KEY_HEADERS
 
 MAX_LABEL_LENGTH = 256
 

@@ -10,6 +10,7 @@ from toolrein.core.identity import Identity
 from toolrein.gateway.flow import Flow
 from toolrein.gateway.routes import Route
 from toolrein.gateway.services import Services
+from toolrein.rules import globs
 from toolrein.transport.downstream import Client
 from toolrein.transport.targets import relayed_headers
 from toolrein.transport.upstream import UpstreamRequest, pieces
@@ -25,10 +26,15 @@ async def pass_through(
         route.model or _model_in_path(route) or _model_in_body(client.headers.get("content-type", ""), body)
     )
     target = services.target_for(route.dialect.provider, model, client.headers)
+    # A path that is listed with its prefix is the upstream's own.
+    listed = (
+        services.policy.rules.passthrough if route.written != route.path and target.provider.url_is_v1 else ()
+    )
+    path = route.written if any(globs.matches(glob, route.written) for glob in listed) else route.path
     await forward(
         services,
         client,
-        UpstreamRequest.for_client(client, target, route.path, identity.key, may_retry=False),
+        UpstreamRequest.for_client(client, target, path, identity.key, may_retry=False),
         body,
     )
 

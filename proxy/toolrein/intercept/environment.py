@@ -42,7 +42,9 @@ def exports(url: str, ca: Path, bundle: Path) -> list[str]:
     variables = {
         **dict.fromkeys(_PROXY_VARIABLES, url),
         **dict.fromkeys(("NO_PROXY", "no_proxy"), ""),
-        **dict.fromkeys(("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"), str(bundle)),
+        **dict.fromkeys(
+            ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE"), str(bundle)
+        ),
         "NODE_EXTRA_CA_CERTS": str(ca),
         "NODE_USE_ENV_PROXY": "1",
     }

@@ -111,7 +111,8 @@ class Upstream(Section):
     )
     models: Names = Field(
         default=(),
-        description="Names or globs of its models. Required unless it has a dialect's name, is a cloud or is a fallback.",
+        description="Names or globs of its models. "
+        "Required unless it has a dialect's name, is a cloud or is a fallback.",
     )
     fallback: Names = Field(default=(), description="Upstreams to try in turn if this one fails.")
     retries: int = Field(

@@ -78,7 +78,10 @@ def upstream_warnings(upstreams: Upstreams) -> Iterator[Finding]:
     reached = _with_fallbacks(upstreams, chosen)
     for name in upstreams:
         if name not in reached:
-            message = "nothing can reach it, but for `intercept`: other upstreams take its models, and none in use has it as a `fallback`"
+            message = (
+                "nothing can reach it, but for `intercept`: other upstreams take its models, "
+                "and none in use has it as a `fallback`"
+            )
             yield warning(("upstreams", name), message)
 
 

@@ -65,7 +65,7 @@ class Gemini(Provider):
         return "x-goog-api-key" in headers or path.startswith(("/v1beta/", "/v1alpha/", "/upload/"))
 
     def authorize(self, key: str, path: str) -> list[tuple[str, str]]:
-        return (OpenAI() if "/v1beta/openai/" in path else super()).authorize(key, path)
+        return OpenAI().authorize(key, path) if "/v1beta/openai/" in path else super().authorize(key, path)
 
 
 class OpenAI(Provider):
@@ -116,7 +116,7 @@ class Bedrock(Provider):
         )
 
     def authorize(self, key: str, path: str) -> list[tuple[str, str]]:
-        return (Anthropic() if _is_claude(path) else super()).authorize(key, path)
+        return Anthropic().authorize(key, path) if _is_claude(path) else super().authorize(key, path)
 
     def error_headers(self, status: int) -> list[tuple[bytes, bytes]]:
         usual = b"InternalServerException" if status >= 500 else b"ValidationException"
@@ -135,7 +135,7 @@ class Vertex(Provider):
     def authorize(self, key: str, path: str) -> list[tuple[str, str]]:
         """Only Gemini's own routes take an API key. Elsewhere the key can only be an access token."""
         is_token = key.startswith("ya29.") or "/publishers/anthropic/" in path
-        return (OpenAI() if is_token else super()).authorize(key, path)
+        return OpenAI().authorize(key, path) if is_token else super().authorize(key, path)
 
 
 def _is_claude(path: str) -> bool:

@@ -11,7 +11,7 @@ from yarl import URL
 from toolrein.core.errors import BadRequest, SetupError, UnknownRoute
 from toolrein.core.network import proxy_for
 from toolrein.rules import globs
-from toolrein.rules.formats import KEY_HEADERS
+from toolrein.rules.formats import KEY_HEADERS as KEY_HEADERS
 from toolrein.rules.schema import PROVIDERS as BUILT_IN
 from toolrein.rules.schema import Rules, Upstream
 from toolrein.rules.upstreams import default_upstream
@@ -218,7 +218,8 @@ class Targets:
 
 def no_upstream(provider: str) -> UnknownRoute:
     return UnknownRoute(
-        f"toolrein has no upstream for this route. Add one with `provider: {provider}` under `upstreams` in the rules."
+        f"toolrein has no upstream for this route. "
+        f"Add one with `provider: {provider}` under `upstreams` in the rules."
     )
 
 
