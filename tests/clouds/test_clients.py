@@ -9,7 +9,7 @@ from clouds import sdks
 from clouds.mocks import AWS, AZURE_KEY, frame
 from support.approvals import SEND, approve, hold
 from support.provider import call, raw_json, reply
-from support.proxy import HELLO, Proxy
+from support.proxy import HELLO, Proxy, eventually
 
 RULES = """
 upstreams:
@@ -147,3 +147,23 @@ def test_chat_is_governed_under_other_prefixes(proxy, provider, path, headers, s
     )
     assert provider.written == [f"{sent}/chat/completions"]
     assert (provider.last.tools, provider.last.headers.get("authorization")) == (sdks.TOOLS[:2], key)
+
+
+def test_embeddings_on_azure_are_charged(proxy, provider):
+    model = "text-embedding-3-small"
+    provider.script(raw_json({"data": [], "usage": {"prompt_tokens": 7, "total_tokens": 7}}))
+    path = f"/openai/deployments/{model}/embeddings?api-version=1"
+    assert proxy.http.post(path, json={"model": model, "input": "Hello."}).is_success
+    assert provider.written == [path]
+    assert eventually(lambda: proxy.metric("toolrein_tokens_total", model=model)) == 7
+
+
+def test_bedrock_falls_back_and_signs_again(start_proxy, provider, stream):
+    rules = """
+    upstreams:
+      first: {provider: bedrock, url: $PROVIDER, region: us-east-1, fallback: second}
+      second: {provider: bedrock, url: $PROVIDER, region: us-east-1, headers: {x-title: second}}
+    """
+    provider.script(raw_json({"message": "Busy."}, status=503), reply(call("search", q="x")))
+    assert sdks.Boto3(start_proxy(rules, env=AWS), stream).ask() == ["search"]
+    assert [each.headers.get("x-title") for each in provider.requests] == [None, "second"]

@@ -68,7 +68,7 @@ class Gateway:
             # The key is checked before the body is read, and again if the rules changed meanwhile.
             policy = services.policy
             identity = identify(policy, client.headers, route.task, services.digest_key, request_id)
-            handler = None if route.kind or route.lacks else handler_for(client.method, route)
+            handler = None if route.kind or route.lacks else handler_for(client.method, route.at_maker)
             if route.kind is None and handler is None:
                 check_passes(client.method, route, policy.rules)
             body = await decompress(await client.body(), client.headers.get("content-encoding", ""))

@@ -43,6 +43,11 @@ class Route(NamedTuple):
     model: str | None = None  # an Azure deployment
     lacks: str | None = None  # the provider that the prefix is for, if the rules have no such upstream
 
+    @property
+    def at_maker(self) -> "Route":
+        """The same route at the API's maker, by which the routes besides a turn are looked up."""
+        return self._replace(dialect=served_by(self.dialect, self.api, None))
+
 
 def route_for(method: str, raw_path: str, headers: Mapping[str, str], providers: Set[str]) -> Route:
     """`providers` are those that the rules have an upstream for."""

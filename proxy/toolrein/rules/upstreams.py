@@ -75,12 +75,13 @@ def upstream_warnings(upstreams: Upstreams) -> Iterator[Finding]:
         if has_own_model or (name == default_upstream(upstreams, provider) and "*" not in earlier):
             chosen.append(name)
         earlier += upstream.models
-    reached = _with_fallbacks(upstreams, chosen)
+    # A fallback's own `fallback` is not followed.
+    reached = {each for name in chosen for each in (name, *upstreams[name].fallback)}
     for name in upstreams:
         if name not in reached:
             message = (
                 "nothing can reach it, but for `intercept`: other upstreams take its models, "
-                "and none in use has it as a `fallback`"
+                "and none that is chosen first has it as a `fallback`"
             )
             yield warning(("upstreams", name), message)
 
