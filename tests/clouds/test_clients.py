@@ -149,11 +149,11 @@ def test_chat_is_governed_under_other_prefixes(proxy, provider, path, headers, s
     assert (provider.last.tools, provider.last.headers.get("authorization")) == (sdks.TOOLS[:2], key)
 
 
-def test_embeddings_on_azure_are_charged(proxy, provider):
+def test_embeddings_on_azure_are_charged_by_deployment(proxy, provider):
     model = "text-embedding-3-small"
     provider.script(raw_json({"data": [], "usage": {"prompt_tokens": 7, "total_tokens": 7}}))
     path = f"/openai/deployments/{model}/embeddings?api-version=1"
-    assert proxy.http.post(path, json={"model": model, "input": "Hello."}).is_success
+    assert proxy.http.post(path, json={"model": "any", "input": "Hello."}).is_success
     assert provider.written == [path]
     assert eventually(lambda: proxy.metric("toolrein_tokens_total", model=model)) == 7
 

@@ -23,9 +23,6 @@ KEYS = {
     "gemini": {"x-goog-api-key": "client-key"},
 }
 UNGOVERNED = [
-    ("responses", "GET /v1/responses/resp_1"),
-    ("responses", "GET /v1/responses/resp_1/input_items"),
-    ("responses", "GET /v1/conversations/conv_1/items"),
     ("responses", "POST /v1/batches"),
     ("responses", "GET /v1/files/file-1/content"),
     ("anthropic", "POST /v1/messages/batches"),

@@ -202,7 +202,9 @@ def test_masking_spares_thoughts_signatures_and_media():
 def test_a_cache_is_refused_only_when_the_request_relies_on_its_tools():
     assert read(cachedContent="cachedContents/1").tools == []
     with pytest.raises(BadRequest, match="cachedContent"):
-        read(cached_content="c", contents=[HELLO, calling({"name": "a"}), answering({"name": "a"})])
+        read(cached_content="c", contents=[HELLO, calling({"name": "a"}), answering({"name": "a"})]).recall(
+            None
+        )
 
 
 def test_computer_actions_in_the_history_belong_to_one_tool():

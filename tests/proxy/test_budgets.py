@@ -7,9 +7,10 @@ import openai
 import pytest
 
 from support.agent import Agent
-from support.chat import chunk, error
-from support.provider import DROP, Gate, Usage, call, reply, sse
+from support.chat import chunk, completion, error
+from support.provider import DROP, Gate, Usage, call, raw_json, reply, sse
 from support.proxy import eventually, sha256
+from support.side_routes import requests_of
 
 # A token of `dear` costs a tenth of a cent, so a session's dollar buys 1,000.
 RULES = """
@@ -119,6 +120,13 @@ def test_tokens_are_priced(agent, proxy, provider, model, usage, dollars):
     agent().say(model=model, max_tokens=10)
     eventually(lambda: proxy.metric("toolrein_model_spend_usd_total", model=model) > before)
     assert proxy.metric("toolrein_model_spend_usd_total", model=model) - before == pytest.approx(dollars)
+
+
+def test_the_model_that_answered_sets_the_price(proxy, provider, unique):
+    usage = {"prompt_tokens": 1000, "completion_tokens": 1000}
+    provider.script(raw_json(completion({"content": "OK."}, model="gpt-4o-2024-05-13", usage=usage)))
+    proxy.post({"x-toolrein-session": unique}, model="gpt-4o-mini", max_tokens=10)
+    assert [each["cost_micro_usd"] for each in requests_of(proxy, unique)] == [20_000]
 
 
 def test_missing_usage_is_estimated(agent, provider, unique):

@@ -184,6 +184,13 @@ def test_embeddings_spend_a_budget_which_one_with_no_price_still_passes(sdk, pro
     assert (records, len(provider.requests)) == ([(200, 1_000_000), (403, 0), (200, None)], 2)
 
 
+def test_a_refused_embedding_is_counted_once(sdk, proxy):
+    before = proxy.metric("toolrein_requests_total", status="403")
+    with pytest.raises(openai.PermissionDeniedError):
+        sdk.embeddings.create(model="test-embedding", input="word" * 200_000)
+    assert proxy.metric("toolrein_requests_total", status="403") == before + 1
+
+
 def test_a_failed_embedding_is_recorded_and_not_charged(sdk, proxy, provider, unique):
     provider.script(raw_json({"error": {"message": "Too long."}}, status=400))
     with pytest.raises(openai.BadRequestError, match="Too long"):

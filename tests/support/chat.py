@@ -76,7 +76,7 @@ def render(reply, body):
     usage = {"usage": _usage(reply.usage)} if reply.usage else {}
     gate = [reply.gate] if reply.gate else []
     if not body.get("stream"):
-        whole = completion(*messages, **usage)
+        whole = completion(*messages, **usage, model=body["model"])
         for choice, finish in zip(whole["choices"], finishes, strict=True):
             choice["finish_reason"] = finish
         return raw(*gate, json.dumps(whole).encode())
@@ -85,7 +85,8 @@ def render(reply, body):
     parts += gate + [chunk(finish, index) for index, finish in enumerate(finishes)]
     if usage and (body.get("stream_options") or {}).get("include_usage"):
         parts.append({**chunk(), "choices": [], **usage})
-    return sse(*parts, DONE)
+    named = (each if each is reply.gate else each | {"model": body["model"]} for each in parts)
+    return sse(*named, DONE)
 
 
 def _envelope(kind):

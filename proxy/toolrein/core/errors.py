@@ -7,6 +7,7 @@ class ProxyError(Exception):
     status = 500
     code = "internal_error"
     retry_may_help = False
+    is_recorded = False  # its request has an audit record, by which telemetry counts it
 
     def __init__(self, message: str, *, code: str | None = None, retry_may_help: bool | None = None) -> None:
         super().__init__(message)

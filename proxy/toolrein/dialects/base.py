@@ -178,6 +178,7 @@ class Request(ABC):
     callable: Set[str] | None = None  # if set, the client forbids calls to any other tool
     history: History
     continues: str | None = None  # the key in `Reply.saved_states` of the reply that this request follows
+    builds_on: str | None = None  # the key of the cache or compacted history that it cites
     is_signed = False  # the history holds signatures that cover the tools and the earlier messages
     ids_are_optional = False  # clients may send a call back without its id
     may_sign = False  # True if the provider may return signed thinking blocks
@@ -194,6 +195,10 @@ class Request(ABC):
 
     def resume(self, state: Any) -> None:
         """Apply the state that was saved under `continues`. Called before any edit; it may add to `tools`."""
+        return
+
+    def recall(self, state: Any) -> None:
+        """Apply the state that was saved under `builds_on`, None if there is none. It may add to `tools`."""
         return
 
     def drop_signatures(self) -> None:

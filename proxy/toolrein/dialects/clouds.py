@@ -10,7 +10,6 @@ from urllib.parse import unquote
 
 import msgspec
 
-from toolrein.core import jsonio
 from toolrein.core.conversation import Call
 from toolrein.core.errors import BadRequest, ProxyError, UpstreamFailed
 from toolrein.dialects import eventstream
@@ -18,6 +17,7 @@ from toolrein.dialects.anthropic import ANTHROPIC
 from toolrein.dialects.anthropic.events import encode
 from toolrein.dialects.anthropic.request import AnthropicRequest
 from toolrein.dialects.base import Address, Dialect, Ending, Reply, ReplyOptions, Request, RouteKind
+from toolrein.dialects.converse.events import error_body
 from toolrein.dialects.sse import Event, Framer
 
 _INVOKE = re.compile(r"/model/([^/]+)/invoke(-with-response-stream)?")
@@ -164,16 +164,12 @@ class InvokeStream:
         *before, last = Framer().feed(self.events.error(error))
         kind = "internalServerException" if error.status >= 500 else "validationException"
         ours = (
-            _chunk(last) if self.events.error_event else eventstream.exception_frame(kind, _error_body(error))
+            _chunk(last) if self.events.error_event else eventstream.exception_frame(kind, error_body(error))
         )
         return b"".join(map(_chunk, before)) + (self._exception or ours)
 
 
-def _error_body(error: ProxyError) -> bytes:
-    return jsonio.dumps({"message": error.message, "code": error.code})
-
-
 CLOUD_DIALECTS = (
-    replace(ANTHROPIC, provider="bedrock", route=_invoke_route, read=InvokeRequest, error_body=_error_body),
+    replace(ANTHROPIC, provider="bedrock", route=_invoke_route, read=InvokeRequest, error_body=error_body),
     replace(ANTHROPIC, provider="vertex", route=_vertex_route, read=_read_vertex),
 )

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from toolrein.approvals.waiter import ApprovalWaiter
 from toolrein.core.concurrency import offload_if_large
 from toolrein.core.conversation import Call, ModelTurn, Usage
-from toolrein.core.errors import Refused, StoreDown
+from toolrein.core.errors import ProxyError, Refused, StoreDown
 from toolrein.core.identity import Identity
 from toolrein.core.records import Record, ReleasedCall, RequestRecord
 from toolrein.enforcement import grants, sessions
@@ -225,6 +225,8 @@ class Enforcer:
 
     async def abandon(self, session: Session, choices: Choices, spend: Spend, error: BaseException) -> None:
         """Charge and record a request that failed, with any calls that the model had begun as denied."""
+        if isinstance(error, ProxyError):
+            error.is_recorded = True
         await self._abandon(await self._judge(session, choices, spend.request, session.policy), spend, error)
 
     async def commit(

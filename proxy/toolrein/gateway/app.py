@@ -81,7 +81,8 @@ class Gateway:
                 return
             flow, filters = await prepare(services, client, route, identity, body, closing)
         except ProxyError as error:
-            services.telemetry.request_failed(route.dialect.name, error.status, error.code)
+            if not error.is_recorded:
+                services.telemetry.request_failed(route.dialect.name, error.status, error.code)
             raise
         if route.kind == "generate":
             await Pipeline(services, client, flow, filters).run()

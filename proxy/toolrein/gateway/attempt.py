@@ -129,7 +129,7 @@ class Attempt:
     async def abandon(self, error: BaseException) -> None:
         """However an attempt fails, it is charged and recorded."""
         if self.verdicts is None:
-            self.record.status, self.record.error = _status_of(self.failure or error)
+            self.record.status, self.record.error = status_of(self.failure or error)
             choices = self._take_calls()
             await self._services.enforcer.abandon(self._flow.session, choices, self._spend(), error)
 
@@ -194,8 +194,9 @@ class Attempt:
         return Spend(self.record, self._flow.reservation, self._already_run(), follows_refusal)
 
     def _final_tariff(self) -> Tariff | None:
-        """The prices at which this attempt is charged: those of the upstream that it went to."""
-        return self._flow.session.policy.prices.tariff(self._flow.request.model, self.target.upstream.url)
+        """The prices at which this attempt is charged: those of the upstream and the model that answered."""
+        prices, answered = self._flow.session.policy.prices, self.reply.response_model if self.reply else None
+        return prices.tariff(self._flow.request.model, self.target.upstream.url, answered)
 
     def _measure(self, relay: Relay, seconds: float) -> None:
         record, tariff = self.record, self._final_tariff()
@@ -210,7 +211,7 @@ class Attempt:
             usage = record.usage or Usage()
             record.cost_micro_usd = cost_of(tariff, usage)
             if usage.input and record.saved_tokens:  # at this request's mix of fresh and cached tokens
-                input_cost = cost_of(tariff, replace(usage, output=0))
+                input_cost = cost_of(tariff, replace(usage, output=0, fees_micro_usd=0))
                 record.saved_micro_usd = input_cost * record.saved_tokens // usage.input
         if reply := relay.reply:
             name = self._flow.session.policy.stored_name
@@ -240,7 +241,8 @@ class Attempt:
         return ran
 
 
-def _status_of(error: BaseException) -> tuple[int, str]:
+def status_of(error: BaseException) -> tuple[int, str]:
+    """The status and the code with which a failed request is recorded."""
     if isinstance(error, ProxyError):
         return error.status, error.code
     if isinstance(error, UpstreamError):

@@ -53,6 +53,10 @@ async def prepare(
     )
     if stored and stored.state is not None and not policy.shadow:
         request.resume(stored.state)
+    context = None
+    if request.builds_on:
+        context = await enforcer.stored_context(policy, identity.agent, request.builds_on)
+        request.recall(context.state if context else None)
 
     body_digest = once(lambda: digest(route.path, identity.user or "", body, key=services.digest_key))
     key = None
@@ -61,11 +65,14 @@ async def prepare(
             len(body), lambda: (body_digest(), conversation_key(request.history, identity.user))
         )
     conversation = Conversation(request.tools, request.history, request.callable, len(body), body_digest)
-    keys = LookupKeys(stored.session if stored else None, key, request.ids_are_optional)
+    keys = LookupKeys(
+        stored.session if stored else context.session if context else None, key, request.ids_are_optional
+    )
     tariff = policy.prices.tariff(request.model, target.upstream.url)
     reservation = closing.enter_context(enforcer.reservation(tariff, most_usage(request)))
     ahead = reservation if route.kind == "generate" else None
     session = await enforcer.open(policy, identity, conversation, keys, ahead)
+    session = context.added_to(session) if context else session
     client.our_headers[b"x-toolrein-session"] = header_value(session.caller.session)
     if session.caller.task:
         client.our_headers[b"x-toolrein-task"] = header_value(session.caller.task)

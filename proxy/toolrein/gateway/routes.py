@@ -32,9 +32,7 @@ _OLLAMA = replace(CHAT, error_body=lambda error: jsonio.dumps({"error": error.me
 
 
 class Route(NamedTuple):
-    path: (
-        str  # without the task, and as the API's maker has it: a cloud's prefix has become `/v1` or `/v1beta`
-    )
+    path: str  # without the task, and with a cloud's prefix turned into `/v1` or `/v1beta`
     task: str | None
     dialect: Dialect  # on any route, it gives our errors their shape and names the provider
     kind: RouteKind | None  # None if it is not governed
@@ -47,6 +45,12 @@ class Route(NamedTuple):
     def at_maker(self) -> "Route":
         """The same route at the API's maker, by which the routes besides a turn are looked up."""
         return self._replace(dialect=served_by(self.dialect, self.api, None))
+
+    def is_listed(self, rules: Rules) -> bool:
+        """Whether `passthrough` has it, in either spelling."""
+        return any(
+            globs.matches(glob, path) for glob in rules.passthrough for path in (self.path, self.written)
+        )
 
 
 def route_for(method: str, raw_path: str, headers: Mapping[str, str], providers: Set[str]) -> Route:
@@ -97,9 +101,7 @@ def _is_ambiguous(path: str) -> bool:
 def check_passes(method: str, route: Route, rules: Rules) -> None:
     if _is_ambiguous(route.written):
         raise BadRequest("The path has a dot segment, a backslash, a semicolon or an escaped escape.")
-    if PROVIDERS[route.api].is_call_free(method, route.path):
-        return
-    if any(globs.matches(glob, path) for glob in rules.passthrough for path in (route.path, route.written)):
+    if PROVIDERS[route.api].is_call_free(method, route.path) or route.is_listed(rules):
         return
     if route.lacks:
         raise no_upstream(route.lacks)

@@ -43,11 +43,14 @@ MAX_BODY_BYTES = 128 * 1024  # by default Loki rejects a line over 256 KB
 _MAX_INTEGER = 2**63 - 1
 _SAMPLED = 1  # W3C's trace flag
 _SCOPE = InstrumentationScope(name="toolrein", version=__version__)
-# By host, since an operator may give an upstream any name.
+# By the end of the host, since an operator may give an upstream any name.
 _PROVIDERS = {
     "api.openai.com": "openai",
     "api.anthropic.com": "anthropic",
     "generativelanguage.googleapis.com": "gcp.gemini",
+    "aiplatform.googleapis.com": "gcp.vertex_ai",
+    ".openai.azure.com": "azure.ai.openai",
+    ".amazonaws.com": "aws.bedrock",
 }
 # The fields of any record that its log can be filtered by.
 _LOG_FILTERS = {
@@ -192,7 +195,7 @@ def _caller_attributes(record: TrafficRecord) -> dict[str, Any]:
 
 
 def _operation_of(record: RequestRecord) -> str:
-    return "generate_content" if record.dialect == "gemini" else "chat"
+    return {"gemini": "generate_content", "embeddings": "embeddings"}.get(record.dialect, "chat")
 
 
 def _request_attributes(record: RequestRecord) -> dict[str, Any]:
@@ -202,7 +205,9 @@ def _request_attributes(record: RequestRecord) -> dict[str, Any]:
     first_chunk = record.first_chunk_ms if record.stream else None
     attributes: dict[str, Any] = {
         "gen_ai.operation.name": _operation_of(record),
-        "gen_ai.provider.name": _PROVIDERS.get(host, record.provider),
+        "gen_ai.provider.name": next(
+            (name for end, name in _PROVIDERS.items() if host.endswith(end)), record.provider
+        ),
         "gen_ai.request.model": record.model,
         "gen_ai.request.stream": record.stream,
         "gen_ai.response.id": record.response_id,

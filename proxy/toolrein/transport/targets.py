@@ -20,9 +20,13 @@ from toolrein.transport.mounts import mount_of, split_task
 from toolrein.transport.providers import PROVIDERS, SIGV4, Provider
 
 _SIGNATURE_HEADERS = ("x-amz-date", "x-amz-security-token", "x-amz-content-sha256", "x-amz-region-set")
-_ACCOUNT_HEADERS = frozenset(
-    {*KEY_HEADERS, *_SIGNATURE_HEADERS, "ocp-apim-subscription-key", "x-goog-user-project"}
+_BILLING_HEADERS = (
+    "ocp-apim-subscription-key",
+    "x-goog-user-project",
+    "openai-organization",
+    "openai-project",
 )
+_ACCOUNT_HEADERS = frozenset({*KEY_HEADERS, *_SIGNATURE_HEADERS, *_BILLING_HEADERS})
 _KEY_PARAMETERS = ("key", "access_token", "api-key", "subscription-key")
 _SHORTEST_REAL_KEY = 12  # local servers take a word such as "ollama", which replies may well hold
 _HOP_HEADERS = frozenset(

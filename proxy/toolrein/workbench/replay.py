@@ -65,6 +65,7 @@ class _Conversation:
     calls: dict[str, Call] = field(default_factory=dict)
     taint: Taint | None = None
     awaits_user: bool = False
+    answered: str = ""  # the latest request that got a reply, perhaps in several attempts
     caller: Caller | None = None  # of its latest reply
 
 
@@ -100,7 +101,8 @@ class _Replay:
 
     def _request(self, record: RequestRecord) -> Iterator[Comparison]:
         conversation = self._conversations[record.agent, record.session]
-        if record.status == 200 and not record.attempt:
+        if record.status == 200 and record.request_id != conversation.answered:
+            conversation.answered = record.request_id
             if conversation.awaits_user:
                 conversation.history.clear()
                 conversation.calls.clear()

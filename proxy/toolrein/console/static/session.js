@@ -22,7 +22,7 @@ function turnHead({ number, turn }) {
     request.model, tokens(request) && plural(tokens(request), "token"), cost(turn) && dollars(cost(turn)), duration(request.duration_ms),
   ];
   return [
-    h("header", h("h2", `Turn ${number}`), turn.attempt > 0 && h("span.pill.plain", "asked again"),
+    h("header", h("h2", `Turn ${number}`), turn.attempt > 0 && h("span.pill.plain", request?.fallback_for ? `fallback: ${request.provider}` : "asked again"),
       h("span.muted", about ? about.filter(Boolean).join(" · ") : "in progress"), clock(turn.time)),
     request?.refusal && h("p.refusal", request.refusal.shadow ? "Would be refused: " : "Refused: ",
       prose(sentence(request.refusal.message)), " ", place(request.refusal.rule)),

@@ -26,7 +26,7 @@ _STATUSES = {
 MAX_CANDIDATES = 128
 _FINISHED = ("STOP", "CONTINUATION", "UNEXPECTED_TOOL_CALL")  # a whole call before one of these is complete
 _REPLY_KEYS = spellings("candidates", "promptFeedback", "usageMetadata", "error")
-_CACHE_NOTE = "Tools inside `cachedContent` cannot be checked. The application must send them in `tools`."
+_CACHE_NOTE = "Tools inside `cachedContent` cannot be checked. Create the cache through toolrein."
 
 
 def error_body(error: ProxyError) -> bytes:

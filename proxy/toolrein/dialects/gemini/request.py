@@ -8,9 +8,10 @@ from msgspec import Raw
 
 from toolrein.core import jsonio
 from toolrein.core.conversation import Call, ModelTurn, Result, Tool
-from toolrein.core.errors import BadRequest
+from toolrein.core.errors import BadRequest, Refused
 from toolrein.dialects.base import Address, Reply, ReplyOptions, Request, RouteKind
 from toolrein.dialects.body import Body, expect
+from toolrein.dialects.context_keys import cache_key
 from toolrein.dialects.gemini.calls import UNSIGNED, call_member
 from toolrein.dialects.gemini.candidate import GeminiContext
 from toolrein.dialects.gemini.history import GeminiHistory, with_result_text, without_our_ids, without_repeats
@@ -69,6 +70,7 @@ class GeminiRequest(Request):
     dialect = "gemini"
     ids_are_optional = True
     _reader: GeminiHistory
+    _cached_hosted: Set[str] = frozenset()
 
     def __init__(self, data: bytes, address: Address) -> None:
         self._read_address(address)
@@ -89,12 +91,22 @@ class GeminiRequest(Request):
         self.max_output = _count(configs, "maxOutputTokens", _MOST_TOKENS)
         self._structured = any(map(_is_structured, configs))
         self._read_contents()
-        self._only_cache = not self.tools and any(map(body.get, spellings("cachedContent")))
+        cache = next(filter(None, (body.optional(key, str) for key in spellings("cachedContent"))), None)
+        self.builds_on = cache and cache_key(cache)
+        self._only_cache = bool(cache) and not self.tools
+
+    def recall(self, state: Any) -> None:
+        if state is not None and self._only_cache:
+            cached = GeminiCatalog(Body(state.encode(), unparsed=("tools",)))
+            self.tools, self.forced, self.callable = cached.tools, cached.forced, cached.callable
+            self._catalog.actions, self._only_cache = cached.actions, False
+            self._cached_hosted = {tool.name for tool in cached.tools if tool.hosted}
+            self._read_contents()
         answers_calls = bool(self.history) and isinstance(self.history[-1], Result)
-        if self._only_cache and not self._only_counts and (answers_calls or catalog.demands_call):
+        if self._only_cache and not self._only_counts and (answers_calls or self._catalog.demands_call):
             raise BadRequest(
-                "This request relies on tools inside `cachedContent`, which toolrein cannot see, so every "
-                "call would be refused. Send them in `tools`, without `cachedContent`."
+                "This request relies on tools inside a `cachedContent` that toolrein has not seen, so every "
+                "call would be refused. Create the cache through toolrein, or send them in `tools`."
             )
 
     def _read_address(self, address: Address) -> None:
@@ -129,6 +141,11 @@ class GeminiRequest(Request):
                 self._messages.replace(position, cleaned)
 
     def hide(self, names: Set[str], extra: Tool | None = None) -> None:
+        if stuck := sorted(self._cached_hosted & names):
+            raise Refused(
+                f"The cache holds `{stuck[0]}`, which the provider runs and the rules now hide. Create it again.",
+                code="rule",
+            )
         self._catalog.write(names, extra)
 
     def mask(self, rewrite: Rewrite) -> None:

@@ -13,7 +13,6 @@ from toolrein.gateway.side_routes.caches import create_cache
 from toolrein.gateway.side_routes.compaction import compact
 from toolrein.gateway.side_routes.embeddings import embed
 from toolrein.gateway.side_routes.stored import add_items, fetch_item, fetch_response, list_items
-from toolrein.rules import globs
 from toolrein.transport.downstream import Client
 
 Handler = Callable[[Services, Client, Route, Identity, bytes], Awaitable[None]]
@@ -59,5 +58,5 @@ def handler_for(method: str, route: Route) -> Handler | None:
 async def _unless_listed(
     handler: Handler, services: Services, client: Client, route: Route, identity: Identity, body: bytes
 ) -> None:
-    is_listed = any(globs.matches(glob, route.path) for glob in services.policy.rules.passthrough)
-    await (pass_through if is_listed else handler)(services, client, route, identity, body)
+    chosen = pass_through if route.is_listed(services.policy.rules) else handler
+    await chosen(services, client, route, identity, body)

@@ -5,32 +5,33 @@ from decimal import Decimal
 
 from toolrein.core.concurrency import offload_if_large
 from toolrein.core.conversation import Usage
-from toolrein.core.errors import ProxyError, Refused
+from toolrein.core.errors import Refused
 from toolrein.core.identity import Identity
 from toolrein.core.records import Refusal, RequestRecord
 from toolrein.dialects.embeddings import TokenCounter, read_request
 from toolrein.enforcement.budgets import Spend
 from toolrein.enforcement.records import common_fields
+from toolrein.gateway.attempt import status_of
 from toolrein.gateway.identity import header_value
 from toolrein.gateway.routes import Route
 from toolrein.gateway.services import Services
 from toolrein.policy.prices import PriceBook, cost_of
 from toolrein.policy.session import Session
-from toolrein.rules.schema import Price
-from toolrein.transport.downstream import Client, ClientLeft
+from toolrein.rules.prices import Price
+from toolrein.transport.downstream import Client
 from toolrein.transport.targets import relayed_headers
-from toolrein.transport.upstream import UpstreamError, UpstreamRequest, pieces
+from toolrein.transport.upstream import UpstreamRequest, pieces
 
 # Reserved for a model with no known price, which a dollar limit would otherwise refuse.
 _FREE = PriceBook({"free": Price(input=Decimal(0), output=Decimal(0))}).tariff("free", "")
 _BEDROCK_COUNT = "x-amzn-bedrock-input-token-count"
-_CLIENT_LEFT = 499
 
 
 async def embed(services: Services, client: Client, route: Route, identity: Identity, body: bytes) -> None:
     enforcer, policy, began = services.enforcer, services.policy, time.monotonic()
     request = await offload_if_large(len(body), lambda: read_request(route.path, body))
-    target = services.target_for(route.dialect.provider, request.model, client.headers)
+    model = route.model or request.model
+    target = services.target_for(route.dialect.provider, model, client.headers)
     session = await enforcer.open_without_history(policy, identity)
     client.our_headers[b"x-toolrein-session"] = header_value(session.caller.session)
     record = RequestRecord(
@@ -40,12 +41,12 @@ async def embed(services: Services, client: Client, route: Route, identity: Iden
         dialect="embeddings",
         provider=target.name,
         server=target.server,
-        model=policy.stored_name(request.model),
+        model=policy.stored_name(model),
         stream=False,
         tools_offered=(),
         tools_hidden=(),
     )
-    tariff = policy.prices.tariff(request.model, target.upstream.url)
+    tariff = policy.prices.tariff(model, target.upstream.url)
     estimate = Usage(input=request.tokens, estimated=True)
     outgoing = UpstreamRequest.for_client(client, target, route.path, identity.key, may_retry=False)
 
@@ -65,7 +66,7 @@ async def embed(services: Services, client: Client, route: Route, identity: Iden
                 _refuse(session, record, await enforcer.reserve(session, reservation, estimate))
                 counted = await _relay(services, client, outgoing, body, record)
         except BaseException as error:
-            record.status, record.error = _status_of(error)
+            record.status, record.error = status_of(error)
             await enforcer.abandon(session, [], spend(0), error)
             raise
         await enforcer.decide(session, [], spend(counted))
@@ -93,13 +94,3 @@ def _refuse(session: Session, record: RequestRecord, refusal: Refused | None) ->
         record.refusal = Refusal(refusal.code, message, refusal.rule, refusal.shadow)
         if not refusal.shadow:
             raise refusal
-
-
-def _status_of(error: BaseException) -> tuple[int, str]:
-    if isinstance(error, ProxyError):
-        return error.status, error.code
-    if isinstance(error, UpstreamError):
-        return error.status, str(error.status)
-    if isinstance(error, Exception) and not isinstance(error, ClientLeft):
-        return ProxyError.status, ProxyError.code
-    return _CLIENT_LEFT, "client_left"

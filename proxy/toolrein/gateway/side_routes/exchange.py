@@ -36,7 +36,7 @@ async def prepare_as(
 
 
 def _name(route: Route) -> str:
-    return "gemini" if route.dialect.provider == "gemini" else "responses"
+    return "gemini" if route.api == "gemini" else "responses"
 
 
 async def ask(services: Services, client: Client, flow: Flow, filters: Filters) -> Relay:

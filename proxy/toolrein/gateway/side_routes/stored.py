@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 from urllib.parse import parse_qs
@@ -44,6 +44,7 @@ class _Lookup:
     data: bytes = b""  # of the upstream's last reply, as are the next two
     status: int = 200
     headers: Headers | None = None
+    upstream: str | None = None  # the one that stored it, once `stored` has found that
 
     @property
     def id(self) -> str:
@@ -51,7 +52,9 @@ class _Lookup:
 
     async def stored(self) -> StoredReply | None:
         key = f"conversation:{self.id}" if self.route.path.startswith("/v1/conversations") else self.id
-        return await self.services.enforcer.stored_reply(self.services.policy, self.identity.agent, key)
+        stored = await self.services.enforcer.stored_reply(self.services.policy, self.identity.agent, key)
+        self.upstream = stored.upstream if stored else None
+        return stored
 
     async def journal(self, stored: StoredReply | None) -> Mapping[str, Any]:
         enforcer = self.services.enforcer
@@ -62,6 +65,8 @@ class _Lookup:
     async def fetch(self, path: str, body: bytes, after: str | None = None) -> dict[str, Any]:
         services, client = self.services, self.client
         target = services.target_for(self.route.dialect.provider, None, client.headers)
+        if self.upstream in target.upstream.fallback:
+            target = replace(services.targets.all[self.upstream], is_fallback=True)
         outgoing = UpstreamRequest.for_client(client, target, path, self.identity.key, may_retry=False)
         if after:
             outgoing.url = outgoing.url.update_query(after=after)
