@@ -3,6 +3,7 @@
 from contextlib import closing
 
 import pytest
+from anthropic import AnthropicFoundry, NotFoundError
 from botocore.exceptions import ClientError, EventStreamError
 
 from clouds import sdks
@@ -167,3 +168,38 @@ def test_bedrock_falls_back_and_signs_again(start_proxy, provider, stream):
     provider.script(raw_json({"message": "Busy."}, status=503), reply(call("search", q="x")))
     assert sdks.Boto3(start_proxy(rules, env=AWS), stream).ask() == ["search"]
     assert [each.headers.get("x-title") for each in provider.requests] == [None, "second"]
+
+
+STAND_INS = """
+upstreams:
+  azure: {provider: azure, url: $PROVIDER, api_key_env: AZURE_KEY, fallback: openai}
+  openai: {url: $PROVIDER/v1}
+  vertex: {provider: vertex, url: $PROVIDER, fallback: europe}
+  europe: {provider: vertex, url: $PROVIDER, region: europe-west1}
+prices: {cheap: {input: 0, output: 0}, dear: {input: 1000, output: 1000}}
+"""
+
+
+def test_fallbacks_get_what_they_can_serve_and_are_charged_for_what_they_run(start_proxy, provider, google):
+    proxy, busy = start_proxy(STAND_INS, env=google | {"AZURE_KEY": AZURE_KEY}), raw_json({}, status=503)
+    provider.script(busy, reply(text="OK."))
+    assert proxy.http.post(
+        "/openai/deployments/cheap/chat/completions?api-version=1", json=HELLO | {"model": "dear"}
+    ).is_success
+    assert eventually(lambda: proxy.metric("toolrein_model_spend_usd_total", model="dear"))
+
+    provider.script(busy, reply(call("search", q="x")))
+    assert sdks.ClaudeOnVertex(proxy, False).ask() == ["search"]
+    assert "/locations/europe-west1/" in provider.written[-1]
+
+    provider.script(busy, busy, busy)
+    assert proxy.http.post("/anthropic/v1/messages", json=HELLO | {"max_tokens": 9}).status_code == 503
+    assert provider.written[-1] == "/anthropic/v1/messages"
+
+
+def test_an_azure_clients_token_goes_to_no_other_provider(start_proxy, provider):
+    proxy = start_proxy("upstreams: {anthropic: {url: $PROVIDER}}")
+    client = AnthropicFoundry(base_url=f"{proxy.root}/anthropic", azure_ad_token_provider=lambda: "entra")
+    with client, pytest.raises(NotFoundError, match="provider: azure"):
+        client.messages.create(**HELLO, max_tokens=9)
+    assert not provider.requests

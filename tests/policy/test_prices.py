@@ -224,3 +224,9 @@ def test_details_of_the_wrong_shape_are_ignored(odd):
     )
     assert gemini_usage(GEMINI | {"promptTokensDetails": odd, "trafficType": odd}) == PLAIN
     assert converse_usage({"usage": CONVERSE | {"cacheDetails": odd}, "serviceTier": odd}) == PLAIN
+
+
+def test_a_compaction_and_its_turn_do_not_add_up_to_a_long_prompt():
+    steps = [{"type": "compaction", "input_tokens": 150_000}, {"type": "message", "input_tokens": 100_000}]
+    usage = anthropic_usage({"input_tokens": 100_000, "iterations": steps}, None)
+    assert cost("claude-sonnet-4-5", usage) == 750_000

@@ -129,6 +129,22 @@ def test_the_model_that_answered_sets_the_price(proxy, provider, unique):
     assert [each["cost_micro_usd"] for each in requests_of(proxy, unique)] == [20_000]
 
 
+def test_an_alias_that_a_glob_prices_keeps_that_price(proxy, provider, unique):
+    usage = {"prompt_tokens": 1000, "completion_tokens": 1000}
+    provider.script(raw_json(completion({"content": "OK."}, model="gpt-4o", usage=usage)))
+    proxy.post({"x-toolrein-session": unique}, model="house-blend", max_tokens=10)
+    assert [each["cost_micro_usd"] for each in requests_of(proxy, unique)] == [6_000]
+
+
+def test_a_stream_keeps_the_tier_that_its_first_chunk_named(proxy, provider, unique):
+    usage = {"choices": [], "usage": {"prompt_tokens": 10, "completion_tokens": 10}}
+    provider.script(
+        sse(chunk("stop", content="OK.") | {"service_tier": "priority"}, chunk() | usage, "[DONE]")
+    )
+    proxy.post({"x-toolrein-session": unique}, model="gpt-4o", max_tokens=10, stream=True)
+    assert [each["usage"]["tier"] for each in requests_of(proxy, unique)] == ["priority"]
+
+
 def test_missing_usage_is_estimated(agent, provider, unique):
     provider.script(reply(text=ESSAY, usage=None))
     agent(session=unique).say(model="dear")

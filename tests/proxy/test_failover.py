@@ -275,3 +275,9 @@ def test_binary_frames_are_told_apart_and_stay_whole_without_our_key():
     target = SimpleNamespace(scrub=lambda data: data.replace(b"our-key", b"[REDACTED]"))
     (frame,) = FrameReader().feed(_scrubbed_frame(quoting, target))
     assert (frame.headers, frame.payload) == (quoting.headers, b'{"message":"[REDACTED]"}')
+
+
+def test_a_request_that_a_fallback_finds_bad_goes_to_the_resting_upstream(agent, provider, unique):
+    provider.script(BUSY, reply(text="One."), error(400, "No such parameter."), reply(text="Two."))
+    assert [agent().say(model=unique).text for _ in range(2)] == ["One.", "Two."]
+    assert asked(provider) == ["first", "backup", "backup", "first"]

@@ -212,7 +212,9 @@ def test_gemini_embeddings_with_no_count_are_estimated(proxy, provider, unique):
     )
 
 
-def test_vertex_embeddings_are_charged_for_every_text(proxy, provider, unique):
+def test_vertex_embeddings_are_charged_for_every_text(start_proxy, provider, unique):
+    vertex = "upstreams:\n  vertex: {provider: vertex, url: $PROVIDER, api_key_env: VERTEX_KEY}"
+    proxy = start_proxy(RULES.replace("upstreams:", vertex), env={"VERTEX_KEY": "our-key"})
     answer = raw_json(
         {"predictions": [{"embeddings": {"statistics": {"token_count": 7}, "values": [0.5]}}] * 3}
     )

@@ -5,7 +5,7 @@ import re
 import pytest
 from google.genai import errors, types
 
-from support.provider import call, reply
+from support.provider import call, raw_json, reply
 from support.side_routes import DECLARATIONS, MAIL, RULES, TOOLS, compaction, google, new_cache
 
 TAINTED = [
@@ -32,6 +32,40 @@ def test_a_compacted_history_keeps_its_session_taint_and_masked_values(proxy, pr
     session = turn.headers["x-toolrein-session"]
     assert session == (unique if renamed else compacted.headers["x-toolrein-session"])
     assert (proxy.reasons(session), turn.parse().output_text) == (["untrusted"], MAIL)
+
+
+def next_turn(proxy, provider, placeholder, session, **request):
+    """What becomes of a call that taint forbids, and of a placeholder, in a turn of another session."""
+    provider.script(reply(call("reset")), reply(text=placeholder))
+    headers = {"x-toolrein-session": session}
+    turn = proxy.client().responses.create(model="test-model", tools=TOOLS, extra_headers=headers, **request)
+    return proxy.reasons(session), turn.output_text
+
+
+def test_a_stored_response_takes_its_taint_into_another_session(proxy, provider, unique):
+    provider.script(reply(text="Read."))
+    first = proxy.client().responses.create(model="test-model", tools=TOOLS, input=TAINTED)
+    request = {"input": "Go on.", "previous_response_id": first.id}
+    assert next_turn(proxy, provider, placeholder_in(provider.last), unique, **request) == (
+        ["untrusted"],
+        MAIL,
+    )
+
+
+def test_a_compaction_within_a_turn_keeps_its_taint_beside_a_later_one(proxy, provider, unique):
+    item, later = (
+        {"type": "compaction", "id": f"cmp_{n}", "encrypted_content": f"{unique}{n}"} for n in "12"
+    )
+    for output, history in ((later, "Hello."), (item, TAINTED)):
+        provider.script(
+            raw_json({"id": "resp_1", "object": "response", "status": "completed", "output": [output]})
+        )
+        proxy.client().responses.create(model="test-model", tools=TOOLS, input=history, store=False)
+    history = [item, later, {"role": "user", "content": "Go on."}]
+    assert next_turn(proxy, provider, placeholder_in(provider.last), unique, input=history) == (
+        ["untrusted"],
+        MAIL,
+    )
 
 
 def test_calls_to_cached_tools_are_judged_in_sessions_of_their_own(proxy, provider):

@@ -151,5 +151,5 @@ class Usage(Struct, frozen=True, omit_defaults=True):
     tier: Tier | None = None
     us_only: bool = False
     fees_micro_usd: int = 0  # what a router says that it charged besides these tokens
-    steps: "tuple[Usage, ...]" = ()  # the parts that name their own model, such as an advisor's
+    steps: "tuple[Usage, ...]" = ()  # the parts that are priced on their own: an advisor's, a compaction's
     model: str | None = None  # of a step

@@ -98,6 +98,10 @@ class Reply(ABC):
         """The calls that the provider ran itself, named as their tools are."""
         return []
 
+    def context_keys(self) -> Sequence[str]:
+        """The keys of the compacted histories in this reply, which a later request may build on."""
+        return ()
+
     def saved_states(self) -> dict[str, Any]:
         """State to save for follow-up requests, keyed by the response id or signature that they will cite."""
         return {}
@@ -178,7 +182,8 @@ class Request(ABC):
     callable: Set[str] | None = None  # if set, the client forbids calls to any other tool
     history: History
     continues: str | None = None  # the key in `Reply.saved_states` of the reply that this request follows
-    builds_on: str | None = None  # the key of the cache or compacted history that it cites
+    body_model = ""  # the body's `model`, where a deployment in the path overrides it
+    builds_on: Sequence[str] = ()  # the keys of the cache or the compacted histories that it cites
     is_signed = False  # the history holds signatures that cover the tools and the earlier messages
     ids_are_optional = False  # clients may send a call back without its id
     may_sign = False  # True if the provider may return signed thinking blocks

@@ -34,7 +34,8 @@ def served_by(dialect: Dialect, provider: str, deployment: str | None) -> Dialec
 
     def read(data: bytes, address: Address) -> Request:
         request = dialect.read(data, address)
-        request.model = deployment or request.model
+        if deployment:
+            request.body_model, request.model = request.model, deployment
         return request
 
     return replace(dialect, provider=provider, read=read)

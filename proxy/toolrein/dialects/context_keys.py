@@ -14,9 +14,9 @@ def cache_key(name: str) -> str:
     return "cache:" + name.rpartition("/")[2]
 
 
-def compaction_key(items: Sequence[dict[str, Any]]) -> str | None:
-    """Of the last compaction among Responses items. Clients may drop its id, but never its content."""
-    for item in reversed(items):
-        if item.get("type") in _COMPACTED:
-            return "compaction:" + digest(text_of(item.get("encrypted_content")))
-    return None
+def compaction_keys(items: Sequence[dict[str, Any]]) -> list[str]:
+    """Of the compactions among Responses items, newest first. Clients may drop an id, but never the content."""
+    found = (item for item in reversed(items) if item.get("type") in _COMPACTED)
+    return list(
+        dict.fromkeys("compaction:" + digest(text_of(item.get("encrypted_content"))) for item in found)
+    )

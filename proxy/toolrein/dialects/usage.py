@@ -135,9 +135,11 @@ def _with_iterations(counted: Usage, iterations: list[dict[str, Any]]) -> Usage:
         model = _model_of(each)
         is_turn = each.get("type") in ("message", "fallback_message", None)
         if not is_turn or (answered and model and model != answered):
-            parts.append(replace(_anthropic_counts(each), model=model, us_only=counted.us_only))
+            tier = None if model else counted.tier
+            parts.append(replace(_anthropic_counts(each), model=model, tier=tier, us_only=counted.us_only))
+    steps = [part for part in (parts if answered else parts[1:]) if part.input or part.output]
     totals = {name: sum(getattr(part, name) for part in parts) for name in TOKEN_COUNTS}
-    return replace(counted, steps=tuple(part for part in parts if part.model)[:_MOST_STEPS], **totals)
+    return replace(counted, steps=tuple(steps[:_MOST_STEPS]), **totals)
 
 
 def _model_of(iteration: dict[str, Any]) -> str | None:

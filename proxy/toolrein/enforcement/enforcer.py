@@ -83,9 +83,13 @@ class Enforcer:
         """What was saved about the reply that a request continues. The door needs it to read the request."""
         return await self._transact(policy, lambda tx: StoredReply.read(tx, agent, key, self.clock.now()))
 
-    async def stored_context(self, policy: Policy, agent: str, key: str) -> StoredContext | None:
-        """What was saved about the cache or compacted history that a request builds on."""
-        return await self._transact(policy, lambda tx: StoredContext.read(tx, agent, key, self.clock.now()))
+    async def stored_contexts(self, policy: Policy, agent: str, keys: Sequence[str]) -> list[StoredContext]:
+        """What was saved about the cache or the compacted histories that a request builds on."""
+
+        def read(tx: Transaction) -> list[StoredContext]:
+            return [each for key in keys if (each := StoredContext.read(tx, agent, key, self.clock.now()))]
+
+        return await self._transact(policy, read) or []
 
     async def save_context(self, session: Session, key: str, context: StoredContext) -> None:
         """Raises `StoreDown`, since a client that got the context anyway would be rid of its taint."""

@@ -159,6 +159,11 @@ def stored_taint(journal: Mapping[str, Any]) -> Taint | None:
     return Taint(*journal[TAINT]) if TAINT in journal else None
 
 
+def stored_origins(journal: Mapping[str, Any]) -> list[Origin]:
+    kept = (value for name, value in journal.items() if name.startswith(_ORIGIN))
+    return [convert(origin, Origin) for _, origin in sorted(kept, key=lambda each: each[0])]
+
+
 def _task(
     policy: Policy,
     identity: Identity,
@@ -198,8 +203,7 @@ def _with_provenance(session: Session, new_entries: dict[str, Any]) -> Session:
         if (taint := taint_after(policy, caller, taint, read)) != stored_taint(journal):
             new_entries[TAINT] = taint
     if policy.follows_sources:
-        kept = (value for name, value in journal.items() if name.startswith(_ORIGIN))
-        origins = [convert(origin, Origin) for _, origin in sorted(kept, key=lambda each: each[0])]
+        origins = stored_origins(journal)
         for origin in origins_in(policy, caller, history, call_of):
             # A result that was kept before its tool had `trusted_fields` is kept again, with its call's arguments.
             kind = "fields" if origin.kind == "other" and origin.asked else origin.kind

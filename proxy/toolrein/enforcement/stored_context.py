@@ -1,11 +1,13 @@
 """What is kept of a conversation that only the provider can read from now on: a cache, or a compacted history."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 from msgspec import Struct, convert
 from msgspec.structs import replace
 
 from toolrein.core.conversation import Origin
+from toolrein.enforcement.sessions import TAINT, stored_origins
 from toolrein.policy.limits import SESSION_LIFE
 from toolrein.policy.masking import Masked
 from toolrein.policy.provenance import Taint
@@ -30,6 +32,12 @@ class StoredContext(Struct):
         masked = list(session.masker.table.values()) if session.masker else []
         taint = list(session.taint) if session.taint else None
         return cls(None if is_shared else session.caller.session, state, taint, masked, list(session.origins))
+
+    @classmethod
+    def of_journal(cls, journal: Mapping[str, Any]) -> Self:
+        """Of a session whose stored reply is continued in another session."""
+        masked = [Masked(*each) for each in journal.get(MASKED, ())]
+        return cls(None, None, journal.get(TAINT), masked, stored_origins(journal))
 
     @classmethod
     def read(cls, tx: Transaction, agent: str, key: str, now: float) -> Self | None:

@@ -10,10 +10,11 @@ from toolrein.core.conversation import ModelTurn
 from toolrein.core.errors import ProxyError, Refused, UpstreamFailed
 from toolrein.core.identity import Identity
 from toolrein.core.log import log_bug
-from toolrein.core.text import digest
+from toolrein.core.text import clip, digest
 from toolrein.dialects.base import Address, Ending, ReplyOptions
 from toolrein.enforcement.journal import JournalChanges, StoredReply
 from toolrein.enforcement.session_lookup import LookupKeys, call_keys, conversation_key
+from toolrein.enforcement.stored_context import StoredContext
 from toolrein.gateway.affinity import bound_target, journal_names
 from toolrein.gateway.attempt import Attempt, most_usage
 from toolrein.gateway.filters import Filters
@@ -46,17 +47,19 @@ async def prepare(
     )
     target = services.target_for(route.dialect.provider, request.model, client.headers)
     targets = (
-        with_fallbacks(services.targets, target) if target.upstream.fallback and not policy.shadow else ()
+        with_fallbacks(services.targets, target, route.api)
+        if target.upstream.fallback and not policy.shadow
+        else ()
     )
     stored = (
         await enforcer.stored_reply(policy, identity.agent, request.continues) if request.continues else None
     )
     if stored and stored.state is not None and not policy.shadow:
         request.resume(stored.state)
-    context = None
+    contexts = []
     if request.builds_on:
-        context = await enforcer.stored_context(policy, identity.agent, request.builds_on)
-        request.recall(context.state if context else None)
+        contexts = await enforcer.stored_contexts(policy, identity.agent, request.builds_on)
+        request.recall(contexts[0].state if contexts else None)
 
     body_digest = once(lambda: digest(route.path, identity.user or "", body, key=services.digest_key))
     key = None
@@ -66,13 +69,17 @@ async def prepare(
         )
     conversation = Conversation(request.tools, request.history, request.callable, len(body), body_digest)
     keys = LookupKeys(
-        stored.session if stored else context.session if context else None, key, request.ids_are_optional
+        stored.session if stored else contexts[0].session if contexts else None, key, request.ids_are_optional
     )
     tariff = policy.prices.tariff(request.model, target.upstream.url)
     reservation = closing.enter_context(enforcer.reservation(tariff, most_usage(request)))
     ahead = reservation if route.kind == "generate" else None
     session = await enforcer.open(policy, identity, conversation, keys, ahead)
-    session = context.added_to(session) if context else session
+    if stored and stored.session != session.caller.session:
+        journal = await enforcer.journal_of(policy, identity.agent, stored.session)
+        contexts.append(StoredContext.of_journal(journal))
+    for context in contexts:
+        session = context.added_to(session)
     client.our_headers[b"x-toolrein-session"] = header_value(session.caller.session)
     if session.caller.task:
         client.our_headers[b"x-toolrein-task"] = header_value(session.caller.task)
@@ -109,6 +116,8 @@ async def prepare(
 def _send_to(flow: Flow, target: Target) -> None:
     if target is not flow.target:
         flow.target = target
+        if deployment := flow.route.model:  # only Azure reads it
+            flow.request.model = deployment if target.provider.name == "azure" else flow.request.body_model
         flow.reservation.reprice(flow.session.policy.prices.tariff(flow.request.model, target.upstream.url))
 
 
@@ -166,9 +175,12 @@ class Pipeline:
                 verdicts = await attempt.run()
             except (UpstreamError, ProxyError) as error:
                 relay, event = attempt.relay, attempt.reply.error_event if attempt.reply else None
-                if relay is None or relay.complete or not is_upstreams_fault(attempt.target, error, event):
+                if relay is None or relay.complete:
                     raise
-                failover.failed(error)
+                if is_upstreams_fault(attempt.target, error, event):
+                    failover.failed(error)
+                elif not failover.passed_over_first:
+                    raise
                 if relay.wrote:
                     raise
                 if not failover.has_next:
@@ -279,6 +291,10 @@ class Pipeline:
             changes.replies[key] = StoredReply(
                 session.caller.session, None if session.policy.shadow else state, prefix, upstream
             )
+        for key in reply.context_keys():
+            await self._services.enforcer.save_context(
+                session, key, StoredContext.of(session, None, is_shared=False)
+            )
         if upstream and attempt.is_signed:
             changes.entries |= dict.fromkeys(journal_names(request, session), upstream)
         for each in self._filters:
@@ -295,7 +311,9 @@ class Pipeline:
             return False
         if self._failover and self._client.started and last is None:  # it has only had keep-alives
             if isinstance(error, UpstreamError):
-                error = UpstreamFailed(f"`{self._attempt.target.name}` answered with status {error.status}.")
+                status, said = error.status, clip(error.body.decode(errors="replace"), 1000)
+                error = UpstreamFailed(f"`{self._attempt.target.name}` answered with status {status}: {said}")
+                error.status = status
             if isinstance(error, ProxyError):
                 await self._client.end(self._flow.request.reply(True, ReplyOptions()).error(error))
                 return True

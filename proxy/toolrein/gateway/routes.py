@@ -73,11 +73,12 @@ def route_for(method: str, raw_path: str, headers: Mapping[str, str], providers:
 def _meant_for(mount: Mount, headers: Mapping[str, str]) -> tuple[str, ...]:
     """Where providers share a prefix, an SDK's headers may tell whose key it carries."""
     if len(mount.providers) > 1:
-        if "api-key" in headers:
+        sdk = headers.get("user-agent", "").lower().partition("/")[0]
+        if "api-key" in headers or sdk.endswith(("azureopenai", "anthropicfoundry")):
             return ("azure",)
         if headers.get("authorization", "").startswith(SIGV4):
             return ("bedrock",)
-        if headers.get("user-agent", "").lower().startswith("groq/"):
+        if sdk.endswith("groq"):
             return ("openai",)
     return mount.providers
 

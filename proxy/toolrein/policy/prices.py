@@ -92,8 +92,8 @@ class PriceBook:
             for step in usage.steps:
                 # A caller may have lowered the totals, to price the prompt alone.
                 counts = {name: min(getattr(step, name), getattr(usage, name)) for name in TOKEN_COUNTS}
-                name = step.model or model
-                total += (self._find(name, upstream_url, name) or own)(replace(step, **counts))
+                named = step.model and self._find(step.model, upstream_url, step.model)
+                total += (named or own)(replace(step, **counts))
                 usage = replace(usage, **{name: getattr(usage, name) - n for name, n in counts.items()})
             return total + own(usage)
 
@@ -102,10 +102,15 @@ class PriceBook:
     def _find(self, model: str, upstream_url: str, answered: str) -> Tariff | None:
         if stated := self._exact.get(model.casefold()) or self._exact.get(answered.casefold()):
             return stated
-        if listing := _listing(model, upstream_url, answered):
+        listing = _listing(model, upstream_url, answered)
+        if listing and _listing(model, upstream_url, model):
             return listing.cost
-        matching = (t for name in (model, answered) for glob, t in self._globs if globs.matches(glob, name))
-        return next(matching, None)
+        # An alias that a glob prices, such as a local model's, keeps that price whichever model is behind it.
+        for name in (model,) if listing else (model, answered):
+            for glob, stated in self._globs:
+                if globs.matches(glob, name) and not (listing and glob == "*"):
+                    return stated
+        return listing.cost if listing else None
 
 
 def _stated(price: Price) -> Tariff:

@@ -17,10 +17,13 @@ _BAD_REQUEST = re.compile(
 )
 
 
-def with_fallbacks(targets: Targets, first: Target) -> list[Target]:
+def with_fallbacks(targets: Targets, first: Target, api: str) -> list[Target]:
     """An upstream and its fallbacks, in order. A fallback's own `fallback` is not followed."""
     names = dict.fromkeys(name for name in first.upstream.fallback if name != first.name)
-    return [first, *(replace(targets.all[name], is_fallback=True) for name in names if name in targets.all)]
+    others = (targets.all[name] for name in names if name in targets.all)
+    # Azure also serves Claude, which a fallback that speaks only OpenAI's API cannot take.
+    able = (each for each in others if each.provider.name != "openai" or api == "openai")
+    return [first, *(replace(each, is_fallback=True) for each in able)]
 
 
 def is_upstreams_fault(target: Target, error: BaseException, error_event: bytes | None) -> bool:
@@ -50,6 +53,11 @@ class Failover:
     @property
     def has_next(self) -> bool:
         return bool(self._untried)
+
+    @property
+    def passed_over_first(self) -> bool:
+        """The first upstream rests and was not tried. It may well take a request that a fallback finds bad."""
+        return any(not each.is_fallback for each in self._untried)
 
     @property
     def may_retry(self) -> bool:

@@ -1,6 +1,7 @@
 """Where a request goes, and with which headers."""
 
 import os
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -78,6 +79,8 @@ class Target:
         """`path` is a route of ours, and `written` the path that the client wrote for it."""
         if not self.provider.url_is_v1:
             path = self._path_here(path, written)
+        if self.is_fallback and self.provider.name == "vertex" and self.upstream.region:
+            path = re.sub(r"/locations/[\w-]+", f"/locations/{self.upstream.region}", path, count=1)
         return self._build_url(path, query, agent_key) if query or len(path) > 256 else self._plain_url(path)
 
     def _path_here(self, path: str, written: str) -> str:

@@ -155,7 +155,9 @@ class ChatStream(ChatReply):
             self._envelope = {key: chunk[key] for key in _ENVELOPE_KEYS if key in chunk}
             self._envelope["object"] = "chat.completion.chunk"
         if usage := chunk.get("usage"):
-            self._read_usage(chunk)
+            self._read_usage(
+                {**chunk, "service_tier": chunk.get("service_tier") or self._envelope.get("service_tier")}
+            )
             chunk["usage"] = self._total_usage
         if edited := self._continues:
             chunk.update(self._envelope)

@@ -92,7 +92,7 @@ class GeminiRequest(Request):
         self._structured = any(map(_is_structured, configs))
         self._read_contents()
         cache = next(filter(None, (body.optional(key, str) for key in spellings("cachedContent"))), None)
-        self.builds_on = cache and cache_key(cache)
+        self.builds_on = [cache_key(cache)] if cache else []
         self._only_cache = bool(cache) and not self.tools
 
     def recall(self, state: Any) -> None:

@@ -11,6 +11,7 @@ from toolrein.core import jsonio
 from toolrein.core.conversation import Call, new_call_id
 from toolrein.core.errors import UpstreamFailed
 from toolrein.dialects.base import BufferedReply, Ending, Reply, ReplyOptions, check_call_count, note_text
+from toolrein.dialects.context_keys import compaction_keys
 from toolrein.dialects.fields import (
     may_mention,
     object_of,
@@ -187,6 +188,9 @@ class ResponsesReply(Reply):
         if provider_keeps_it:
             self._chain.provider_has(len(items))
         return [*items, *outputs_for(outputs)]
+
+    def context_keys(self) -> Sequence[str]:
+        return compaction_keys([slot.item for slot in self._slots] + self._delivered)
 
     def saved_states(self) -> dict[str, Any]:
         chain = self._chain

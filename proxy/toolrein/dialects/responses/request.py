@@ -14,7 +14,7 @@ from toolrein.core.errors import BadRequest
 from toolrein.dialects.base import GAP, HistoryReader, Reply, ReplyOptions, Request, estimate_tokens
 from toolrein.dialects.body import Body, expect
 from toolrein.dialects.call_ids import UpstreamIds
-from toolrein.dialects.context_keys import compaction_key
+from toolrein.dialects.context_keys import compaction_keys
 from toolrein.dialects.fields import object_of, text_of
 from toolrein.dialects.messages import Messages, Rewrite, TextWalker
 from toolrein.dialects.responses.calls import call_item, call_name, is_x_search
@@ -201,7 +201,7 @@ class ResponsesRequest(Request):
             self._messages.replace(position, item)
         self._chain = ResponseChain(body, self._messages)
         self.continues = self._chain.key
-        self.builds_on = compaction_key(self._items)
+        self.builds_on = compaction_keys(self._items)
         self._read_tools(inherited=[])
         self._reader = ResponsesHistory(self._messages.values, self._catalog)
         self.history = self._reader.history

@@ -6,7 +6,7 @@ from dataclasses import replace
 from toolrein.core import jsonio
 from toolrein.core.concurrency import offload_if_large
 from toolrein.core.identity import Identity
-from toolrein.dialects.context_keys import compaction_key
+from toolrein.dialects.context_keys import compaction_keys
 from toolrein.dialects.fields import objects_of
 from toolrein.dialects.plain_reply import PlainReply
 from toolrein.dialects.responses.items import Item, looks_like_call, message_text
@@ -28,7 +28,7 @@ async def compact(services: Services, client: Client, route: Route, identity: Id
     assert isinstance(request, CompactionRequest) and isinstance(reply, PlainReply)
     items = objects_of(reply.value.get("output"), "output")
 
-    if key := compaction_key(items):
+    for key in compaction_keys(items):
         await services.enforcer.save_context(session, key, StoredContext.of(session, None, is_shared=False))
     changes = JournalChanges()
     if reply.response_id:

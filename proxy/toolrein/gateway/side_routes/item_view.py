@@ -73,7 +73,9 @@ class ItemView:
         hosted = {
             call_id_of(each) for each in items if looks_like_call(each) and not call_in(each, self.catalog)
         }
-        answerable = hosted | self.released.keys()
+        calls = (each for each in items if call_id_of(each) in self.released and call_in(each, self.catalog))
+        changed = {call_id_of(each) for each in calls if not self._as_released(each)}
+        answerable = hosted | (self.released.keys() - changed)
         shown = [
             None if str(each.get("id")) in hidden_ids else self._shown(each, answerable) for each in items
         ]
