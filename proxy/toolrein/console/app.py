@@ -13,14 +13,23 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from toolrein.approvals.people import DecisionError, admin_token
-from toolrein.console.api import account, activity, approvals, overview, switches
-from toolrein.console.api.overview import Trends
+from toolrein.console import hooks
+from toolrein.console.api import account, activity, approvals, overview, report, switches
 from toolrein.console.operations import Backend, error_response, json_response, openapi_document, routes
 from toolrein.core.errors import SetupError, StoreDown
 from toolrein.store import Store
 
 _STATIC = Path(__file__).with_name("static")
-_PAGES = ("/", "/approvals", "/approvals/{id}", "/activity", "/activity/session", "/overview", "/switches")
+_PAGES = (
+    "/",
+    "/approvals",
+    "/approvals/{id}",
+    "/activity",
+    "/activity/session",
+    "/sessions",
+    "/overview",
+    "/switches",
+)
 _CONTENT_POLICY = (
     b"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self';"
     b" base-uri 'none'; form-action 'none'; frame-ancestors 'none';"
@@ -57,9 +66,9 @@ def sign_in_link(store: Store, admin_url: str, path: str = "/") -> str:
 
 
 def admin_app(backend: Backend, gather_metrics: Callable[[], Awaitable[None]] | None = None) -> Starlette:
-    inbox, trends = approvals.Inbox(backend), Trends(backend.store)
-    api = [*approvals.operations(inbox), *activity.OPERATIONS, *overview.operations(inbox, trends)]
-    api += [*switches.OPERATIONS, *account.OPERATIONS]
+    inbox = approvals.Inbox(backend)
+    api = [*approvals.operations(inbox), *activity.OPERATIONS, *overview.operations(inbox, backend)]
+    api += [*report.OPERATIONS, *switches.OPERATIONS, *account.OPERATIONS]
     shell = (_STATIC / "index.html").read_bytes()
     # Some systems' own tables call these plain text, and a browser then refuses them.
     mimetypes.add_type("text/javascript", ".js")
@@ -97,6 +106,7 @@ def admin_app(backend: Backend, gather_metrics: Callable[[], Awaitable[None]] | 
             Route("/metrics", metrics),
             Route("/api/openapi.json", openapi),
             *routes(backend, api),
+            *hooks.routes(backend),
             *(Route(path, page) for path in _PAGES),
             Mount("/static", StaticFiles(directory=_STATIC)),
         ],

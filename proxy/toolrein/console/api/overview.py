@@ -178,7 +178,9 @@ class Status(Struct):
     rules_valid: bool
 
 
-def operations(inbox: Inbox, trends: Trends) -> list[Operation]:
+def operations(inbox: Inbox, backend: Backend) -> list[Operation]:
+    trends = Trends(backend.store)
+
     async def get_status(context: ApiContext, query: Input) -> Status:
         pending = await inbox.pending_ids(context.visitor.person)
         stops = (await list_stops(context, query)).stops

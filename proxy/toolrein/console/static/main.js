@@ -6,18 +6,20 @@ import { fill, h, redraw } from "./dom.js";
 import { overviewPage } from "./overview.js";
 import { button, toast } from "./parts.js";
 import { sessionPage } from "./session.js";
+import { sessionsPage } from "./sessions.js";
 import { stoppedWords, switchesPage } from "./switches.js";
 
 const main = document.querySelector("main");
 const SECTIONS = [
   ["Approvals", "/approvals", () => true],
   ["Activity", "/activity", () => true],
+  ["Sessions", "/sessions", () => true],
   ["Overview", "/overview", (me) => me.sees_everyone],
   ["Switches", "/switches", () => true],
 ];
 const PAGES = {
   "/approvals": inboxPage, "/activity": activityPage, "/activity/session": sessionPage,
-  "/overview": overviewPage, "/switches": switchesPage,
+  "/sessions": sessionsPage, "/overview": overviewPage, "/switches": switchesPage,
 };
 const path = location.pathname === "/" ? "/approvals" : location.pathname;
 

@@ -1,0 +1,3 @@
+from toolrein.console.operations import Operation
+
+OPERATIONS: list[Operation] = []
