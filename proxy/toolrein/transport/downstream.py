@@ -56,7 +56,7 @@ class Client:
     def __init__(self, scope: Message, receive: Receive, send: Send) -> None:
         self.method: str = scope["method"]
         self.path: str = scope["path"]
-        self.raw_path: str = scope["raw_path"].decode("latin-1")
+        self.raw_path: str = scope.get("raw_path", b"").decode("latin-1") or self.path  # optional in ASGI
         self.query: str = scope["query_string"].decode("latin-1")
         self.header_list = [(name.decode("latin-1"), _text(value)) for name, value in scope["headers"]]
         self.headers = dict(self.header_list)
