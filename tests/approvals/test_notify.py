@@ -14,13 +14,14 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from toolrein.approvals.notify import Notifier, check_channels, notifier, signing_secret
+from toolrein.approvals.notify import Notifier, check_channels, delivery, notifier, signing_secret
 from toolrein.approvals.notify.notices import defang
 from toolrein.core.approvals import Approval
 from toolrein.core.charges import BudgetAlert
 from toolrein.core.errors import SetupError
 from toolrein.core.records import VerdictRecord
 from toolrein.rules.loader import load_rules
+from toolrein.store import open_store
 
 KINDS = ["webhook", "slack", "dingtalk", "feishu"]
 CHATS = KINDS[1:]
@@ -86,6 +87,7 @@ def rig(monkeypatch, caplog):
     """A notifier, and a loopback receiver at $A and $B. It plays `replies` at $A, then accepts."""
     monkeypatch.setattr(notifier, "RETRY_SECONDS", (0, 0))
     monkeypatch.setattr(notifier, "CLOSING_SECONDS", 30)
+    monkeypatch.setattr(delivery, "SECONDS_APART", {})
     monkeypatch.setenv("SECRET", SECRET + "\r\n")
 
     @asynccontextmanager
@@ -162,7 +164,7 @@ def test_dingtalk_is_signed_in_the_query_in_milliseconds(send):
     expected = hmac.new(SECRET.encode(), f"{stamp}\n{SECRET}".encode(), hashlib.sha256).digest()
     assert base64.b64decode(post.query["sign"]) == expected
     assert abs(int(stamp) / 1000 - time.time()) < 3600
-    assert (post.query["access_token"], post.json["msgtype"]) == (TOKEN, "text")
+    assert (post.query["access_token"], post.json["msgtype"]) == (TOKEN, "actionCard")
 
 
 def test_feishu_is_signed_in_the_body_in_seconds(send):
@@ -263,7 +265,7 @@ def test_retries_back_off_and_obey_retry_after(send, monkeypatch):
     [("Thu, 01 Jan 1970 00:01:00 GMT", 50), ("9" * 400, 600), ("nan", 0), ("-1", 0), ("", 0), ("1.2.3", 0)],
 )
 def test_retry_after_is_read_within_reason(header, seconds):
-    assert min(notifier.retry_after(header, 10), 600) == seconds
+    assert min(delivery.retry_after(header, 10), 600) == seconds
 
 
 @pytest.mark.parametrize(
@@ -274,6 +276,9 @@ def test_retry_after_is_read_within_reason(header, seconds):
         ("dingtalk", ["errcode"], 1, "no result code"),
         ("feishu", {"code": 19021}, 1, "error 19021"),
         ("feishu", {"code": 11232}, 3, "error 11232"),
+        ("dingtalk", {"errcode": 660026}, 3, "error 660026"),
+        ("feishu", {"code": 9499, "msg": "too many request"}, 3, "error 9499"),
+        ("feishu", {"code": 9499, "msg": "Bad Request"}, 1, "error 9499"),
         ("feishu", {}, 1, "no result code"),
         ("slack", 404, 1, "HTTP 404"),
         ("slack", "drop", 3, "connection failed"),
@@ -293,14 +298,14 @@ def test_a_failure_is_logged_without_the_url(send, caplog, kind, reply, attempts
 
 
 def test_a_silent_receiver_is_tried_again(send, monkeypatch):
-    monkeypatch.setattr(notifier, "TIMEOUT_SECONDS", 0.5)
+    monkeypatch.setattr(delivery, "TIMEOUT_SECONDS", 0.5)
     assert len(send("slack", replies=["hang"]).posts) >= 2
 
 
 def test_a_dead_channel_delays_no_other_and_its_queue_is_bounded(rig, settings, monkeypatch, caplog):
     monkeypatch.setattr(notifier, "MOST_QUEUED", 2)
     monkeypatch.setattr(notifier, "CLOSING_SECONDS", 0)
-    monkeypatch.setattr(notifier, "TIMEOUT_SECONDS", 3600)
+    monkeypatch.setattr(delivery, "TIMEOUT_SECONDS", 3600)
     dead, live = settings("kind: slack, url_env: A"), settings("kind: feishu, url_env: B")
 
     async def play():
@@ -337,3 +342,52 @@ def test_a_bad_variable_is_named_by_line_and_never_quoted(settings, monkeypatch,
     assert TOKEN not in str(caught.value)
     Notifier("http://127.0.0.1:9", STORE_KEY).held(rules, approval())
     assert lost(caplog) == ["webhook"]
+
+
+def test_dingtalks_buttons_open_the_console_and_its_markdown_is_inert(send):
+    card = send("dingtalk", what=approval({"a_b": "**x** _y_ `z` ![i](/j)"})).posts[0].json["actionCard"]
+    assert card["btns"] == [
+        {"title": "Approve", "actionURL": f"{LINK}?confirm=approve"},
+        {"title": "Reject", "actionURL": f"{LINK}?confirm=reject"},
+    ]
+    assert 'a_b = "＊＊x＊＊ ＿y＿ ｀z｀ !［i]（/j)"' in card["text"]
+
+
+def test_feishus_throttling_is_retried_when_it_comes_as_http_400(send):
+    sent = send("feishu", replies=[web.json_response({"code": 9499, "msg": "too many request"}, status=400)])
+    assert (len(sent.posts), sent.failed) == (2, [])
+
+
+@pytest.mark.parametrize(("kind", "a_minute"), [("slack", 50), ("feishu", 100), ("dingtalk", 20)])
+def test_processes_share_a_services_limit(tmp_path, monkeypatch, kind, a_minute):
+    waits, now = [], time.time()
+
+    async def sleep(seconds):
+        waits.append(seconds)
+
+    async def play(store):
+        pacers = [delivery.Pacer(store), delivery.Pacer(store)]
+        for n in range(a_minute + 1):
+            await pacers[n % 2].wait(delivery.ChannelKey(kind, "A"))
+
+    monkeypatch.setattr(delivery, "asyncio", SimpleNamespace(sleep=sleep))
+    monkeypatch.setattr(delivery, "time", SimpleNamespace(time=lambda: now))
+    with open_store(str(tmp_path / "store.db")) as store:
+        asyncio.run(play(store))
+    assert waits[0] == 0
+    assert 59.9 < waits[-1] < 70
+
+
+@pytest.mark.parametrize(
+    ("channel", "fault"),
+    [
+        ("kind: dingtalk", "needs `url_env`"),
+        ("kind: slack, url_env: A, channel: C1", "is for an app"),
+        ("kind: slack, channel: C1, bot_token_env: A", "needs `signing_secret_env`"),
+        ("kind: feishu, channel: oc_1, app_id: cli_1", "also needs `app_secret_env`, `encrypt_key_env`"),
+        ("kind: slack, channel: C1, bot_token_env: A, app_token_env: B, app_id: x", "not for a slack app"),
+    ],
+)
+def test_half_an_app_does_not_load(settings, channel, fault):
+    with pytest.raises(SetupError, match=rf"rules.yaml:3.*{fault}"):
+        settings(channel)

@@ -6,6 +6,7 @@ An error stops the load. A warning is for rules that work, but probably do not d
 from collections.abc import Iterable, Iterator
 
 from toolrein.core.risk import Risk
+from toolrein.rules.channels import channel_errors, channel_warnings
 from toolrein.rules.diagnostics import Finding, KeyPath, nearest, warning
 from toolrein.rules.globs import is_glob, is_tag, matches, selects, tag_in
 from toolrein.rules.ruleset import RuleSet
@@ -20,6 +21,7 @@ def find_errors(rules: Rules) -> Iterator[Finding]:
     yield from upstream_errors(rules.upstreams)
     yield from _agent_errors(rules)
     yield from _approver_errors(rules)
+    yield from channel_errors(rules.approvals)
     yield from _case_duplicates(("approvals", "approvers"), rules.approvals.approvers or ())
     yield from _case_duplicates(("prices",), rules.prices)
     for path, entries in tool_tables(rules):
@@ -165,6 +167,7 @@ def _approver_count(rules: Rules, entries: Iterable[ToolEntry]) -> int:
 def find_warnings(ruleset: RuleSet) -> Iterator[Finding]:
     rules = ruleset.rules
     yield from upstream_warnings(rules.upstreams)
+    yield from channel_warnings(rules.approvals)
     tags = sorted({f"tag:{tag.casefold()}" for entry in rules.tools.values() for tag in entry.tags})
     tags += [f"tag:{harm}" for harm in rules.defaults.risk_by_name]
     for path, selectors in _selectors(rules):

@@ -311,17 +311,46 @@ class Approver(Section):
     for_users: Names | None = Field(
         default=None, description="Globs of the users they decide for. Absent: all."
     )
+    slack: Name | None = Field(default=None, description="Their Slack member id, for buttons in chat.")
+    feishu: Name | None = Field(default=None, description="Their Feishu `open_id`, for buttons in chat.")
 
 
 class Channel(Section):
     kind: Annotated[
         Literal["webhook", "slack", "dingtalk", "feishu"], word("webhook", "slack", "dingtalk", "feishu")
     ] = Field(description="The format to send.")
-    url_env: Variable = Field(description="The variable that holds its URL.")
+    url_env: Variable | None = Field(default=None, description="The variable that holds a webhook's URL.")
     secret_env: Variable | None = Field(
         default=None, description="The variable that holds its signing secret."
     )
     details: Flag = Field(default=True, description="`false` sends only a link.")
+    channel: Name | None = Field(
+        default=None,
+        description="The id of the Slack channel or Feishu chat where an app posts cards with buttons.",
+    )
+    bot_token_env: Variable | None = Field(
+        default=None, description="The variable that holds a Slack app's bot token."
+    )
+    signing_secret_env: Variable | None = Field(
+        default=None, description="The variable that holds a Slack app's signing secret."
+    )
+    app_token_env: Variable | None = Field(
+        default=None, description="The variable that holds a Slack app-level token, for Socket Mode."
+    )
+    app_id: Name | None = Field(default=None, description="A Feishu app's App ID.")
+    app_secret_env: Variable | None = Field(
+        default=None, description="The variable that holds a Feishu app's App Secret."
+    )
+    encrypt_key_env: Variable | None = Field(
+        default=None, description="The variable that holds a Feishu app's Encrypt Key."
+    )
+    api_url: Annotated[Name, AfterValidator(upstream_url)] | None = Field(
+        default=None, description="The root of an app's API. Absent: Slack's or Feishu's own."
+    )
+
+    @property
+    def is_app(self) -> bool:
+        return self.url_env is None
 
 
 class Approvals(Section):

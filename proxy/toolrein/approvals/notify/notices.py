@@ -1,6 +1,7 @@
 """What a notification says, whichever service carries it."""
 
 import re
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ _NAME = 60
 _LINE = 200
 _REQUEST = 500
 _PARAGRAPH = 1400
+_WHOLE_ARGUMENTS = 2900  # UTF-16 units, on a card with buttons
 _MOST_REASONS = 4
 _MOST_ARGUMENT_BYTES = 16_000  # in a generic webhook
 
@@ -26,6 +28,7 @@ class Notice(NamedTuple):
     link_label: str
     paragraphs: tuple[str, ...]  # defanged
     facts: dict[str, Any]  # for programs, so not defanged
+    buttons: tuple[tuple[str, str], ...] = ()  # each one's label and value
 
     def without_details(self) -> "Notice":
         return self._replace(paragraphs=(), facts={})
@@ -36,8 +39,9 @@ class Notice(NamedTuple):
 
 def held_notice(approval: Approval, console: str) -> Notice:
     record = approval.record
-    names = {"Tool": record.tool, "Risk": record.risk, "Agent": record.agent, "User": record.user}
-    summary = [f"{label}: {defang(name, _NAME)}" for label, name in names.items() if name]
+    names = {"Risk": record.risk, "Agent": record.agent, "User": record.user}
+    summary = [f"Tool: {defang(record.tool, _LINE)}"]
+    summary += [f"{label}: {defang(name, _NAME)}" for label, name in names.items() if name]
     summary += [f"Held because: {defang(why, _LINE)}" for why in approval.why[:_MOST_REASONS]]
     if approval.needed > 1:
         summary.append(f"Approvers needed: {approval.needed}")
@@ -63,6 +67,63 @@ def held_notice(approval: Approval, console: str) -> Notice:
     }
     title, link = "toolrein: a call is waiting for approval", f"{console}/approvals/{approval.id}"
     return Notice("approval.held", title, link, "Review the call", tuple(paragraphs), facts)
+
+
+def card_notice(approval: Approval, console: str, details: bool, button: Callable[[str], str]) -> Notice:
+    """An app's card, as the call stands now. It has Approve only if it shows the whole call."""
+    held = held_notice(approval, console)
+    whole = _whole_arguments(approval) if details else None
+    summary, cut, *request = held.paragraphs
+    paragraphs = [summary, whole or cut, *request] if details else []
+    if details and (people := _deciders(approval)):
+        paragraphs.append(people)
+    card = held.without_details()
+    if approval.status != "pending":
+        event, ending = _ending(approval)
+        return Notice(event, f"toolrein: {ending}", card.link, "See the call", tuple(paragraphs), {})
+    if not whole:
+        paragraphs.append("This card does not show the whole call. To approve it, review it in the console.")
+    labels = ("Approve", "Reject") if whole else ("Reject",)
+    buttons = tuple((label, button(label.lower())) for label in labels)
+    return card._replace(paragraphs=tuple(paragraphs), buttons=buttons)
+
+
+def _ending(approval: Approval) -> tuple[str, str]:
+    if approval.status == "rejected":
+        return "approval.closed", "the call was rejected"
+    if approval.status == "expired":
+        was_approved = len(approval.votes) >= max(approval.needed, 1)
+        return (
+            "approval.closed",
+            "approved, but not used in time" if was_approved else "nobody decided in time",
+        )
+    if approval.outcome == "refused":
+        return "approval.closed", "approved, then refused by the rules"
+    return "approval.approved", "approved and released" if approval.outcome else "approved, not yet collected"
+
+
+def _deciders(approval: Approval) -> str:
+    lines = ["An approver edited the arguments."] if approval.revision else []
+    if approval.votes:
+        count = f" ({len(approval.votes)} of {approval.needed})" if approval.needed > 1 else ""
+        lines.append(f"Approved by {defang(' and '.join(vote.by for vote in approval.votes), _LINE)}{count}")
+    if approval.rejection:
+        why = f": {defang(approval.rejection_reason, _REQUEST)}" if approval.rejection_reason else ""
+        lines.append(f"Rejected by {defang(approval.rejection.by, _NAME)}{why}")
+    return "\n".join(lines)
+
+
+def _whole_arguments(approval: Approval) -> str | None:
+    """Every argument in full, or None if they, the tool's name or the reasons do not all fit on a card."""
+    room = _WHOLE_ARGUMENTS
+    if len(approval.why) > _MOST_REASONS or len(defang(approval.record.tool, _LINE + 1)) > _LINE:
+        return None
+    text = "Arguments:" if approval.shown else "Arguments: none"
+    for name, value in approval.shown.items():
+        text += f"\n• {defang(name, room)} = {defang(jsonio.dump_text(value), room)}"  # overflows if cut
+        if len(text.encode("utf-16-le")) > 2 * room:
+            return None
+    return text
 
 
 def budget_notice(alert: BudgetAlert, agent: str, console: str) -> Notice:
@@ -117,8 +178,12 @@ def defang(text: str, length: int) -> str:
     Chat clients find those even in plain text, and escape differently, so the characters are visibly replaced.
     """
     text = "".join(map(_visible, clip(text, length)))
-    text = _SIGN.sub(lambda sign: chr(ord(sign[0]) + _FULL_WIDTH), text)
+    text = _SIGN.sub(full_width, text)
     return clip(_LINK_PART.sub(r"[\g<0>]", text), length)
+
+
+def full_width(sign: re.Match[str]) -> str:
+    return chr(ord(sign[0]) + _FULL_WIDTH)
 
 
 def _visible(char: str) -> str:
