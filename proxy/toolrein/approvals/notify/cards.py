@@ -38,18 +38,13 @@ class _Card(NamedTuple):
     """Stored in the journal, under its approval's id."""
 
     message_id: str | None = None  # None if the service refused it for good
-    shows: str = ""  # a digest
+    shows: str = ""  # its `_state`
     is_pending: bool = True
 
 
 class _Change(NamedTuple):
     approval: Approval
     card: _Card
-    notice: Notice
-
-
-def _digest(notice: Notice) -> str:
-    return digest(ascii(notice))
 
 
 class _ChannelCards:
@@ -64,7 +59,7 @@ class _ChannelCards:
         async with new_session() as http:
             while True:
                 try:
-                    while await self._store.read(self._next_change) and await self._store.run(self._lease):
+                    while await self._take_work():
                         await self._send_one(app, http)
                 except StoreDown:
                     pass  # other periodic work reports it
@@ -72,6 +67,12 @@ class _ChannelCards:
                     log_bug("updating a chat card", error)
                     await asyncio.sleep(RETRY_SECONDS[-1])
                 await asyncio.sleep(POLL_SECONDS)
+
+    async def _take_work(self) -> bool:
+        """Take the lease, if a card needs sending. Looking comes first, so that an idle channel writes nothing."""
+        if await self._store.read(self._next_change) is None:
+            return False
+        return await self._store.run(self._lease)
 
     async def _send_one(self, app: ChatApp, http: aiohttp.ClientSession) -> None:
         pause = 0.0
@@ -92,11 +93,11 @@ class _ChannelCards:
 
     async def _send(self, app: ChatApp, http: aiohttp.ClientSession, change: _Change) -> str | None:
         """Post or update a card, and return its message id. Raises only if it is worth trying again."""
-        message_id = change.card.message_id
+        message_id, notice = change.card.message_id, self._notice(change.approval)
         try:
             if message_id is None:
-                return await app.post(http, change.notice, digest(self._name, _digest(change.notice)))
-            await app.update(http, message_id, change.notice)
+                return await app.post(http, notice, digest(self._name, self._state(change.approval)))
+            await app.update(http, message_id, notice)
         except DeliveryError as error:
             if error.is_retryable:
                 raise
@@ -114,13 +115,16 @@ class _ChannelCards:
         # Seeded by the time, so that the look that takes the lease and the next mostly agree.
         some = random.Random(int(now / 3)).sample(sorted(cards), min(len(cards), _CHECKED_AT_ONCE))
         for approval in filter(None, map(tx.approvals.get, ended + some)):
-            notice = self._notice(approval)
-            card = cards[approval.id]
-            if _digest(notice) != card.shows or card.is_pending != (approval.id in pending):
-                return _Change(approval, card, notice)
+            if self._state(approval) != cards[approval.id].shows:
+                return _Change(approval, cards[approval.id])
         new = filter(None, map(tx.approvals.get, list(pending - cards.keys())[: 4 * _CHECKED_AT_ONCE]))
         oldest = min(new, key=lambda each: each.created, default=None)
-        return _Change(oldest, _Card(), self._notice(oldest)) if oldest else None
+        return _Change(oldest, _Card()) if oldest else None
+
+    def _state(self, approval: Approval) -> str:
+        """A digest of all that can change on a card. Drawing each card to compare it would cost far more."""
+        progress = approval.status, approval.outcome, approval.revision, approval.needed, approval.votes
+        return digest(approval.id, repr(progress), self._console, str(self._channel.details))
 
     def _notice(self, approval: Approval) -> Notice:
         return card_notice(
@@ -132,7 +136,7 @@ class _ChannelCards:
 
     def _remember(self, tx: Transaction, change: _Change, message_id: str | None) -> None:
         approval = change.approval
-        card = _Card(message_id, _digest(change.notice), approval.status == "pending")
+        card = _Card(message_id, self._state(approval), approval.status == "pending")
         expires = approval.expires + _KEPT_SECONDS if approval.is_open else 0
         tx.journal.write(NO_AGENT, self._name, approval.id, list(card), expires)
 

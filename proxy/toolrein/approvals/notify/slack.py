@@ -22,11 +22,12 @@ from toolrein.core.network import proxy_for
 from toolrein.rules.schema import Channel
 
 _API_URL = "https://slack.com/api/"
+_RECONNECT_SECONDS = 30
 _RETRYABLE = ("ratelimited", "rate_limited", "internal_error", "service_unavailable", "request_timeout")
 _HINTS = {
     "not_in_channel": "; invite the app to the channel",
     "channel_not_found": "; check the channel's id, and invite the app to it",
-    "invalid_auth": "; check the bot token",
+    "invalid_auth": "; check the token",
     "missing_scope": "; the app needs chat:write",
 }
 
@@ -85,11 +86,13 @@ class SlackApp:
                 await self.tell(press, refusal)
 
         assert self._app_token
+        address = await self._socket_address(self._app_token)
         web = AsyncWebClient(base_url=str(self._api))
         client = SocketModeClient(self._app_token, logging.getLogger("slack_sdk"), web)
         web.proxy = client.proxy = proxy_for(
             self._api.scheme, self._api.host or ""
         )  # the SDK ignores NO_PROXY
+        client.wss_uri = address
         client.socket_mode_request_listeners.append(receive)
         try:
             await client.connect()  # type: ignore[no-untyped-call]
@@ -97,8 +100,20 @@ class SlackApp:
         finally:
             await client.close()  # type: ignore[no-untyped-call]
 
-    async def _call(self, http: aiohttp.ClientSession, method: str, **fields: Any) -> dict[str, Any]:
-        headers = {"Authorization": f"Bearer {self._bot_token}"}
+    async def _socket_address(self, app_token: str) -> str:
+        """Left to the SDK, a wrong token would be tried, with a traceback, every five seconds."""
+        while True:
+            try:
+                async with new_session() as http:
+                    return str((await self._call(http, "apps.connections.open", app_token)).get("url"))
+            except DeliveryError as error:
+                log.warning("Slack's Socket Mode is not connected: %s. Trying again.", error)
+                await asyncio.sleep(max(_RECONNECT_SECONDS, error.retry_after))
+
+    async def _call(
+        self, http: aiohttp.ClientSession, method: str, token: str = "", **fields: Any
+    ) -> dict[str, Any]:
+        headers = {"Authorization": f"Bearer {token or self._bot_token}"}
         reply = await exchange(http, self._api / method, jsonio.dumps(fields), headers)
         reply.check_status()
         if reply.fields.get("ok") is True:
