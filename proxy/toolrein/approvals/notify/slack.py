@@ -58,7 +58,7 @@ class SlackApp:
     async def tell(self, press: Press, text: str) -> None:
         """Answer a press with a message that only the presser sees."""
         blocks = [{"type": "section", "text": {"type": "plain_text", "text": text, "emoji": False}}]
-        message = {"text": "toolrein: nothing was decided", "blocks": blocks}
+        message: dict[str, Any] = {"text": "toolrein: nothing was decided", "blocks": blocks}
         try:
             async with new_session() as http:
                 await self._call(http, "chat.postEphemeral", channel=press.chat, user=press.user, **message)
