@@ -4,7 +4,7 @@ WORKDIR /src
 COPY pyproject.toml constraints.txt README.md ./
 COPY rules rules
 COPY proxy proxy
-RUN /opt/toolrein/bin/pip install --no-cache-dir -c constraints.txt '.[azure,bedrock,postgres,vertex]'
+RUN /opt/toolrein/bin/pip install --no-cache-dir -c constraints.txt '.[azure,bedrock,postgres,slack,vertex]'
 
 FROM python:3.13.7-slim-bookworm
 # A new volume takes its owner from this folder.

@@ -15,6 +15,12 @@ Severity = Literal["error", "warning"]
 _LONGEST_VALUE = 80
 _SECRET_FIELDS = {
     "api_key_env",
+    "api_url",
+    "app_secret_env",
+    "app_token_env",
+    "bot_token_env",
+    "encrypt_key_env",
+    "signing_secret_env",
     "key_sha256",
     "url",
     "token_sha256",
