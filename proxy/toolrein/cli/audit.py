@@ -5,7 +5,6 @@ import re
 import sys
 import time
 from collections.abc import Iterable
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any, get_args
@@ -18,7 +17,7 @@ from toolrein.core.records import VerdictWord
 from toolrein.rules.durations import UNIT_SECONDS
 from toolrein.store import open_store
 from toolrein.store.audit.pruning import WouldDiscardEvidence, prune
-from toolrein.store.audit.queries import AuditQuery, iso_time, list_calls, list_events
+from toolrein.store.audit.queries import AuditQuery, iso_time, list_calls, list_events, parse_time
 from toolrein.store.audit.verification import verify
 
 audit_flag = partial(flag, prefix="TOOLREIN_AUDIT_")
@@ -33,12 +32,11 @@ def read_moment(_: click.Context, __: click.Parameter, value: str | None) -> flo
     if age and age[2] in UNIT_SECONDS:
         return max(0.0, time.time() - float(age[1]) * UNIT_SECONDS[age[2]])
     try:
-        date = datetime.fromisoformat(value.strip().upper())
+        return parse_time(value)
     except ValueError:
         raise click.BadParameter(
             f"{value!r} is neither an age (30m, 12h, 90d) nor a date (2026-01-31, 2026-01-31T09:00+01:00)."
         ) from None
-    return max(0.0, date.replace(tzinfo=date.tzinfo or UTC).timestamp())
 
 
 filter_options = together(
@@ -51,6 +49,11 @@ filter_options = together(
     audit_flag("since", metavar="WHEN", callback=read_moment, help="An age such as 1h, or a date (UTC)."),
     audit_flag("limit", metavar="N", type=click.IntRange(min=0), help="Only the newest N."),
 )
+_listing_options = together(
+    filter_options,
+    audit_flag("user", help="Only this user."),
+    audit_flag("until", metavar="WHEN", callback=read_moment, help="Only before this age or date (UTC)."),
+)
 
 
 @click.group("audit")
@@ -60,7 +63,7 @@ def command() -> None:
 
 @command.command("list", epilog="Example: toolrein audit list --verdict denied --since 1h")
 @store_option
-@filter_options
+@_listing_options
 @json_option
 def list_command(store_location: str | None, as_json: bool, **filters: Any) -> None:
     """Print the calls that models made, oldest first."""
@@ -75,7 +78,7 @@ def list_command(store_location: str | None, as_json: bool, **filters: Any) -> N
 
 @command.command("export", epilog="Example: toolrein audit export --since 30d --output calls.csv")
 @store_option
-@filter_options
+@_listing_options
 @audit_flag(
     "format",
     "format_name",

@@ -98,6 +98,11 @@ def admin_app(backend: Backend, gather_metrics: Callable[[], Awaitable[None]] | 
     async def page(request: Request) -> Response:
         return Response(shell, media_type="text/html")
 
+    async def not_found(request: Request, error: Exception) -> Response:
+        if request.method not in ("GET", "HEAD") or f"{request.url.path}/".startswith("/api/"):
+            return await error_response(request, error)
+        return Response(shell, 404, media_type="text/html")
+
     errors = (HTTPException, DecisionError, StoreDown, SetupError, ClientDisconnect)
     return Starlette(
         routes=[
@@ -111,5 +116,5 @@ def admin_app(backend: Backend, gather_metrics: Callable[[], Awaitable[None]] | 
             Mount("/static", StaticFiles(directory=_STATIC)),
         ],
         middleware=[Middleware(_SecurityHeaders)],
-        exception_handlers=dict.fromkeys(errors, error_response),
+        exception_handlers={404: not_found, **dict.fromkeys(errors, error_response)},
     )

@@ -190,12 +190,14 @@ def identify(backend: Backend, request: Request) -> Visitor:
     if scheme.lower() == "bearer":
         return Visitor(token_owner(backend, token))
     cookie = request.cookies.get(_cookie_name(backend), "")
-    person = token_owner(backend, _token_in(backend, cookie))
+    person = token_owner(backend, _token_in(backend, request, cookie))
     csrf_token = backend.store.keys.digest("csrf", cookie).hex()
     # SameSite is not enough: to a browser, every port of a host is the same site.
     given = request.headers.get("x-csrf-token", "")
     if request.method not in ("GET", "HEAD") and not hmac.compare_digest(given.encode(), csrf_token.encode()):
-        raise HTTPException(403, "The x-csrf-token header is missing or out of date. Reload the page.")
+        if _is_from_console(request):
+            raise HTTPException(403, "You have signed in again since this page was loaded. Reload it.")
+        raise HTTPException(403, "A change made with the cookie needs the x-csrf-token header from /api/me.")
     return Visitor(person, csrf_token)
 
 
@@ -224,10 +226,17 @@ def _cookie_name(backend: Backend) -> str:
     return f"toolrein_{backend.store.keys.digest('cookie name').hex()[:8]}"
 
 
-def _token_in(backend: Backend, cookie: str) -> str:
+def _is_from_console(request: Request) -> bool:
+    """The console always sends this header. Its errors are read by people, who can do nothing about headers."""
+    return "x-csrf-token" in request.headers
+
+
+def _token_in(backend: Backend, request: Request, cookie: str) -> str:
     try:
         token, deadline = jsonio.loads(backend.store.keys.unseal(bytes.fromhex(cookie), _CONTEXT))
     except (ValueError, StoreDown):
+        if _is_from_console(request):
+            raise _unauthorized("You are signed out. Sign in again.") from None
         raise _unauthorized("Sign in, or send a token as `Authorization: Bearer TOKEN`.") from None
     if deadline < time.time():
         raise _unauthorized("This sign-in has expired. Sign in again.")

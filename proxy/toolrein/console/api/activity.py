@@ -1,26 +1,42 @@
+"""The audit log as the console shows it: a list of calls, and a session's turns."""
+
 import asyncio
+import time
 from functools import partial
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
+from starlette.exceptions import HTTPException
 
 from toolrein.console.operations import ApiContext, Input, Operation
 from toolrein.core.records import VerdictWord
-from toolrein.store.audit.queries import AuditQuery, Item, newest
+from toolrein.store import Transaction
+from toolrein.store.audit.queries import AuditQuery, Item, iso_time, item_at, newest, parse_time
+from toolrein.store.audit.timeline import SessionIndex, SessionTotals, TurnIndex
 
-_MOST_SCANS = 30  # for one request; `older` lets the search go on
-_TIMELINE_ITEMS = 1000
+_SEARCH_SECONDS = 0.4  # for one request; `older` lets the search go on
+_TURNS_AT_A_TIME = 20
 
 Call = Annotated[dict[str, Any], Meta(description="A call, with the fields of `toolrein audit list --json`.")]
 Older = Annotated[int | None, Meta(description="Pass as `before` to go on. Null when nothing is older.")]
 Before = Annotated[int, Meta(ge=1, le=2**63 - 1)] | None
+Moment = Annotated[str, Meta(description="An ISO 8601 date or time, UTC unless it has an offset.")] | None
+RulesVersion = Annotated[str, Meta(description="That of the rules now in force.")]
 
 
 class CallQuery(Input):
     session: str | None = None
     tool: str | None = None
     agent: str | None = None
+    user: str | None = None
+    model: str | None = None
+    task: str | None = None
     verdict: VerdictWord | None = None
+    since: Moment = None
+    until: Moment = None
+    refused_requests: Annotated[
+        bool, Meta(description="Also list refused requests, as audit events whose `kind` is `request`.")
+    ] = False
     before: Before = None
     limit: Annotated[int, Meta(ge=1, le=500)] = 50
 
@@ -30,17 +46,21 @@ class Calls(Struct):
 
     calls: list[Call]
     older: Older
+    before: Annotated[int, Meta(description="Pass as `before` to get this page again, without newer calls.")]
+    rules_version: RulesVersion
 
 
 class TimelineQuery(Input):
     session: str
     agent: str | None = None
     before: Before = None
+    limit: Annotated[int, Meta(ge=1, le=1000, description="The most turns to give.")] = 1000
 
 
 class Turn(Struct):
     """One request to the model. `request` is its audit record, or null until that is written."""
 
+    number: Annotated[int, Meta(description="From 1, in the whole session.")]
     request_id: str
     attempt: int
     time: str
@@ -51,41 +71,62 @@ class Turn(Struct):
 class Timeline(Struct):
     turns: list[Turn]
     older: Older
+    totals: SessionTotals
+    rules_version: RulesVersion
 
 
 async def list_calls(context: ApiContext, query: CallQuery) -> Calls:
-    wanted = AuditQuery(session=query.session, tool=query.tool, agent=query.agent, verdict=query.verdict)
-    return Calls(*await _search(context, wanted, query.before, query.limit, requests=False))
+    names = {name: getattr(query, name) for name in ("session", "tool", "agent", "user", "model", "task")}
+    since, until = _seconds("since", query.since), _seconds("until", query.until)
+    wanted = AuditQuery(**names, verdict=query.verdict, since=since, until=until)
+    scan = partial(
+        newest, wanted=wanted, may_see=context.visitor.may_see, refused_requests=query.refused_requests
+    )
+    store = context.backend.store
+    start = query.before or await store.read(lambda tx: tx.audit.last_number()) + 1
+    calls: list[Item] = []
+    older: int | None = start
+    deadline = time.monotonic() + _SEARCH_SECONDS
+    while older is not None and len(calls) < query.limit and time.monotonic() < deadline:
+        found, older = await store.read(partial(scan, before=older, most=query.limit - len(calls)))
+        calls += found
+        await asyncio.sleep(0)
+    return Calls(calls, older, start, context.backend.policy().ruleset.version)
 
 
 async def get_timeline(context: ApiContext, query: TimelineQuery) -> Timeline:
-    wanted = AuditQuery(session=query.session, agent=query.agent)
-    items, older = await _search(context, wanted, query.before, _TIMELINE_ITEMS, requests=True)
-    turns: dict[tuple[str, int], Turn] = {}
-    for item in reversed(items):
-        key = item["request_id"], item["attempt"]
-        turn = turns.setdefault(key, Turn(*key, item["time"], None, []))
-        if item.get("kind") == "request":
-            turn.request, turn.time = item, item["time"]
-        else:
-            turn.calls.append(item)
-    return Timeline(sorted(turns.values(), key=lambda turn: (turn.time, turn.attempt)), older)
-
-
-async def _search(
-    context: ApiContext, wanted: AuditQuery, before: int | None, limit: int, *, requests: bool
-) -> tuple[list[Item], int | None]:
-    scan = partial(newest, wanted=wanted, may_see=context.visitor.may_see, requests=requests)
-    items: list[Item] = []
-    for _ in range(_MOST_SCANS):
-        found, before = await context.backend.store.read(
-            partial(scan, before=before, most=limit - len(items))
-        )
-        items += found
-        if before is None or len(items) == limit:
-            break
+    store = context.backend.store
+    index = SessionIndex(query.session, query.agent, context.visitor.may_see)
+    while await store.read(index.read_more):
         await asyncio.sleep(0)
-    return items, before
+    page, older = index.page(query.before, query.limit)
+    turns: list[Turn] = []
+    for start in range(0, len(page), _TURNS_AT_A_TIME):
+        turns += await store.read(partial(_turns, page=page[start : start + _TURNS_AT_A_TIME]))
+        await asyncio.sleep(0)
+    return Timeline(turns, older, index.totals(), context.backend.policy().ruleset.version)
+
+
+def _turns(tx: Transaction, page: list[tuple[int, TurnIndex]]) -> list[Turn]:
+    return [
+        Turn(
+            number,
+            turn.request_id,
+            turn.attempt,
+            iso_time(turn.time),
+            item_at(tx, turn.request_seq, "request") if turn.request_seq else None,
+            [call for seq in turn.verdict_seqs if (call := item_at(tx, seq, "verdict"))],
+        )
+        for number, turn in page
+    ]
+
+
+def _seconds(field: str, text: str | None) -> float | None:
+    try:
+        return None if text is None else parse_time(text)
+    except ValueError:
+        message = f"`{field}` is not a date or time such as 2026-01-31 or 2026-01-31T09:00Z."
+        raise HTTPException(400, message) from None
 
 
 OPERATIONS = [

@@ -33,21 +33,25 @@ export async function api(path, { method = "GET", body, query = {} } = {}) {
 
 export const connection = new EventTarget();
 
-/** Fetch and show, now and then for as long as the page is open. Gives a function that does so at once. */
+/**
+ * Fetch and show, now and then for as long as the page is open. Gives a function that does so at once.
+ * `fetchData` gets a function that says whether its answer is still wanted; `pauseMs`, the data and how long it took.
+ */
 export function live(fetchData, show, pauseMs = () => 1500) {
   let timer, latest = 0;
   async function refresh() {
     clearTimeout(timer);
     const mine = ++latest;
+    const began = performance.now();
     let data, failure = null;
     try {
-      data = await fetchData();
+      data = await fetchData(() => mine === latest);
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
       failure = error;
     }
     if (mine !== latest) return;
-    timer = setTimeout(refresh, document.hidden ? 10000 : pauseMs(data));
+    timer = setTimeout(refresh, Math.max(document.hidden ? 10000 : 0, pauseMs(data, performance.now() - began)));
     connection.dispatchEvent(new CustomEvent("change", { detail: { source: refresh, failure } }));
     if (!failure) show(data);
   }

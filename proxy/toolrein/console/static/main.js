@@ -4,7 +4,8 @@ import { api, connection, live } from "./api.js";
 import { approvalPage, inboxPage } from "./approvals.js";
 import { fill, h, redraw } from "./dom.js";
 import { overviewPage } from "./overview.js";
-import { button, toast } from "./parts.js";
+import { button, empty, toast } from "./parts.js";
+import { keepScroll } from "./scroll.js";
 import { sessionPage } from "./session.js";
 import { sessionsPage } from "./sessions.js";
 import { stoppedWords, switchesPage } from "./switches.js";
@@ -22,6 +23,11 @@ const PAGES = {
   "/sessions": sessionsPage, "/overview": overviewPage, "/switches": switchesPage,
 };
 const path = location.pathname === "/" ? "/approvals" : location.pathname;
+const page = PAGES[path] ?? (/^\/approvals\/[^/]+$/.test(path) ? approvalPage : notFoundPage);
+
+function notFoundPage() {
+  fill(main, empty("search", "There is no such page", "Check the address, or go to ", h("a", { href: "/" }, "the approvals"), "."));
+}
 
 function signInPage(problem) {
   const token = h("input", { id: "token", type: "password", required: true, autocomplete: "current-password" });
@@ -45,7 +51,7 @@ function signInPage(problem) {
 
 function frame(me) {
   const waiting = h("span.count");
-  const [section] = SECTIONS.find(([, href]) => path.startsWith(href));
+  const [section] = page === notFoundPage ? ["Not found"] : SECTIONS.find(([, href]) => path.startsWith(href));
   fill(document.querySelector("nav"), SECTIONS.filter(([, , shown]) => shown(me)).map(([name, href]) =>
     h("a", { href, "aria-current": name === section && "page" }, name, href === "/approvals" && waiting)));
   const signOut = () =>
@@ -67,16 +73,22 @@ function frame(me) {
   live(() => api("/status"), ({ pending, ...status }) => {
     fill(waiting, pending || "");
     document.title = `${pending ? `(${pending}) ` : ""}${section} · toolrein`;
-    redraw(standing, status, banners);
+    redraw(standing, status, () => banners(status, me));
   }, () => 2000);
 }
 
-function banners({ stops, mode, rules_valid }) {
+function stopsBanner(stops, mode) {
+  const link = h("a", { href: "/switches" }, "See the switches");
+  const switches = stops.length > 1 ? `${stops.length} stop switches are on` : "A stop switch is on";
+  if (mode === "shadow") return h("p.banner.wait", switches, ", but in shadow mode calls still run. ", link);
+  return h("p.banner.bad", stops.length > 1 ? switches : stoppedWords(stops[0]), ". ", link);
+}
+
+function banners({ stops, mode, rules_valid }, me) {
   return [
-    stops.length > 0 && path !== "/switches" &&
-      h("p.banner.bad", stops.length > 1 ? `${stops.length} stop switches are on` : stoppedWords(stops[0]), ". ",
-        h("a", { href: "/switches" }, "See the switches")),
-    !rules_valid && h("p.banner.wait", "The last edit of the rules was not loaded, so the earlier rules still apply."),
+    stops.length > 0 && path !== "/switches" && stopsBanner(stops, mode),
+    !rules_valid && h("p.banner.wait", "The last edit of the rules was not loaded, so the earlier rules still apply. ",
+      me.sees_everyone ? h("a", { href: "/overview#rules" }, "See the error") : "The admin can see the error."),
     mode === "shadow" && h("p.banner.plain", "Shadow mode: verdicts are recorded, and not enforced."),
   ];
 }
@@ -94,7 +106,8 @@ async function start() {
     return signInPage(token || failure.status !== 401 ? failure.message : "");
   }
   frame(me);
-  (PAGES[path] ?? approvalPage)(main, me);
+  page(main, me);
+  keepScroll();
 }
 
 // A sign-in link opened in a tab that is already here changes only the fragment.

@@ -50,7 +50,11 @@ export const pill = (word, label = word) => h(`span.pill.${TONES[word] ?? "plain
 /** Our messages mark names with backticks. */
 export const prose = (text) => text.split(/`([^`]+)`/).map((part, n) => (n % 2 ? h("code", part) : part));
 
-export const place = (rule) => rule && h("code.place", { title: "The rule's file and line" }, rule);
+/** A rule's file and line. With `isOutdated`, the line may now hold another rule. */
+export const place = (rule, isOutdated = false) => rule && [
+  h("code.place", { title: "The rule's file and line" }, rule),
+  isOutdated && h("span.outdated", " (the rules have changed since)"),
+];
 
 export const sessionLink = ({ agent, session }) =>
   h("a", { href: "/activity/session?" + new URLSearchParams({ agent, session }) }, session);

@@ -4,8 +4,10 @@ The log is read either as events (one for each record) or as calls (a call's lat
 result and approval). Each page is a transaction of its own, so a slow reader never holds a snapshot open.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
+from itertools import islice
 from typing import Any
 
 from msgspec import Struct
@@ -32,6 +34,7 @@ _IS_LATEST_VERDICT = (
     " (SELECT 1 FROM audit later WHERE later.ref = a.ref AND later.seq > a.seq AND later.kind = 'verdict')"
     " AND a.kind = 'verdict'"
 )
+_BODY_CONTAINS = "replace(a.body, ?, '') <> a.body"  # unlike LIKE, the same in both databases
 _EVENT_COLUMNS = "seq, version, body"
 _CALL_COLUMNS = (
     "seq, body, (SELECT body FROM audit r WHERE r.ref = a.ref AND r.kind = 'result' ORDER BY r.seq LIMIT 1),"
@@ -44,7 +47,11 @@ class AuditQuery(Struct, frozen=True, kw_only=True):
     tool: str | None = None
     agent: str | None = None
     verdict: str | None = None
+    user: str | None = None
+    model: str | None = None
+    task: str | None = None
     since: float | None = None
+    until: float | None = None  # exclusive
     limit: int | None = None  # keeps the newest
 
     def columns(self) -> dict[str, str | None]:
@@ -52,6 +59,18 @@ class AuditQuery(Struct, frozen=True, kw_only=True):
         broad = ("agent", "verdict") if self.verdict == "allowed" else ("verdict", "agent")
         values = {name: getattr(self, name) for name in ("session", "tool", *broad)}
         return {name: indexed(value) for name, value in values.items() if value is not None}
+
+    def body_fields(self) -> dict[str, str]:
+        """The wanted value of each field that has no column."""
+        values = {"user": self.user, "model": self.model, "task": self.task}
+        return {name: value for name, value in values.items() if value is not None}
+
+    def matches_body(self, item: Item) -> bool:
+        """SQL only finds a field's text somewhere in a body, where it may be a call's argument."""
+        return all(item.get(name) == value for name, value in self.body_fields().items())
+
+    def period(self) -> tuple[float, float]:
+        return self.since or 0.0, math.inf if self.until is None else self.until
 
 
 class ChartRecord(Struct):
@@ -72,15 +91,21 @@ _read_chart_record = jsonio.reader_of(ChartRecord)
 
 def list_calls(store: Store, wanted: AuditQuery) -> Iterator[Item]:
     """One object for each call, with `CALL_FIELDS`, in the order of their latest verdicts."""
-    return (_decode(_call, row) for row in _rows(store, wanted, calls=True))
+    return _oldest_first(store, wanted, calls=True)
 
 
 def list_events(store: Store, wanted: AuditQuery) -> Iterator[Item]:
-    return (_decode(_event, row) for row in _rows(store, wanted, calls=False))
+    return _oldest_first(store, wanted, calls=False)
 
 
 def iso_time(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def parse_time(text: str) -> float:
+    """An ISO 8601 date or time, which is UTC unless it has an offset, as seconds since the epoch."""
+    date = datetime.fromisoformat(text.strip().upper())
+    return max(0.0, date.replace(tzinfo=date.tzinfo or UTC).timestamp())
 
 
 def newest(
@@ -90,31 +115,46 @@ def newest(
     most: int,
     may_see: Callable[[str | None], bool],
     *,
-    requests: bool = False,
+    refused_requests: bool = False,
 ) -> tuple[list[Item], int | None]:
-    """Calls, and optionally requests, whose user passes `may_see`. Newest first.
+    """Calls, and optionally refused requests, whose user passes `may_see`. Newest first.
 
-    Also returns the `before` that continues the search, or None at the start of the log.
+    Also returns the `before` that continues the search, or None when nothing older can match.
     """
-    values = wanted.columns()
-    # One index is walked, and other conditions are checked here: a query for a rare mix has no bound.
-    narrowest = list(values)[:1]
-    terms = [f"{name} = ?" for name in narrowest]
-    if narrowest and narrowest != ["session"]:
-        terms.append("verdict IS NOT NULL")
+    columns = wanted.columns()
+    refused_requests = refused_requests and wanted.tool is None and wanted.verdict in (None, "denied")
+    # One index is walked, and other conditions only mark its rows: a query for a rare mix has no bound.
+    # Requests are in no index but that of sessions.
+    walked = [name for name in columns if name == "session" or not refused_requests][:1]
+    walk = [f"{name} = ?" for name in walked]
+    if walked and walked != ["session"]:
+        walk.append("verdict IS NOT NULL")
+    # A refused request has no verdict, and counts as denied.
+    marks = [f"{name} = ?" if name != "verdict" else "COALESCE(verdict, 'denied') = ?" for name in columns]
+    texts = _body_texts(wanted)
+    marks += [_BODY_CONTAINS] * len(texts)
+    if refused_requests:
+        marks.append(f"(kind = 'verdict' OR (kind = 'request' AND {_BODY_CONTAINS}))")
+        texts.append('"refusal":{')
+    else:
+        marks.append("kind = 'verdict'")
     rows = tx.db.execute(
-        f"SELECT {', '.join(['seq', 'kind', *values])} FROM audit"
-        f" WHERE {' AND '.join([*terms, 'seq < ?'])} ORDER BY seq DESC LIMIT ?",
-        (*(values[name] for name in narrowest), before or 2**63 - 1, SCAN_ROWS),
+        f"SELECT seq, time, CASE WHEN {' AND '.join(marks)} THEN kind END FROM audit a"
+        f" WHERE {' AND '.join([*walk, 'seq < ?'])} ORDER BY seq DESC LIMIT ?",
+        (*columns.values(), *texts, *(columns[name] for name in walked), before or 2**63 - 1, SCAN_ROWS),
     ).fetchall()
+    since, until = wanted.period()
+    in_period = [(seq, kind) for seq, time, kind in rows if since <= time < until]
     items: list[Item] = []
-    for seq, kind, *found in rows:
-        is_wanted = found == list(values.values()) and (kind == "verdict" or (requests and kind == "request"))
-        if is_wanted and (item := _item_at(tx, seq, kind)) and may_see(item["user"]):
+    for seq, kind in in_period:
+        item = item_at(tx, seq, kind) if kind else None
+        if item and wanted.matches_body(item) and may_see(item["user"]):
             if len(items) == most:
                 return items, seq + 1
             items.append(item)
-    return items, rows[-1][0] if len(rows) == SCAN_ROWS else None
+    if len(rows) < SCAN_ROWS:
+        return items, None
+    return items, rows[-1][0] if in_period else _skip_to_period(tx, wanted, rows[-1][0])
 
 
 def extent(tx: Transaction) -> tuple[int, int]:
@@ -128,44 +168,69 @@ def chart_records(tx: Transaction, after: int, through: int) -> list[ChartRecord
     return [each for (body,) in tx.db.execute(query, (after, through)) if (each := _read_chart_record(body))]
 
 
-def _item_at(tx: Transaction, seq: int, kind: str) -> Item | None:
-    """A request as an event, or a verdict as a call with its `attempt`. None if a later verdict replaced it."""
+def item_at(tx: Transaction, seq: int, kind: str) -> Item | None:
+    """A request as an event, or a verdict as a call with its `attempt`. None if it was replaced or pruned."""
     if kind == "request":
         row = tx.db.execute(f"SELECT {_EVENT_COLUMNS} FROM audit WHERE seq = ?", (seq,)).fetchone()
-        return _decode(_event, row)
+        return _decode(_event, row) if row else None
     query = f"SELECT {_CALL_COLUMNS} FROM audit a WHERE a.seq = ? AND {_IS_LATEST_VERDICT}"
     row = tx.db.execute(query, (seq,)).fetchone()
     return _decode(_call, (*row, (*CALL_FIELDS, "attempt"))) if row else None
 
 
-def _rows(store: Store, wanted: AuditQuery, *, calls: bool) -> Iterator[Row]:
-    after, through = store.read_sync(lambda tx: _span(tx, wanted, calls=calls))
+def _skip_to_period(tx: Transaction, wanted: AuditQuery, before: int) -> int | None:
+    """The `before` that finds the next older record of the wanted period, or None if there is none."""
+    (last,) = tx.db.execute(
+        "SELECT MAX(seq + 0) FROM audit WHERE time >= ? AND time < ? AND seq + 0 < ?",
+        (*wanted.period(), before),
+    ).fetchone()
+    return None if last is None else last + 1
+
+
+def _body_texts(wanted: AuditQuery) -> list[str]:
+    """Pieces of JSON that every wanted record's body contains."""
+    return [f'"{name}":{jsonio.dump_text(value)}' for name, value in wanted.body_fields().items()]
+
+
+def _oldest_first(store: Store, wanted: AuditQuery, *, calls: bool) -> Iterator[Item]:
+    after, through = store.read_sync(lambda tx: _span(tx, wanted))
+    if wanted.limit is not None:
+        backwards = _matches(store, wanted, after, through, calls=calls, backwards=True)
+        kept = islice(backwards, min(wanted.limit, through))
+        after = min((seq - 1 for seq, _ in kept), default=through)
+    for _, item in _matches(store, wanted, after, through, calls=calls):
+        yield item
+
+
+def _matches(
+    store: Store, wanted: AuditQuery, after: int, through: int, *, calls: bool, backwards: bool = False
+) -> Iterator[tuple[int, Item]]:
+    """What is wanted of the records `(after, through]`, each with its number."""
+    select = f"SELECT {_CALL_COLUMNS if calls else _EVENT_COLUMNS} FROM audit a"
+    order = f"ORDER BY seq {'DESC' if backwards else 'ASC'} LIMIT {PAGE_ROWS}"
 
     def next_page(tx: Transaction) -> list[Row]:
         where, parameters = _conditions(wanted, after, through, calls=calls)
-        select = f"SELECT {_CALL_COLUMNS if calls else _EVENT_COLUMNS} FROM audit a"
-        return tx.db.execute(f"{select} WHERE {where} ORDER BY seq LIMIT {PAGE_ROWS}", parameters).fetchall()
+        return tx.db.execute(f"{select} WHERE {where} {order}", parameters).fetchall()
 
     while after < through:
         page = store.read_sync(next_page)
-        yield from page
-        after = page[-1][0] if len(page) == PAGE_ROWS else through
+        for row in page:
+            if wanted.matches_body(item := _decode(_call if calls else _event, row)):
+                yield row[0], item
+        if len(page) < PAGE_ROWS:
+            return
+        after, through = (after, page[-1][0] - 1) if backwards else (page[-1][0], through)
 
 
-def _span(tx: Transaction, wanted: AuditQuery, *, calls: bool) -> tuple[int, int]:
-    """The record numbers `(after, through]` within which everything wanted lies."""
-    after, through = 0, tx.audit.last_number()
-    if wanted.since is not None:
-        (first,) = tx.db.execute("SELECT MIN(seq + 0) FROM audit WHERE time >= ?", (wanted.since,)).fetchone()
-        after = through if first is None else first - 1
-    if wanted.limit is not None:
-        where, parameters = _conditions(wanted, after, through, calls=calls)
-        (oldest,) = tx.db.execute(
-            f"SELECT MIN(seq) FROM (SELECT seq FROM audit a WHERE {where} ORDER BY seq DESC LIMIT ?) newest",
-            (*parameters, min(wanted.limit, through)),
-        ).fetchone()
-        after = through if oldest is None else oldest - 1
-    return after, through
+def _span(tx: Transaction, wanted: AuditQuery) -> tuple[int, int]:
+    """The record numbers `(after, through]` within which the wanted period lies."""
+    if wanted.since is None and wanted.until is None:
+        return 0, tx.audit.last_number()
+    first, last = tx.db.execute(
+        "SELECT MIN(seq + 0), MAX(seq + 0) FROM audit WHERE time >= ? AND time < ?", wanted.period()
+    ).fetchone()
+    return (0, 0) if first is None else (first - 1, last)
 
 
 def _conditions(wanted: AuditQuery, after: int, through: int, *, calls: bool) -> tuple[str, Row]:
@@ -177,9 +242,12 @@ def _conditions(wanted: AuditQuery, after: int, through: int, *, calls: bool) ->
         terms.append(f"a.{column}{no_index} = ?")
         parameters.append(value)
         no_index = " || ''"
-    if wanted.since is not None:
-        terms.append("a.time + 0 >= ?")
-        parameters.append(wanted.since)
+    if wanted.since is not None or wanted.until is not None:
+        terms.append("a.time + 0 >= ? AND a.time + 0 < ?")
+        parameters += wanted.period()
+    for text in _body_texts(wanted):
+        terms.append(_BODY_CONTAINS)
+        parameters.append(text)
     if calls:
         terms.append(_IS_LATEST_VERDICT)
     return " AND ".join(terms), tuple(parameters)
