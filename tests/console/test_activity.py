@@ -20,6 +20,7 @@ tools:
   "send_*": {{risk: high}}
   "read_*": {{args: {{path: {{under: [/workspace]}}}}}}
 limits: [{{per: user, usd: 5/day}}]
+prices: {{"test-model": {{input: 1, output: 1}}}}
 approvals:
   hold: 100s
   approvers:
@@ -67,6 +68,7 @@ def stop(proxy):
 
 
 def fits(page):
+    page.locator(".count").evaluate("(count) => { count.textContent = 160; }")
     overflows = "(each) => each.scrollWidth > each.clientWidth"
     return not any(page.locator(selector).evaluate(overflows) for selector in ("html", ".bar nav"))
 

@@ -97,7 +97,9 @@ async def list_calls(context: ApiContext, query: CallQuery) -> Calls:
 async def get_timeline(context: ApiContext, query: TimelineQuery) -> Timeline:
     store = context.backend.store
     index = SessionIndex(query.session, query.agent, context.visitor.may_see)
-    while await store.read(index.read_more):
+    has_more = True
+    while has_more:
+        has_more = await store.read(index.read_more)
         await asyncio.sleep(0)
     page, older = index.page(query.before, query.limit)
     turns: list[Turn] = []
