@@ -24,6 +24,7 @@ _COMMANDS = {
     "stop": "Stop a tool, an agent or everything.",
     "resume": "Undo a stop.",
     "audit": "List, verify, export and prune the audit log.",
+    "report": "Print spend, calls and refusals, dearest first.",
     "store": "Move an SQLite store into PostgreSQL.",
 }
 

@@ -11,6 +11,7 @@ import click
 from toolrein.core import jsonio
 from toolrein.core.text import printable, visible
 from toolrein.store.audit.queries import CALL_FIELDS, Item
+from toolrein.store.totals.queries import ReportRow
 
 # Whatever else an event holds goes in a last column, `other`, so that new kinds need no new columns.
 EVENT_FIELDS = (
@@ -60,6 +61,30 @@ def calls_table(calls: Iterable[Item]) -> Iterator[str]:
     for row in chain([_HEADINGS], first, rows):
         padded = (cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
         yield "  ".join(padded).rstrip() + "\n"
+
+
+def report_csv(rows: Iterable[Item]) -> Iterator[str]:
+    return _csv(ReportRow.__struct_fields__, (list(row.values()) for row in rows))
+
+
+def report_table(by: str, rows: list[Item]) -> Iterator[str]:
+    from rich.cells import cell_len
+
+    total = {field: sum(row[field] for row in rows) for field in ReportRow.__struct_fields__[1:]}
+    headings = (by.upper(), "REQUESTS", "CALLS", "REFUSED", "TOKENS", "COST", "UNPRICED TOKENS")
+    lines = [headings, *map(_report_cells, rows), _report_cells({"name": "TOTAL", **total})]
+    name_width, *widths = (max(map(cell_len, column)) for column in zip(*lines, strict=True))
+    for name, *numbers in lines:
+        yield "  ".join([name + " " * (name_width - cell_len(name)), *map(str.rjust, numbers, widths)]) + "\n"
+
+
+def _report_cells(row: Item) -> tuple[str, ...]:
+    cost = "<$0.0001" if 0 < row["cost_usd"] < 0.0001 else f"${row['cost_usd']:,.4f}"
+    if row["unpriced_tokens"]:
+        cost = f"at least {cost}" if row["cost_usd"] else "no price"
+    name = "(none)" if row["name"] is None else printable(row["name"], _LONGEST_NAME)
+    counts = (f"{row[field]:,}" for field in ("requests", "calls", "refused", "tokens"))
+    return name, *counts, cost, f"{row['unpriced_tokens']:,}"
 
 
 def _json(value: object) -> str:

@@ -4,17 +4,19 @@ With one worker it serves the proxy port too; with more, it leaves that port to 
 """
 
 import sys
+import time
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
 from toolrein.console.app import admin_app
 from toolrein.console.operations import Backend
-from toolrein.core.errors import SetupError
+from toolrein.core.errors import SetupError, StoreDown
 from toolrein.core.log import log
 from toolrein.gateway.services import Services
+from toolrein.policy.limits import shared_meters
 from toolrein.rules.loader import build_rules, locate_rules, read_sources
 from toolrein.rules.ruleset import RuleSet
 from toolrein.rules.watch import watch_rules
@@ -33,6 +35,8 @@ from toolrein.server.listening import bind, serving, url_of
 from toolrein.server.supervisor import Supervisor, WorkerConfig
 from toolrein.store import Store, open_store
 from toolrein.store.audit.feed import Feed
+from toolrein.store.totals.limits import note_limits
+from toolrein.store.totals.updating import catch_up
 from toolrein.telemetry import Telemetry
 from toolrein.telemetry.pooling import PooledMetrics
 
@@ -79,6 +83,9 @@ async def running(settings: Settings, decisions: TextIO | None) -> AsyncIterator
         in_background(stack, every(1, tend_approvals, services))
         in_background(stack, every(5, gauge_budgets, services))
         in_background(stack, every(1, lambda _: store.checkpoint(), services))
+        in_background(stack, every(5, _update_totals, services))
+        with suppress(StoreDown):  # the next update tries again
+            await _note_limits(services)
         admin = admin_app(backend, supervisor.gather_metrics if supervisor else None)
         await stack.enter_async_context(serving(admin, admin_socket, settings.tls))
         if supervisor:
@@ -88,6 +95,17 @@ async def running(settings: Settings, decisions: TextIO | None) -> AsyncIterator
         else:
             await serve_proxy(stack, services, settings, proxy_socket)
         yield Server(url_of(proxy_socket, settings.tls), admin_url, rules_path, services)
+
+
+async def _update_totals(services: Services) -> None:
+    await _note_limits(services)
+    await catch_up(services.store)
+
+
+async def _note_limits(services: Services) -> None:
+    store, now = services.store, time.time()
+    meters = [meter for meter, _ in shared_meters(services.policy, now)]
+    await note_limits(store, meters, now)
 
 
 def _share(supervisor: Supervisor, path: Path, ruleset: RuleSet) -> None:

@@ -1,8 +1,9 @@
-"""The tables of store format 1, declared once. Each engine's `schema.py` turns them into its own SQL.
+"""The tables of each store format, declared once. Each engine's `schema.py` turns them into its own SQL.
 
 This is stored data: change it with a new migration on each engine, never by editing it here.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from toolrein.core.errors import SetupError
@@ -27,7 +28,7 @@ _CALLS = {"id": bytes, "sealed": bytes, "outcome": str, "expires": float}
 _JOURNAL = {"owner": bytes, "entry": bytes, "expires": float, "sealed": bytes}
 _AUDIT = {"seq": int, "version": int, "time": float, **dict.fromkeys(_AUDIT_TEXTS, str)}
 
-TABLES = {
+_FORMAT_1 = {
     "meta": TableSchema({"name": str, "value": str}, ("name",), compact=True),
     "counters": TableSchema(_COUNTERS, ("counter", "expires"), compact=True),
     "reservations": TableSchema(_RESERVATIONS, ("counter", "id"), compact=True),
@@ -41,7 +42,7 @@ TABLES = {
 }
 
 # Table, column, and the column that a row must have to be indexed: a row pays only for indexes that can find it.
-INDEXES = [
+_FORMAT_1_INDEXES = [
     ("reservations", "id", None),
     *((table, "expires", None) for table in ("counters", "calls", "marks", "journal")),
     *(("approvals", column, column) for column in _APPROVAL_INDEXED),
@@ -49,6 +50,28 @@ INDEXES = [
     *(("audit", column, column) for column in ("session", "ref")),
     *(("audit", column, "verdict") for column in ("agent", "tool", "verdict")),
 ]
+
+_TOTALS: dict[str, type] = {"dimension": str, "span": int, "start": int, "name": str, "long_name": str}
+_TOTALS |= dict.fromkeys(("requests", "refused_requests", "calls", "allowed", "refused", "held"), int)
+_TOTALS |= dict.fromkeys(("repeats", "tokens", "unpriced_tokens", "micro_usd"), int)
+_TOTALS |= dict.fromkeys(("earliest", "latest", "expires"), float)
+_FORMAT_2 = {
+    "totals": TableSchema(_TOTALS, ("dimension", "span", "start", "name"), compact=True),
+    # What counting must remember from one record to a later one: held calls, and each session's last calls.
+    "totals_notes": TableSchema({"name": str, "value": str, "expires": float}, ("name",), compact=True),
+}
+
+
+class Additions(NamedTuple):
+    tables: dict[str, TableSchema]
+    indexes: Sequence[tuple[str, str, str | None]]
+
+
+FORMATS = [
+    Additions(_FORMAT_1, _FORMAT_1_INDEXES),
+    Additions(_FORMAT_2, [(table, "expires", None) for table in _FORMAT_2]),
+]
+TABLES = _FORMAT_1 | _FORMAT_2
 
 
 def check_format(version: int, newest: int, location: str) -> int:

@@ -38,6 +38,10 @@ class Store(ABC):
     async def read(self, work: Callable[[Transaction], T]) -> T:
         """Run `work` on one consistent snapshot, without holding up writers."""
 
+    async def read_at_length(self, work: Callable[[Transaction], T]) -> T:
+        """Like `read`, for queries that take too long to run on the event loop."""
+        return await self.read(work)
+
     @abstractmethod
     def run_sync(self, work: Callable[[Transaction], T]) -> T:
         """Like `run`, but blocking: for commands and threads."""

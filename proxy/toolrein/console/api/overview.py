@@ -1,126 +1,39 @@
 """The status and the overview: traffic over time, budgets and the state of the rules."""
 
-import asyncio
 import math
+import re
 import time
-from collections import Counter, defaultdict
-from dataclasses import dataclass, field
-from functools import partial
+from datetime import datetime
+from itertools import pairwise
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 from starlette.exceptions import HTTPException
 
 from toolrein.console.api.approvals import Inbox
+from toolrein.console.api.report import COUNTING_SECONDS, Complete, RangeQuery
 from toolrein.console.api.switches import Stop, list_stops
 from toolrein.console.operations import ApiContext, Backend, Input, Operation
 from toolrein.core.amounts import MILLION
 from toolrein.policy.limits import Unit, shared_meters
 from toolrein.policy.policy import Policy
-from toolrein.store import Store, Transaction
-from toolrein.store.audit import queries
+from toolrein.store import Transaction
+from toolrein.store.audit.queries import iso_time
+from toolrein.store.totals.figures import DAY, HOUR, MINUTE, Figures, Names, kept_seconds
+from toolrein.store.totals.limits import limit_starts
+from toolrein.store.totals.queries import totals
+from toolrein.store.totals.updating import catch_up
 
-KEPT_SECONDS = 8 * 86_400
-_WORK_SECONDS = 0.3  # for one request; a page that is told there is more asks again
-_REFUSALS_A_MINUTE = 50  # distinct kinds kept, since a model can invent any number of tool names
-
-RefusalKind = tuple[str, str | None, str | None]  # tool, reason, rule
 _BARS = {"hour": (60, 60), "day": (48, 1800), "week": (56, 10_800)}  # how many, and the seconds in each
+_STEPS = (MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR, 3 * HOUR, 6 * HOUR)
+_MOST_BARS = 62
 _MOST_REFUSED = 6
 _MOST_GAUGES = 24
+_WINDOW = re.compile(r" per (second|minute|hour|day|month) for ")
 
 
-@dataclass(slots=True)
-class Tally:
-    allowed: int = 0
-    denied: int = 0
-    held: int = 0
-    micro_usd: int = 0
-    refusals: Counter[RefusalKind] = field(default_factory=Counter)
-
-    def count(self, record: queries.ChartRecord) -> None:
-        self.micro_usd += record.cost_micro_usd or 0
-        if record.kind != "verdict":
-            return
-        if record.verdict == "allowed" or record.shadow:
-            self.allowed += 1
-        elif record.verdict == "pending":
-            self.held += 1
-        else:
-            self.denied += 1
-            kind = (record.tool or "", record.reason, record.rule)
-            if kind in self.refusals or len(self.refusals) < _REFUSALS_A_MINUTE:
-                self.refusals[kind] += 1
-
-    def add(self, other: "Tally") -> None:
-        self.allowed += other.allowed
-        self.denied += other.denied
-        self.held += other.held
-        self.micro_usd += other.micro_usd
-        if other.refusals:
-            self.refusals.update(other.refusals)
-
-
-class Trends:
-    """Traffic minute by minute, in memory. Each audit record is read once, and only when charts are open."""
-
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._minutes: defaultdict[int, Tally] = defaultdict(Tally)
-        self._after = self._through = 0  # the records between these are counted
-        self._counted_back_to = math.inf  # the newest time in the oldest batch counted
-        self._reading = asyncio.Lock()
-
-    async def catch_up(self, since: float) -> bool:
-        """Read forward to the log's end, then back to `since`. False if that will take another call."""
-        async with self._reading:
-            first, last = await self._store.read(queries.extent)
-            if self._through <= first:
-                self._after = self._through = last
-                self._counted_back_to = math.inf
-            deadline = time.monotonic() + _WORK_SECONDS
-            while self._through < last or (self._after > first and self._counted_back_to >= since):
-                if time.monotonic() > deadline:
-                    return False
-                if self._through < last:
-                    through = min(self._through + queries.SCAN_ROWS, last)
-                    await self._count(self._through, through)
-                    self._through = through
-                else:
-                    after = max(self._after - queries.SCAN_ROWS, first)
-                    records = await self._count(after, self._after)
-                    self._after = after
-                    self._counted_back_to = max(
-                        (record.time for record in records), default=self._counted_back_to
-                    )
-                await asyncio.sleep(0)
-            for minute in [each for each in self._minutes if each * 60 < time.time() - KEPT_SECONDS]:
-                del self._minutes[minute]
-            return True
-
-    async def bars(self, starts: range) -> list[Tally]:
-        """A tally for each step of `starts`, which are whole minutes."""
-        tallies = []
-        for start in starts:
-            tally = Tally()
-            for minute in range(start // 60, (start + starts.step) // 60):
-                if minute in self._minutes:
-                    tally.add(self._minutes[minute])
-            tallies.append(tally)
-            await asyncio.sleep(0)
-        return tallies
-
-    async def _count(self, after: int, through: int) -> list[queries.ChartRecord]:
-        records = await self._store.read(partial(queries.chart_records, after=after, through=through))
-        oldest = time.time() - KEPT_SECONDS
-        for record in records:
-            if record.time >= oldest:
-                self._minutes[int(record.time // 60)].count(record)
-        return records
-
-
-class OverviewQuery(Input):
-    period: Literal["hour", "day", "week"] = "hour"
+class OverviewQuery(RangeQuery):
+    period: Annotated[Literal["hour", "day", "week"], Meta(description="Used without `since`.")] = "hour"
 
 
 class Traffic(Struct):
@@ -131,6 +44,9 @@ class Traffic(Struct):
     denied: int
     held: int
     usd: float
+    requests: int
+    refused_requests: int
+    unpriced_tokens: int
 
 
 class Refusals(Struct):
@@ -138,6 +54,12 @@ class Refusals(Struct):
     reason: str | None
     rule: str | None
     calls: int
+
+
+class RequestRefusals(Struct):
+    reason: str | None
+    rule: str | None
+    requests: int
 
 
 class Gauge(Struct):
@@ -149,6 +71,7 @@ class Gauge(Struct):
     warn_at: float | None
     rule: str | None
     shadow: bool
+    since: Annotated[str | None, Meta(description="The start of its window, or when it was added if later.")]
 
 
 class RulesState(Struct):
@@ -163,10 +86,11 @@ class RulesState(Struct):
 
 
 class Overview(Struct):
-    complete: Annotated[bool, Meta(description="False while the log is still being read: ask again.")]
+    complete: Complete
     points: list[Traffic]
     totals: Traffic
     most_refused: list[Refusals]
+    refused_requests: list[RequestRefusals]
     budgets: Annotated[list[Gauge], Meta(description="Limits per agent and for all, the fullest first.")]
     rules: RulesState
 
@@ -179,8 +103,6 @@ class Status(Struct):
 
 
 def operations(inbox: Inbox, backend: Backend) -> list[Operation]:
-    trends = Trends(backend.store)
-
     async def get_status(context: ApiContext, query: Input) -> Status:
         pending = await inbox.pending_ids(context.visitor.person)
         stops = (await list_stops(context, query)).stops
@@ -192,19 +114,33 @@ def operations(inbox: Inbox, backend: Backend) -> list[Operation]:
         if context.visitor.person.for_users is not None:
             raise HTTPException(403, "The overview covers all users, and this token is for some of them.")
         backend, now = context.backend, time.time()
-        bars, step = _BARS[query.period]
-        end = (int(now) // step + 1) * step
-        starts = range(end - bars * step, end, step)
-        complete = await trends.catch_up(starts[0])
-        tallies, total = await trends.bars(starts), Tally()
-        for tally in tallies:
-            total.add(tally)
+        bounds = _bounds(query, now)
+        complete = await catch_up(backend.store, COUNTING_SECONDS)
+
+        def read(tx: Transaction) -> tuple[list[Figures], list[tuple[Names, Figures]]]:
+            bars = [totals(tx, "all", *bar).get((), Figures()) for bar in pairwise(bounds)]
+            causes = totals(tx, "refusal", bounds[0], bounds[-1]).items()
+            return bars, sorted(causes, key=lambda cause: -cause[1].refused - cause[1].refused_requests)
+
+        bars, causes = await backend.store.read_at_length(read)
+        total = Figures()
+        for bar in bars:
+            total.add(bar)
+        calls = [
+            Refusals(tool or "", why, rule, of.refused) for (tool, why, rule), of in causes if of.refused
+        ]
+        requests = [
+            RequestRefusals(why, rule, of.refused_requests)
+            for (_, why, rule), of in causes
+            if of.refused_requests
+        ]
         return Overview(
             complete,
-            list(map(_traffic, starts, tallies)),
-            _traffic(starts[0], total),
-            [Refusals(*kind, calls) for kind, calls in total.refusals.most_common(_MOST_REFUSED)],
-            await backend.store.read(lambda tx: _gauges(tx, backend.policy(), now)),
+            list(map(_traffic, bounds, bars)),
+            _traffic(bounds[0], total),
+            calls[:_MOST_REFUSED],
+            requests[:_MOST_REFUSED],
+            await backend.store.read(lambda tx: _gauges(tx, backend, now)),
             _rules_state(backend),
         )
 
@@ -216,23 +152,54 @@ def operations(inbox: Inbox, backend: Backend) -> list[Operation]:
     ]
 
 
-def _traffic(start: int, tally: Tally) -> Traffic:
+def _bounds(query: OverviewQuery, now: float) -> list[float]:
+    """Where each bar begins, and where the last one ends."""
+    since, until = query.range()
+    if since is None:
+        bars, step = _BARS[query.period]
+        if until is None:
+            end = (int(now) // step + 1) * step
+            return list(range(end - bars * step, end + 1, step))
+        since = max(0, until - bars * step)
+    if until is None:
+        until = max(since, (now // MINUTE + 1) * MINUTE)
+    # Bars meet where stored rows do, so that only the two ends of the range are read from the log.
+    least = max((until - since) / _MOST_BARS, MINUTE if since + kept_seconds("all", MINUTE) > now else HOUR)
+    step = next((each for each in _STEPS if each >= least), math.ceil(least / DAY) * DAY)
+    unit = min(step, HOUR if since + kept_seconds("all", HOUR) > now else DAY)
+    return [since, *range(int(since // unit * unit) + step, math.ceil(until), step), until]
+
+
+def _traffic(start: float, of: Figures) -> Traffic:
+    calls = of.allowed, of.refused, of.held
     return Traffic(
-        queries.iso_time(start), tally.allowed, tally.denied, tally.held, tally.micro_usd / MILLION
+        iso_time(start), *calls, of.micro_usd / MILLION, of.requests, of.refused_requests, of.unpriced_tokens
     )
 
 
-def _gauges(tx: Transaction, policy: Policy, now: float) -> list[Gauge]:
-    gauges = []
-    for meter, tools in shared_meters(policy, now):
+def _window_start(policy: Policy, description: str, now: float) -> float:
+    """When the window that a limit's description names began, or 0 if it names none."""
+    window = found[1] if (found := _WINDOW.search(description)) else ""
+    if window in ("day", "month"):
+        today = datetime.fromtimestamp(now, policy.ruleset.zone)
+        day = today.day if window == "day" else 1
+        return datetime(today.year, today.month, day, tzinfo=today.tzinfo).timestamp()
+    return now - {"second": 1, "minute": MINUTE, "hour": HOUR}.get(window, now)
+
+
+def _gauges(tx: Transaction, backend: Backend, now: float) -> list[Gauge]:
+    gauges, policy = [], backend.policy()
+    meters = list(shared_meters(policy, now))
+    starts = limit_starts(tx, backend.store.keys, (meter for meter, _ in meters))
+    for (meter, tools), added in zip(meters, starts, strict=True):
         (cap,) = meter.caps
         # The description is written for the model, so it leaves out names that an admin should see.
         words = cap.description.replace("this agent", f"`{meter.subject}`")
         words = words.replace("tools of this kind", ", ".join(f"`{tool}`" for tool in tools or ()))
         used, maximum = tx.counters.used(meter, now) / MILLION, cap.maximum / MILLION
-        gauges.append(
-            Gauge(words, meter.subject or None, meter.unit, used, maximum, cap.warn_at, cap.rule, cap.shadow)
-        )
+        since = max(added or 0, _window_start(policy, cap.description, now))
+        state = used, maximum, cap.warn_at, cap.rule, cap.shadow, iso_time(since) if since else None
+        gauges.append(Gauge(words, meter.subject or None, meter.unit, *state))
     gauges.sort(key=lambda gauge: gauge.used / gauge.maximum if gauge.maximum else 1, reverse=True)
     return gauges[:_MOST_GAUGES]
 

@@ -7,8 +7,8 @@ function ceiling(largest, smallest) {
   return unit * [1, 2, 4, 6, 8, 10].find((step) => step * unit >= wanted);
 }
 
-/** `series` is a list of [key, label, tone]. `smallest` is the least top of the scale. */
-export function chart({ title, points, series, format, smallest, formatTime }) {
+/** `series` is a list of [key, label, tone]. `smallest` is the least top of the scale, and `end` a time other than now. */
+export function chart({ title, points, series, format, smallest, formatTime, end, none }) {
   const total = (point) => series.reduce((sum, [key]) => sum + Number(point[key]), 0);
   const peak = Math.max(...points.map(total));
   const top = ceiling(peak, smallest);
@@ -29,6 +29,6 @@ export function chart({ title, points, series, format, smallest, formatTime }) {
     h("div.chart",
       h("div.scale", [top, top / 2, 0].map((value) => h("span", format(value)))),
       svg("svg", { viewBox: `0 0 ${points.length} 100`, preserveAspectRatio: "none", role: "img", "aria-label": label }, lines, bars),
-      !peak && h("p.muted.none", "None in this period"),
-      h("div.axis", [points[0], points[points.length >> 1]].map((point) => h("span", formatTime(point.time))), h("span", "now"))));
+      !peak && h("p.muted.none", none || "None in this period"),
+      h("div.axis", [points[0], points[points.length >> 1]].map((point) => h("span", formatTime(point.time))), h("span", end ? formatTime(end) : "now"))));
 }

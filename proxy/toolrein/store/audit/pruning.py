@@ -5,6 +5,7 @@ import time
 from toolrein.store.audit.log import PruneRecord
 from toolrein.store.audit.verification import verify
 from toolrein.store.store import Store
+from toolrein.store.totals.updating import before_pruning
 
 BATCH_ROWS = 500
 _PAUSE_SECONDS = 0.025  # longer than a waiting writer's longest pause, so that it gets its turn
@@ -23,6 +24,7 @@ def prune(store: Store, before: float, *, discard_evidence: bool = False) -> int
     evidence = [finding for finding in verify(store).findings if finding.first <= through]
     if evidence and not discard_evidence:
         raise WouldDiscardEvidence(str(evidence[0]))
+    before_pruning(store, before)
     # Recorded first, so that the chain verifies after every batch, even if this process dies.
     record = PruneRecord(
         time=time.time(),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from toolrein.core.errors import SetupError
 from toolrein.store.connection import Connection
-from toolrein.store.schema import INDEXES, TABLES, check_format
+from toolrein.store.schema import FORMATS, Additions, check_format
 from toolrein.store.tables.meta import MetaTable
 
 DECISIONS = "toolrein_decisions"  # the channel that is notified when an approval stops being pending
@@ -12,18 +12,21 @@ _TYPES = {str: "text", bytes: "bytea", float: "float8", int: "bigint"}
 _SPECIAL_TYPES = {("news", "seq"): "bigserial", ("audit", "version"): "integer"}
 
 
-def _first_tables() -> Iterator[str]:
-    for name, table in TABLES.items():
+def _create(added: Additions) -> Iterator[str]:
+    for name, table in added.tables.items():
         columns = [
             f"{column} {_SPECIAL_TYPES.get((name, column), _TYPES[kind])}{' NOT NULL' * (column in table.not_null)}"
             for column, kind in table.columns.items()
         ]
         yield f"CREATE TABLE {name} ({', '.join(columns)}, PRIMARY KEY ({', '.join(table.key)}))"
-    for name, column, needed in INDEXES:
+    for name, column, needed in added.indexes:
         columns = [column, "seq"] if name == "audit" and needed else [column]  # SQLite adds `seq` implicitly
         yield f"CREATE INDEX ON {name} ({', '.join(columns)})" + (
             f" WHERE {needed} IS NOT NULL" if needed else ""
         )
+
+
+def _announce_decisions() -> Iterator[str]:
     yield (
         "CREATE FUNCTION announce_decision() RETURNS trigger LANGUAGE plpgsql"
         f" AS 'BEGIN NOTIFY {DECISIONS}; RETURN NULL; END'"
@@ -34,7 +37,7 @@ def _first_tables() -> Iterator[str]:
     )
 
 
-MIGRATIONS = [list(_first_tables())]
+MIGRATIONS = [[*_create(FORMATS[0]), *_announce_decisions()], [*_create(FORMATS[1])]]
 
 
 def format_of(db: Connection, location: str) -> int:

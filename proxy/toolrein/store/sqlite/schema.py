@@ -2,10 +2,11 @@
 
 import sqlite3
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from toolrein.core.errors import SetupError
-from toolrein.store.schema import INDEXES, TABLES, check_format
+from toolrein.store.schema import FORMATS, Additions, check_format
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
@@ -13,20 +14,20 @@ if TYPE_CHECKING:
 _APPLICATION_ID = int.from_bytes(b"rein")
 
 
-def _first_tables(db: "Database") -> None:
-    for name, table in TABLES.items():
+def _create(added: Additions, db: "Database") -> None:
+    for name, table in added.tables.items():
         key = table.key if len(table.key) > 1 else table.key[0]
         sql = db.create_table_sql(name, table.columns, pk=key, not_null=table.not_null)
         # Without a rowid the key needs no index of its own: one page fewer in each commit.
         db.execute(sql.strip().removesuffix(";") + " WITHOUT ROWID" if table.compact else sql)
-    for name, column, needed in INDEXES:
+    for name, column, needed in added.indexes:
         if needed:
             db.execute(f"CREATE INDEX idx_{name}_{column} ON {name} ({column}) WHERE {needed} IS NOT NULL")
         else:
             db.table(name).create_index([column])
 
 
-MIGRATIONS: list[Callable[["Database"], None]] = [_first_tables]
+MIGRATIONS: list[Callable[["Database"], None]] = [partial(_create, added) for added in FORMATS]
 
 
 def format_of(db: sqlite3.Connection, location: str) -> int:

@@ -5,7 +5,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -42,6 +42,15 @@ class SqliteStore(Store):
 
     async def read(self, work: Callable[[Transaction], T]) -> T:
         return await self._when_free(work, write=False)
+
+    async def read_at_length(self, work: Callable[[Transaction], T]) -> T:
+        def on_own_connection() -> T:
+            engine = SqliteConnection(Path(self.location))
+            with closing(engine.db):
+                tables = Transaction(engine.db, self.keys, self.head)
+                return retry_while_locked(lambda: engine.transact(lambda: work(tables), write=False))
+
+        return await asyncio.to_thread(on_own_connection)
 
     def run_sync(self, work: Callable[[Transaction], T]) -> T:
         if self._log_is_long:

@@ -1,0 +1,172 @@
+"""Adds new audit records to the totals.
+
+A batch and the number of its last record are committed together under the write lock. So each record counts
+once, whichever node gets to it, and an upgraded store simply starts from the beginning of its log.
+"""
+
+import asyncio
+import hashlib
+import math
+import time
+from collections import defaultdict
+
+from msgspec.structs import astuple, replace
+
+from toolrein.core import jsonio
+from toolrein.store.audit.log import indexed
+from toolrein.store.store import Store
+from toolrein.store.totals.figures import (
+    DAY,
+    SPANS,
+    SUMMED,
+    CountedRecord,
+    Dimension,
+    Figures,
+    Names,
+    kept_seconds,
+    read_record,
+)
+from toolrein.store.transaction import Transaction
+
+BATCH_ROWS = 200
+_COUNTED, _PRUNED = "totals.counted", "totals.pruned"
+_RECENT_CALLS = 8  # a call repeats if it is there twice already among this many of its session
+_HELD_SECONDS = 400 * DAY
+
+_NEW_RECORDS = (
+    "SELECT seq, kind, ref, body, CASE WHEN kind = 'verdict' THEN COALESCE("
+    " (SELECT body FROM audit e WHERE e.ref = a.ref AND e.seq + 0 < a.seq AND e.kind = 'verdict'"
+    "  ORDER BY e.seq + 0 DESC LIMIT 1),"
+    " (SELECT value FROM totals_notes WHERE name = a.ref)) END"
+    " FROM audit a WHERE seq > ? ORDER BY seq LIMIT ?"
+)
+_ADD = (
+    f"INSERT INTO totals (dimension, span, start, name, long_name, expires, {', '.join(Figures.__struct_fields__)})"
+    f" VALUES ({', '.join('?' * (6 + len(Figures.__struct_fields__)))})"
+    " ON CONFLICT (dimension, span, start, name) DO UPDATE SET "
+    + "".join(f"{column} = totals.{column} + excluded.{column}, " for column in SUMMED)
+    + "earliest = CASE WHEN excluded.earliest < totals.earliest THEN excluded.earliest ELSE totals.earliest END,"
+    " latest = CASE WHEN excluded.latest > totals.latest THEN excluded.latest ELSE totals.latest END"
+)
+_NOTE = (
+    "INSERT INTO totals_notes (name, value, expires) VALUES (?, ?, ?)"
+    " ON CONFLICT (name) DO UPDATE SET value = excluded.value, expires = excluded.expires"
+)
+
+
+def counted_through(tx: Transaction) -> int:
+    """The number of the last audit record that the totals include."""
+    return int(tx.meta.get(_COUNTED) or 0)
+
+
+def pruned_through(tx: Transaction) -> float:
+    """The time of the newest record that the totals include and the log may have lost."""
+    return float(tx.meta.get(_PRUNED) or -1)
+
+
+async def catch_up(store: Store, seconds: float = math.inf) -> bool:
+    """Count what the log holds now, with room for requests in between. False if `seconds` were too few."""
+    deadline = time.monotonic() + seconds
+    counted, last = await store.read(_progress)
+    while counted < last:
+        began = time.monotonic()
+        if began > deadline:
+            return False
+        counted = await store.run(lambda tx: _count_batch(tx, last))
+        await asyncio.sleep(_pause(began))
+    return True
+
+
+def catch_up_sync(store: Store) -> None:
+    counted, last = store.read_sync(_progress)
+    while counted < last:
+        began = time.monotonic()
+        counted = store.run_sync(lambda tx: _count_batch(tx, last))
+        time.sleep(_pause(began))
+
+
+def before_pruning(store: Store, before: float) -> None:
+    """Count the records that are about to go, and note that the log can no longer speak for their time."""
+    catch_up_sync(store)
+
+    def note(tx: Transaction) -> None:
+        (newest,) = tx.db.execute("SELECT MAX(time) FROM audit WHERE time < ?", (before,)).fetchone()
+        tx.meta.put(_PRUNED, repr(max(pruned_through(tx), newest or -1)))
+
+    store.run_sync(note)
+
+
+def _progress(tx: Transaction) -> tuple[int, int]:
+    return counted_through(tx), tx.audit.last_number()
+
+
+def _pause(began: float) -> float:
+    """Leaves the write lock free for a third of the time."""
+    return min((time.monotonic() - began) / 2, 0.05)
+
+
+def _count_batch(tx: Transaction, last: int) -> int:
+    now, counted = time.time(), counted_through(tx)
+    rows = tx.db.execute(_NEW_RECORDS, (counted, BATCH_ROWS)).fetchall()
+    batch = _Batch(tx, now)
+    for _, kind, ref, body, earlier in rows:
+        if kind in ("request", "verdict") and (record := read_record(body)):
+            batch.count(record, ref, read_record(earlier) if earlier else None)
+    batch.write()
+    counted = rows[-1][0] if rows else max(counted, last)
+    tx.meta.put(_COUNTED, str(counted))
+    return counted
+
+
+class _Batch:
+    """Sums records in memory, so that each row of the table is written once."""
+
+    def __init__(self, tx: Transaction, now: float) -> None:
+        self._tx, self._now = tx, now
+        self._sums: defaultdict[tuple[Dimension, int, Names], Figures] = defaultdict(Figures)
+        self._recent: dict[str, list[str]] = {}  # digests of each session's last calls
+
+    def count(self, record: CountedRecord, ref: str | None, replaced: CountedRecord | None) -> None:
+        figures = record.figures()
+        if replaced:
+            self._add(replaced, replaced.retraction())
+        elif figures.calls and self._repeats(record):
+            figures.repeats = 1
+        if figures.held and ref:  # its next verdict may come after this one was pruned
+            note = jsonio.dumps(replace(record, arguments=None)).decode()
+            self._tx.db.execute(_NOTE, (ref, note, self._now + _HELD_SECONDS))
+        self._add(record, figures)
+
+    def write(self) -> None:
+        rows: defaultdict[tuple[Dimension, int, int, Names], Figures] = defaultdict(Figures)
+        for (dimension, minute, names), figures in self._sums.items():
+            for span in SPANS:
+                if (start := minute // span * span) + span + kept_seconds(dimension, span) > self._now:
+                    rows[dimension, span, start, names].add(figures)
+        for (dimension, span, start, names), figures in rows.items():
+            text = jsonio.dumps(names).decode()
+            name, expires = indexed(text), float(start + span + kept_seconds(dimension, span))
+            key = (dimension, span, start, name)
+            self._tx.db.execute(_ADD, (*key, "" if name == text else text, expires, *astuple(figures)))
+        for session, calls in self._recent.items():
+            self._tx.db.execute(_NOTE, (session, " ".join(calls[-_RECENT_CALLS:]), self._now + DAY))
+
+    def _add(self, record: CountedRecord, figures: Figures) -> None:
+        minute = int(record.time) // SPANS[-1] * SPANS[-1]
+        for dimension, names in record.names():
+            self._sums[dimension, minute, names].add(figures)
+
+    def _repeats(self, call: CountedRecord) -> bool:
+        if call.redacted:  # different values look alike
+            return False
+        session = _digest(call.agent, call.session)
+        if session not in self._recent:
+            row = self._tx.db.execute("SELECT value FROM totals_notes WHERE name = ?", (session,)).fetchone()
+            self._recent[session] = row[0].split() if row else []
+        recent, this = self._recent[session], _digest(call.tool, call.arguments)
+        recent.append(this)
+        return recent[-_RECENT_CALLS - 1 :].count(this) > 2
+
+
+def _digest(*values: object) -> str:
+    return hashlib.blake2b(jsonio.dumps(values), digest_size=8).hexdigest()
