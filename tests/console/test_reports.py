@@ -161,6 +161,7 @@ def test_an_operator_finds_who_spent_what_through_a_tls_proxy(browser, tmp_path,
         expect(page.get_by_role("rowheader")).to_contain_text(["talk default · <b>mei</b>"])
 
         page.goto("/sessions")
+        expect(page.get_by_label("From")).to_be_empty()
         page.get_by_role("link", name="Next").click()
         expect(page.get_by_text("51 to 100 of 103")).to_be_visible()
         page.reload()

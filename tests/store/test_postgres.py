@@ -17,6 +17,8 @@ from toolrein.store.audit.verification import verify
 from toolrein.store.postgres import connection as session
 from toolrein.store.postgres import pipeline
 from toolrein.store.postgres import store as postgres_store
+from toolrein.store.totals.queries import totals
+from toolrein.store.totals.updating import catch_up_sync
 
 pytestmark = pytest.mark.parametrize("path", ["postgres"], indirect=True)
 LOCK = f"SELECT pg_advisory_xact_lock({session.WRITE_LOCK})"
@@ -227,7 +229,9 @@ def test_the_consoles_queries_run(store):
     append(store, verdict(1), verdict(2, tool="other"))
     found = store.read_sync(lambda tx: queries.newest(tx, AuditQuery(tool="other"), None, 5, lambda _: True))
     assert [item["ref"] for item in found[0]] == ["2"]
-    assert len(store.read_sync(lambda tx: queries.chart_records(tx, *queries.extent(tx)))) == 2
+    catch_up_sync(store)
+    (figures,) = store.read_sync(lambda tx: totals(tx, "all", None, None)).values()
+    assert figures.requests + figures.calls == 2
     assert store.read_sync(lambda tx: tx.approvals.get("a\x00")) is None
 
 

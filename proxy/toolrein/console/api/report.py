@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
-from msgspec.structs import astuple
+from msgspec.structs import asdict
 from starlette.exceptions import HTTPException
 
 from toolrein.console.operations import ApiContext, Input, Operation
@@ -144,13 +144,14 @@ def _grouping(
 
 
 def _breakdown_row(name: str | None, figures: Figures) -> BreakdownRow:
-    return BreakdownRow(*(*astuple(report_row(name, figures)), figures.refused_requests))
+    return BreakdownRow(**asdict(report_row(name, figures)), refused_requests=figures.refused_requests)
 
 
 def _session_row(names: Names, figures: Figures) -> SessionRow:
     session, agent, user = names
-    times = iso_time(figures.earliest), iso_time(figures.latest)
-    return SessionRow(*(*astuple(_breakdown_row(session, figures)), agent, user, figures.repeats, *times))
+    row = asdict(_breakdown_row(session, figures))
+    first, last = iso_time(figures.earliest), iso_time(figures.latest)
+    return SessionRow(**row, agent=agent, user=user, repeats=figures.repeats, first=first, last=last)
 
 
 def _moment(name: str, text: str | None) -> float | None:

@@ -37,7 +37,7 @@ export const sessionTable = (rows) => figuresTable("Session", rows, (row) => [
 /** Two fields in local time, and a function that gives them as ISO 8601. */
 export function rangeFields(given) {
   const inputs = ["since", "until"].map((name) => {
-    const moment = new Date(given[name]);
+    const moment = new Date(given[name] || NaN);
     const value = isNaN(moment) ? "" : new Date(moment - moment.getTimezoneOffset() * 60000).toISOString().slice(0, 16);
     return h("input", { name, type: "datetime-local", value });
   });

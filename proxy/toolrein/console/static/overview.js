@@ -109,6 +109,7 @@ export function overviewPage(main) {
     ]);
     return { ...overview, range, grouped, repeats };
   }
+  const pauseMs = ["hour", "day", "today"].includes(period) ? 5000 : 30000; // long ranges cost more to read
   let isDrawn = false;
   live(fetchAll, ({ range, grouped, repeats, ...overview }) => {
     fill(note, !overview.complete && STILL_READING);
@@ -120,5 +121,5 @@ export function overviewPage(main) {
     redraw(state, overview.rules, rules);
     if (!isDrawn) document.getElementById(location.hash.slice(1))?.scrollIntoView();
     isDrawn = true;
-  }, (overview) => (overview?.complete === false ? 250 : 5000));
+  }, (overview) => (overview?.complete === false ? 250 : pauseMs));
 }

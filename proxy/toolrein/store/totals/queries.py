@@ -92,8 +92,8 @@ def _parts(
         first, end = math.ceil(since / span) * span, math.floor(until / span) * span
         if first < end:
             yield from _stored(tx, _SUMS, (dimension, span, first, end))
-        for rest in ((since, first), (end, until)) if first <= end else ((since, until),):
-            yield from _parts(tx, dimension, *rest, level + 1)
+        for start, stop in ((since, first), (end, until)) if first <= end else ((since, until),):
+            yield from _parts(tx, dimension, start, stop, level + 1)
     elif since > pruned_through(tx):
         yield from _logged(tx, dimension, since, until)
     else:  # a row that cannot be split goes with its last record, so that adjacent ranges still add up
