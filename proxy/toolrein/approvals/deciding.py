@@ -6,19 +6,23 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from toolrein.approvals import edits
+from toolrein.approvals import edits, reasons
+from toolrein.approvals.edit_checks import check_edit
 from toolrein.approvals.people import DecisionError, Person, why_not_allowed
+from toolrein.approvals.quorum import quorum_of
 from toolrein.approvals.views import shown_arguments, shown_text
 from toolrein.core import jsonio
-from toolrein.core.approvals import APPROVAL_ID, Approval, Vote
+from toolrein.core.approvals import APPROVAL_ID, Approval, Edit, Vote
 from toolrein.core.records import DecisionRecord, DecisionWord, Record, Scope, TrafficRecord, VerdictRecord
 from toolrein.policy.redaction import Redactor
 from toolrein.rules.ruleset import RuleSet
 from toolrein.store import Transaction
 
 LONGEST_REASON = 2000
+_EDITS_KEPT = 10
 _BATCH = 200  # in one transaction, which holds up traffic while it lasts
 _QUOTED_VALUE = re.compile(r"(?:(?<= being )|(?<= mentioning )).*", re.DOTALL)
+_OUTDATED = ", before the edit"
 _ONLY_ONCE = (
     "This call can only be approved once. No grant for the session is offered after an edit, for a quorum, "
     "after an untrusted result, or for a reason that cannot be named, such as a repeat."
@@ -40,14 +44,18 @@ def approve(
     approval = _pending(tx, ruleset, person, approval_id, now)
     if revision is not None and revision != approval.revision:
         raise DecisionError("The arguments were edited since you saw them. Look at the call again.", 409)
-    is_edited = arguments is not None and _edit(approval, redactor, arguments)
-    if scope == "session" and (is_edited or not approval.covers):
+    quorum = quorum_of(ruleset, approval)
+    if person.name not in quorum.eligible:
+        raise DecisionError(f"{person.name} is no longer among this tool's approvers.", 403)
+    approval.votes = quorum.votes  # whoever has lost the right to decide has lost their vote too
+    is_edited = arguments is not None and _edit(tx, ruleset, redactor, person, approval, arguments, now)
+    if scope == "session" and (is_edited or not approval.covers or quorum.needed > 1):
         raise DecisionError(_ONLY_ONCE)
-    # Whoever has lost the right to decide has lost their vote too.
-    approval.votes = [vote for vote in approval.votes if not why_not_allowed(ruleset, vote.by, approval)]
-    if any(vote.by == person.name for vote in approval.votes):
+    if all(vote.by != person.name for vote in approval.votes):
+        approval.votes.append(Vote(person.name, now))
+    elif len(approval.votes) < quorum.needed:
         raise DecisionError(f"{person.name} has already approved this call. It needs someone else too.", 409)
-    approval.votes.append(Vote(person.name, now))
+    approval.needed = quorum.needed
     if len(approval.votes) >= approval.needed:
         approval.status = "approved"
     approval.scope = scope
@@ -71,6 +79,7 @@ def reject(
     why = (why or "").strip()
     if len(why) > LONGEST_REASON:
         raise DecisionError(f"Give the reason in at most {LONGEST_REASON} characters.")
+    approval.needed, _, approval.votes = quorum_of(ruleset, approval)
     approval.status, approval.rejection = "rejected", Vote(person.name, now)
     approval.rejection_reason = shown_text(redactor, why) or None
     decision = _decision(approval, "rejected", person.name, now)
@@ -144,7 +153,15 @@ def _pending(tx: Transaction, ruleset: RuleSet, person: Person, approval_id: str
     return approval
 
 
-def _edit(approval: Approval, redactor: Redactor, edited: object) -> bool:
+def _edit(
+    tx: Transaction,
+    ruleset: RuleSet,
+    redactor: Redactor,
+    person: Person,
+    approval: Approval,
+    edited: object,
+    now: float,
+) -> bool:
     """Apply an approver's edit, which clears earlier votes. False if it changes nothing."""
     if not isinstance(edited, dict):
         raise DecisionError("The arguments must be a JSON object.")
@@ -159,6 +176,14 @@ def _edit(approval: Approval, redactor: Redactor, edited: object) -> bool:
         return False
     shown = shown_arguments(redactor, real, approval.redact)
     edits.check_still_hidden(edited, shown)
+    decision = check_edit(tx, ruleset, redactor, approval, real, now)
+    outdated = {
+        message: words.removesuffix(_OUTDATED) + _OUTDATED for message, words in approval.explained.items()
+    }
+    approval.explained = outdated | reasons.explain(decision, shown, redactor)
+    old = approval.arguments or {}
+    edit = Edit(person.name, edits.changed(old, approval.shown, real), edits.changed(real, shown, old))
+    approval.edits = [*approval.edits, edit][-_EDITS_KEPT:]
     recorded, kinds = redactor.value(real, approval.redact)
     approval.arguments, approval.shown = real, shown
     approval.record = replace(approval.record, arguments=recorded, redacted=kinds)

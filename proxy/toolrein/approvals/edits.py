@@ -38,6 +38,15 @@ def check_still_hidden(edited: Any, shown_now: Any) -> None:
         raise DecisionError("This edit would uncover a hidden value. Leave the text around it as it was.")
 
 
+def changed(real: dict[str, Any], shown: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
+    """The shown fields whose real values `other` lacks, so that a change to a hidden value is noticed too."""
+    return {
+        name: shown[name]
+        for name, key in zip(shown, real, strict=False)
+        if key not in other or not same(real[key], other[key])
+    }
+
+
 def same(one: Any, other: Any) -> bool:
     """Equal as JSON, where true is not 1. A browser sends 1.0 back as 1."""
     if isinstance(one, dict) and isinstance(other, dict):

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from toolrein.core.records import ApprovalStatus, Scope, VerdictRecord
+from toolrein.core.risk import Risk
 
 APPROVAL_ID = r"apr_[0-9a-f]{12}"
 
@@ -12,6 +13,14 @@ APPROVAL_ID = r"apr_[0-9a-f]{12}"
 class Vote(Struct, frozen=True):
     by: str
     time: float
+
+
+class Edit(Struct, frozen=True):
+    """The fields that an approver changed, as approvers may see them. An added field is only in `after`."""
+
+    by: str
+    before: dict[str, Any]
+    after: dict[str, Any]
 
 
 class Approval(Struct, kw_only=True):
@@ -31,10 +40,19 @@ class Approval(Struct, kw_only=True):
     status: ApprovalStatus = "pending"
     votes: list[Vote] = field(default_factory=list)
     revision: int = 0  # counts edits
+    edits: list[Edit] = field(default_factory=list)  # the latest, oldest first
+    explained: dict[str, str] = field(default_factory=dict)  # plainer words for some of `why`
     rejection: Vote | None = None
     rejection_reason: str | None = None
     # What became of an approved call. Until this is set, it is a grant.
     outcome: Literal["released", "refused"] | None = None
+    refusal: str | None = None  # why it was refused after it was approved
+    waiter: str = ""  # the process in which a reply waits for it: its first client's, or a retry's
+
+    # The client's definition of the tool, by which an edit is judged.
+    schema: str = ""
+    asks_approval: bool = False
+    declared_risk: Risk | None = None
 
     # What a grant for the rest of the session would cover, by key. Empty if none is offered, or it has ended.
     covers: dict[str, str] = field(default_factory=dict)
@@ -66,5 +84,8 @@ class Approval(Struct, kw_only=True):
     def end(self) -> None:
         """Erase what the audit log would not hold."""
         self.arguments, self.shown, self.request, self.text = None, self.record.arguments, "", ""
+        self.edits, self.schema = [], ""
+        if self.record.redacted or self.revision:
+            self.explained = {}
         if self.scope == "once" or self.status != "approved":
             self.covers = {}

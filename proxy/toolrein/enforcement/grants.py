@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from toolrein.approvals import leases
+from toolrein.approvals import leases, reasons, repeats
 from toolrein.approvals.people import why_not_allowed
 from toolrein.approvals.views import shown_arguments, shown_text
 from toolrein.core import jsonio
@@ -57,7 +57,7 @@ def judge_again(
 def end_hold(tx: Transaction, approval_ids: Iterable[str], answered: bool) -> None:
     """Note that no client waits for these approvals any more, and whether theirs got a reply."""
     for approval in filter(None, map(tx.approvals.get, approval_ids)):
-        tx.approvals.put(replace(approval, answered=answered, holder=""))
+        tx.approvals.put(replace(approval, answered=answered, holder="", waiter=""))
 
 
 class Grants:
@@ -119,6 +119,11 @@ class Grants:
         approval = decision.approval
         if approval and approval.status == "approved" and approval.is_open:
             approval.outcome = "released" if decision.state == "allowed" else "refused"
+            if approval.outcome == "released":
+                repeats.note_release(self._tx, approval, self._now)
+            elif violation := decision.violation:
+                again = "it needs a new approval, because " if violation.asks else ""
+                approval.refusal = again + self._policy.redactor.text(violation.message)
             # The model must be told that the call which ran is not the one that it wrote.
             approval.told = approval.told or not (approval.revision and approval.outcome == "released")
             approval.end()
@@ -146,6 +151,7 @@ class Grants:
             expires=self._now + self._policy.rules.approvals.expires,
             record=replace(record, approval_id=approval_id),
             why=list(dict.fromkeys(shown_text(redactor, each.message) for each in asking)),
+            explained=reasons.explain(decision, shown, redactor),
             subjects=[each.subject for each in asking if each.subject],
             request=clip(shown_text(redactor, request), _LONGEST_REQUEST),
             arguments=arguments,
@@ -159,7 +165,11 @@ class Grants:
             needed=rules.enforced.quorum,
             approver_lists=rules.approver_lists,
             tool=call.name,
+            schema=decision.tool.schema.decode(errors="replace"),
+            asks_approval=decision.tool.asks_approval,
+            declared_risk=decision.tool.declared_risk,
             text=call.arguments,
+            waiter="" if self._answered else leases.THIS_PROCESS,
             answered=self._answered,
             holder=leases.THIS_PROCESS,
             fingerprint=earlier.fingerprint if earlier else exact_fingerprint(call.name, arguments),
@@ -210,6 +220,10 @@ class Grants:
     def _join(self, decision: Decision, approval: Approval) -> Decision:
         """Have the call wait for an approval that is pending."""
         self._claimed.add(approval.id)
+        if not self._answered and approval.waiter != leases.THIS_PROCESS:
+            approval.waiter = leases.THIS_PROCESS
+            self._tx.approvals.put(approval)
+            leases.renew(self._tx, self._now)
         if approval.user_turn != self._user_turn:
             approval.user_turn = self._user_turn
             self._tx.approvals.put(approval)

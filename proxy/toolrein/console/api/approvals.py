@@ -1,22 +1,29 @@
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 from starlette.exceptions import HTTPException
 
 from toolrein.approvals import deciding
-from toolrein.approvals.people import Person, is_shown, why_not_allowed
-from toolrein.approvals.views import view
+from toolrein.approvals.people import DecisionError, Person, is_shown, why_not_allowed
+from toolrein.approvals.search import Order, Search
+from toolrein.approvals.views import current_view, is_awaited
 from toolrein.console.operations import ApiContext, Backend, Input, Json, Operation
-from toolrein.core.approvals import Approval
+from toolrein.core.approvals import Approval, Edit
 from toolrein.core.records import ApprovalStatus, Scope
 from toolrein.store import Transaction
 
 _INBOX_BATCH = 100
 _DECIDED_SHOWN = 10
 _DECIDED_SEARCHED = 50
+_UNCOLLECTED_SEARCHED = 200
+
+
+class Release(Struct):
+    id: str
+    released: str
 
 
 class HeldCall(Struct):
@@ -48,18 +55,34 @@ class HeldCall(Struct):
     created: str
     expires: str
     decided_at: str | None
+    edits: Annotated[list[Edit], Meta(description="The latest ten, oldest first; empty once it has ended.")]
+    refusal: Annotated[str | None, Meta(description="Why it was refused after it was approved.")]
+    agent_waiting: Annotated[bool, Meta(description="A reply is being held open for it.")]
+    void_votes: Annotated[list[str], Meta(description="Who approved it, and no longer may.")]
+    unreachable: Annotated[str | None, Meta(description="Why it cannot get enough votes, if so.")]
+    repeats: Annotated[Release | None, Meta(description="The same call, released within the last hour.")]
     cannot_decide: Annotated[str | None, Meta(description="Why this token may only look, if so.")]
 
 
 class HeldCalls(Struct):
     pending: list[HeldCall]
-    pending_total: int
+    pending_total: Annotated[int, Meta(description="Those that match, on all pages.")]
+    names: Annotated[
+        dict[str, list[str]], Meta(description="Each `tool`, `agent` and `user` that is pending.")
+    ]
+    uncollected: Annotated[list[HeldCall], Meta(description="Approved, and not yet collected by the agent.")]
     decided: list[HeldCall]
     session_grants: Annotated[list[HeldCall], Meta(description="Those in force, newest first.")]
 
 
 class InboxQuery(Input):
     limit: Annotated[int, Meta(ge=1, le=500)] = 50
+    offset: Annotated[int, Meta(ge=0)] = 0
+    tool: Annotated[str | None, Meta(description="A name or a glob, as are `agent` and `user`.")] = None
+    agent: str | None = None
+    user: str | None = None
+    waiting: Annotated[bool, Meta(description="Only pending calls whose agent is still waiting.")] = False
+    order: Order = "oldest"
 
 
 class Approve(Input):
@@ -72,6 +95,27 @@ class Reject(Input):
     why: Annotated[str | None, Meta(description="The model is told this.")] = None
 
 
+class Chosen(Input):
+    id: str
+    revision: Annotated[int | None, Meta(description="The one you saw.")] = None
+
+
+class DecideSeveral(Input):
+    decision: Literal["approve", "reject"]
+    approvals: Annotated[list[Chosen], Meta(min_length=1, max_length=100)]
+    why: Annotated[str | None, Meta(description="The reason for a rejection.")] = None
+
+
+class Outcome(Struct):
+    id: str
+    status: Annotated[ApprovalStatus | None, Meta(description="Null if the decision was not taken.")]
+    error: str | None
+
+
+class Outcomes(Struct):
+    results: list[Outcome]
+
+
 class Inbox:
     """The pending approvals that a person may see. Pages poll every second, so they are cached."""
 
@@ -81,13 +125,16 @@ class Inbox:
         self._updating = asyncio.Lock()
 
     async def pending_ids(self, person: Person) -> list[str]:
-        """Oldest first."""
+        return [each.id for each in await self.pending(person)]
+
+    async def pending(self, person: Person) -> list[Approval]:
+        """Oldest first, and without their content."""
         async with self._updating:
             while await self._backend.store.read(self._update):  # noqa: ASYNC110 (a pause, not a poll)
                 await asyncio.sleep(0)
         ruleset = self._backend.policy().ruleset
         shown = [each for each in self._cached.values() if is_shown(ruleset, person, each)]
-        return [each.id for each in sorted(shown, key=lambda each: each.created)]
+        return sorted(shown, key=lambda each: each.created)
 
     def _update(self, tx: Transaction) -> bool:
         """Bring one batch of the cache up to date. True if more remain."""
@@ -104,29 +151,49 @@ class Inbox:
 def operations(inbox: Inbox) -> list[Operation]:
     async def list_approvals(context: ApiContext, query: InboxQuery) -> Json:
         person, ruleset = context.visitor.person, context.backend.policy().ruleset
-        ids = await inbox.pending_ids(person)
+        everything, search = await inbox.pending(person), Search(query.tool, query.agent, query.user)
+        ids = [each.id for each in search.ordered(everything, query.order)]
+        names = {
+            field: sorted({name for each in everything if (name := getattr(each.record, field))})
+            for field in Search._fields
+        }
 
         def read(tx: Transaction) -> Json:
-            pending = filter(None, map(tx.approvals.get, ids[: query.limit]))
-            recent = tx.approvals.granted(_DECIDED_SEARCHED) + tx.approvals.recently_ended(_DECIDED_SEARCHED)
-            decided = [_view(context, each) for each in recent if is_shown(ruleset, person, each)]
+            def views(approvals: Iterable[Approval]) -> list[Json]:
+                shown = (each for each in approvals if search.finds(each) and is_shown(ruleset, person, each))
+                return [_view(tx, context, each) for each in shown]
+
+            now, found = time.time(), ids
+            if query.waiting:
+                approvals = filter(None, map(tx.approvals.get, ids))
+                found = [each.id for each in approvals if is_awaited(tx, each, now)]
+            page = filter(None, map(tx.approvals.get, found[query.offset : query.offset + query.limit]))
+            uncollected = views(tx.approvals.granted(_UNCOLLECTED_SEARCHED))
+            decided = uncollected + views(tx.approvals.recently_ended(_DECIDED_SEARCHED))
             decided.sort(key=lambda each: each["decided_at"] or each["expires"], reverse=True)
-            grants = tx.approvals.session_grants(time.time())
             return {
-                "pending": [_view(context, each) for each in pending if each.status == "pending"],
-                "pending_total": len(ids),
+                "pending": views(each for each in page if each.status == "pending"),
+                "pending_total": len(found),
+                "names": names,
+                "uncollected": uncollected,
                 "decided": decided[:_DECIDED_SHOWN],
-                "session_grants": [
-                    _view(context, each) for each in grants if is_shown(ruleset, person, each)
-                ],
+                "session_grants": views(tx.approvals.session_grants(now)),
             }
 
         return await context.backend.store.read(read)
 
-    listing = "Pending approvals, oldest first, and the latest decided"
+    listing = "A page of pending approvals, and the latest decided"
     one = "/api/approvals/{id}"
     return [
         Operation("GET", "/api/approvals", listing, list_approvals, HeldCalls, InboxQuery),
+        Operation(
+            "POST",
+            "/api/approvals/decide",
+            "Approve or reject several calls",
+            decide_several,
+            Outcomes,
+            DecideSeveral,
+        ),
         Operation("GET", one, "One approval", get_approval, HeldCall),
         Operation("POST", f"{one}/approve", "Approve a call, perhaps with edits", approve, HeldCall, Approve),
         Operation("POST", f"{one}/reject", "Reject a call", reject, HeldCall, Reject),
@@ -140,31 +207,58 @@ async def get_approval(context: ApiContext, _: Input) -> Json:
     )
     if not is_shown(context.backend.policy().ruleset, context.visitor.person, approval):
         raise HTTPException(404, f"There is no approval {approval.id}.")
-    return _view(context, approval)
+    return await context.backend.store.read(lambda tx: _view(tx, context, approval))
 
 
 async def approve(context: ApiContext, given: Approve) -> Json:
-    return await _decide(context, deciding.approve, given.arguments, given.revision, given.scope)
+    return await _decide(
+        context,
+        context.request.path_params["id"],
+        deciding.approve,
+        given.arguments,
+        given.revision,
+        given.scope,
+    )
 
 
 async def reject(context: ApiContext, given: Reject) -> Json:
-    return await _decide(context, deciding.reject, given.why)
+    return await _decide(context, context.request.path_params["id"], deciding.reject, given.why)
 
 
 async def revoke(context: ApiContext, _: Input) -> Json:
-    return await _decide(context, deciding.revoke)
+    return await _decide(context, context.request.path_params["id"], deciding.revoke)
 
 
-async def _decide(context: ApiContext, decision: Callable[..., Approval], *details: object) -> Json:
+async def decide_several(context: ApiContext, given: DecideSeveral) -> Outcomes:
+    """Each in its own transaction, so that one which cannot be decided does not stop the others."""
+    results = []
+    for each in given.approvals:
+        try:
+            if given.decision == "approve":
+                decided = await _decide(context, each.id, deciding.approve, None, each.revision)
+            else:
+                decided = await _decide(context, each.id, deciding.reject, given.why)
+            results.append(Outcome(each.id, decided["status"], None))
+        except DecisionError as error:
+            results.append(Outcome(each.id, None, str(error)))
+    return Outcomes(results)
+
+
+async def _decide(
+    context: ApiContext, approval_id: str, decision: Callable[..., Approval], *details: object
+) -> Json:
     policy, person = context.backend.policy(), context.visitor.person
-    approval_id = context.request.path_params["id"]
-    approval = await context.backend.store.run(
-        lambda tx: decision(tx, policy.ruleset, policy.redactor, person, approval_id, time.time(), *details)
-    )
+
+    def decide(tx: Transaction) -> Json:
+        approval = decision(tx, policy.ruleset, policy.redactor, person, approval_id, time.time(), *details)
+        return _view(tx, context, approval)
+
+    decided = await context.backend.store.run(decide)
     context.backend.decided()
-    return _view(context, approval)
+    return decided
 
 
-def _view(context: ApiContext, approval: Approval) -> Json:
-    refusal = why_not_allowed(context.backend.policy().ruleset, context.visitor.person.name, approval)
-    return {**view(approval), "cannot_decide": refusal}
+def _view(tx: Transaction, context: ApiContext, approval: Approval) -> Json:
+    ruleset = context.backend.policy().ruleset
+    refusal = why_not_allowed(ruleset, context.visitor.person.name, approval)
+    return {**current_view(tx, ruleset, approval, time.time()), "cannot_decide": refusal}

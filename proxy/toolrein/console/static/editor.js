@@ -1,7 +1,8 @@
 // A form for a call's arguments: a box for each field, or all of them as JSON.
-import { escapeUnseen, fill, h, hasUnseen } from "./dom.js";
+import { fill, h } from "./dom.js";
 import { stringify } from "./exact.js";
 import { button } from "./parts.js";
+import { escapeUnseen, hasUnseen } from "./unseen.js";
 
 const asJson = (value, indent) => escapeUnseen(stringify(value, indent));
 
@@ -20,13 +21,20 @@ function checked(json, what) {
   return json;
 }
 
+function checkedObject(json) {
+  checked(json, "The arguments are");
+  if (!json.trimStart().startsWith("{")) throw new Error("The arguments must be a JSON object.");
+  return json;
+}
+
 function field([name, value]) {
-  // A text box would hide invisible characters and rewrite carriage returns, so such text is edited as JSON.
-  const isText = typeof value === "string" && !hasUnseen(value);
+  // A text box would hide invisible characters and lose a mix of line endings, so such text is edited as JSON.
+  const newline = typeof value === "string" && value.includes("\r\n") ? "\r\n" : "\n";
+  const isText = typeof value === "string" && !hasUnseen(value) && value.replace(/\r?\n/g, newline) === value;
   const input = isText ? box("", value) : box(".json", asJson(value));
   return {
     element: h("label.field", h("span", h("code", name), !isText && h("small", "JSON")), input),
-    member: () => `${asJson(name)}: ${isText ? asJson(input.value) : checked(input.value, `\`${name}\` is`)}`,
+    member: () => `${asJson(name)}: ${isText ? asJson(input.value.replaceAll("\n", newline)) : checked(input.value, `\`${name}\` is`)}`,
   };
 }
 
@@ -37,7 +45,7 @@ export function editor(values, report) {
   const element = h("div.editor", fields.map((each) => each.element), button(".link", "Edit as JSON", () => {
     try {
       const whole = box(".json", read());
-      read = () => checked(whole.value, "The arguments are");
+      read = () => checkedObject(whole.value);
       fill(element, h("label.field", h("span", "Arguments"), whole));
       whole.focus();
     } catch (error) {

@@ -25,6 +25,8 @@ class Check(NamedTuple):
     # Given text that fails and the setting: what a session grant covers, as phrases that complete "`field` ...".
     # Absent or empty: that exact value alone.
     scopes: Callable[[str, Any], list[str]] | None = None
+    # Given a value and the setting: how the value misses it, for an approver, such as "150 is over 100", or None.
+    compare: Callable[[Any, Any], str | None] | None = None
 
 
 def _not_empty(items: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -33,6 +33,22 @@ def _max(value: Any, most: Decimal) -> str | None:
     return f"must be a number, at most {most}" if number is None or number > most else None
 
 
+def _how_low(value: Any, least: Decimal) -> str | None:
+    number = _number(value)
+    return f"{value} is under {least}" if number is not None and number < least else None
+
+
+def _how_high(value: Any, most: Decimal) -> str | None:
+    number = _number(value)
+    return f"{value} is over {most}" if number is not None and number > most else None
+
+
+def _how_long(value: Any, most: int) -> str | None:
+    if not isinstance(value, str | list) or len(value) <= most:
+        return None
+    return f"{len(value)} {'characters' if isinstance(value, str) else 'items'} is over {most}"
+
+
 def _one_of(value: Any, choices: tuple[Any, ...]) -> str | None:
     if any(value == choice and isinstance(value, bool) == isinstance(choice, bool) for choice in choices):
         return None
@@ -72,9 +88,10 @@ CHECKS = [
         _max_length,
         "is not within the allowed length",
         "text or list",
+        compare=_how_long,
     ),
-    Check("min", _Number, "The smallest number allowed.", _min, _OUT_OF_RANGE, "any"),
-    Check("max", _Number, "The largest number allowed.", _max, _OUT_OF_RANGE, "any"),
+    Check("min", _Number, "The smallest number allowed.", _min, _OUT_OF_RANGE, "any", compare=_how_low),
+    Check("max", _Number, "The largest number allowed.", _max, _OUT_OF_RANGE, "any", compare=_how_high),
     Check("one_of", _Choices, "The values allowed.", _one_of, "is not one of the allowed values", "any"),
     Check(
         "matches", _Pattern, "An RE2 pattern for the whole value.", _matches, "does not have the allowed form"
