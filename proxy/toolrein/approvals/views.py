@@ -34,7 +34,7 @@ def is_awaited(tx: Transaction, approval: Approval, now: float) -> bool:
 
 def current_view(tx: Transaction, ruleset: RuleSet, approval: Approval, now: float) -> dict[str, Any]:
     """`view`, with what changes while a call is pending: its quorum, its agent, and releases of the same call."""
-    shown = view(approval) | {
+    shown: dict[str, Any] = view(approval) | {
         "agent_waiting": is_awaited(tx, approval, now),
         "void_votes": [],
         "unreachable": None,
