@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from toolrein.approvals import deciding, leases
-from toolrein.approvals.notify import SIGNING_PURPOSE, Notifier, check_channels, run_chat_apps
+from toolrein.approvals.notify import SIGNING_PURPOSE, Notifier, check_channels
 from toolrein.approvals.waiter import ApprovalWaiter
 from toolrein.core.charges import Level
 from toolrein.core.errors import SetupError, StoreDown
@@ -131,7 +131,7 @@ async def open_services(
     stack.callback(services.rankers.close)
     in_background(stack, every(1, lambda _: enforcer.catch_up(), services))
     in_background(stack, every(20, lambda _: store.maintain(time.time()), services))
-    in_background(stack, run_chat_apps(store, lambda: services.policy, admin_url, waiter.wake))
+    in_background(stack(store, lambda: services.policy, admin_url, waiter.wake))
     return services
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
+from toolrein.approvals.notify import run_chat_apps
 from toolrein.console.app import admin_app
 from toolrein.console.operations import Backend
 from toolrein.core.errors import SetupError, StoreDown
@@ -82,6 +83,7 @@ async def running(settings: Settings, decisions: TextIO | None) -> AsyncIterator
         in_background(stack, _follow_rules(rules_path, services, settings, supervisor))
         in_background(stack, every(1, tend_approvals, services))
         in_background(stack, every(5, gauge_budgets, services))
+        in_background(stack, run_chat_apps(store, lambda: services.policy, admin_url, services.waiter.wake))
         in_background(stack, every(1, lambda _: store.checkpoint(), services))
         in_background(stack, every(5, _update_totals, services))
         with suppress(StoreDown):  # the next update tries again

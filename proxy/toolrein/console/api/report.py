@@ -3,7 +3,6 @@
 import re
 import time
 from collections.abc import Callable
-from datetime import UTC, datetime
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -13,7 +12,7 @@ from starlette.exceptions import HTTPException
 from toolrein.console.operations import ApiContext, Input, Operation
 from toolrein.rules.durations import UNIT_SECONDS
 from toolrein.store import Transaction
-from toolrein.store.audit.queries import iso_time
+from toolrein.store.audit.queries import iso_time, parse_time
 from toolrein.store.totals.figures import END_OF_TIME, Figures, Grouping, Names
 from toolrein.store.totals.queries import ReportRow, dearest_first, grouped, report_row, totals
 from toolrein.store.totals.updating import catch_up
@@ -161,7 +160,6 @@ def _moment(name: str, text: str | None) -> float | None:
     if age and age[2] in UNIT_SECONDS:
         return max(0.0, time.time() - float(age[1]) * UNIT_SECONDS[age[2]])
     try:
-        date = datetime.fromisoformat(text.upper())
+        return min(parse_time(text), END_OF_TIME)
     except ValueError:
         raise HTTPException(400, f"`{name}` must be an ISO 8601 time, or an age such as 30d.") from None
-    return min(max(0.0, date.replace(tzinfo=date.tzinfo or UTC).timestamp()), END_OF_TIME)

@@ -130,10 +130,13 @@ export function approvalPage(main, me) {
   const id = location.pathname.split("/").pop();
   const card = new Card(me);
   const holder = h("div");
+  let verb = new URLSearchParams(location.search).get("confirm");
   const missing = empty("search", "No such approval", "It ended a while ago, or it is for someone else to decide.");
   fill(main, h("div.narrow", h("a.back", { href: "/approvals" + (sessionStorage.getItem(PLACE) ?? "") }, "← All approvals"), heading("Approval", h("code", id)), holder));
   live(() => api(`/approvals/${id}`).catch(unlessMissing), (approval) => {
     if (approval) card.show(approval);
     arrange(holder, [approval ? card.element : missing]);
+    if (approval) card.offer(verb);
+    verb = null;
   });
 }

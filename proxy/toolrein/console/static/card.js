@@ -96,6 +96,13 @@ export class Card {
     }
   }
 
+  /** For a link from a chat card. It only prepares the decision, which takes a click here. */
+  offer(verb) {
+    if (!this.canBeChosen) return;
+    if (verb === "reject") this.#reject();
+    if (verb === "approve") this.#footer.querySelector(".primary")?.focus();
+  }
+
   /** A click meant for what was here a moment ago must not decide this. */
   settle() {
     if (this.#form) return;

@@ -1,18 +1,10 @@
 // Every string reaches the page through here: as text, never markup, and with nothing left unseen.
-
-// Controls, formatting and direction marks, odd spaces, variation selectors and blank letters.
-const UNSEEN = /([[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]--[ \n\t]])/gv;
-
-export const hasUnseen = (text) => text.search(UNSEEN) >= 0;
-
-export const escapeUnseen = (json) =>
-  json.replace(UNSEEN, (char) =>
-    char.split("").map((unit) => "\\u" + unit.charCodeAt(0).toString(16).padStart(4, "0")).join(""));
+import { splitUnseen } from "./unseen.js";
 
 function nodes(child) {
   if (child === null || child === undefined || child === false || child === "") return [];
   if (child instanceof Node) return [child];
-  return String(child).split(UNSEEN).map((part, n) => {
+  return splitUnseen(String(child)).map((part, n) => {
     if (n % 2 === 0) return part;
     const code = part.codePointAt(0).toString(16).toUpperCase().padStart(4, "0");
     return h("span.unseen", { title: "An invisible or direction-changing character" }, `U+${code}`);

@@ -73,22 +73,6 @@ class AuditQuery(Struct, frozen=True, kw_only=True):
         return self.since or 0.0, math.inf if self.until is None else self.until
 
 
-class ChartRecord(Struct):
-    """The fields of a request or verdict record that the console's charts need."""
-
-    time: float
-    kind: str
-    cost_micro_usd: int | None = None
-    verdict: str | None = None
-    shadow: bool = False
-    tool: str | None = None
-    reason: str | None = None
-    rule: str | None = None
-
-
-_read_chart_record = jsonio.reader_of(ChartRecord)
-
-
 def list_calls(store: Store, wanted: AuditQuery) -> Iterator[Item]:
     """One object for each call, with `CALL_FIELDS`, in the order of their latest verdicts."""
     return _oldest_first(store, wanted, calls=True)
@@ -155,17 +139,6 @@ def newest(
     if len(rows) < SCAN_ROWS:
         return items, None
     return items, rows[-1][0] if in_period else _skip_to_period(tx, wanted, rows[-1][0])
-
-
-def extent(tx: Transaction) -> tuple[int, int]:
-    """The record numbers `(after, through]` that the log spans."""
-    return (tx.db.execute("SELECT MIN(seq) FROM audit").fetchone()[0] or 1) - 1, tx.audit.last_number()
-
-
-def chart_records(tx: Transaction, after: int, through: int) -> list[ChartRecord]:
-    """Damaged records are left out: `audit verify` reports them."""
-    query = "SELECT body FROM audit WHERE seq > ? AND seq <= ? AND kind IN ('request', 'verdict')"
-    return [each for (body,) in tx.db.execute(query, (after, through)) if (each := _read_chart_record(body))]
 
 
 def item_at(tx: Transaction, seq: int, kind: str) -> Item | None:
