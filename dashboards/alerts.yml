@@ -75,8 +75,12 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of requests to {{ $labels.provider }} fail."
 
+      # The nodes are optional, so they are missed only while one of them has answered in the last hour.
       - alert: ToolreinDown
-        expr: up{job="toolrein"} == 0
+        expr: |
+          up{job="toolrein"} == 0
+          or
+          (up{job="toolrein-nodes"} == 0 and on (job) max_over_time(up{job="toolrein-nodes"}[1h]) == 1)
         for: 2m
         labels: {severity: critical}
         annotations:

@@ -30,6 +30,7 @@ schema_config:
 
 limits_config:
   allow_structured_metadata: true
+  max_query_series: 20000 # spend by session has a series for each session; the default is 500
   retention_period: 360h
   reject_old_samples_max_age: 360h # records sent after an outage keep their times; the default is a week
 

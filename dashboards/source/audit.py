@@ -1,16 +1,22 @@
-from grafana_foundation_sdk.builders import dashboard, logs, loki, table, tempo
+from grafana_foundation_sdk.builders import common, dashboard, logs, loki, table, tempo
 from grafana_foundation_sdk.models.common import LogsSortOrder
-from grafana_foundation_sdk.models.dashboard import VariableOption, VariableRefresh
+from grafana_foundation_sdk.models.dashboard import DataTransformerConfig, DynamicConfigValue, VariableOption
 
 from source.board import board, choice
 from source.panels import LOKI, TEMPO, UNFILTERED, empty_graph, graph
 from source.promql import quantile, series
 
+# Loki rejects a selector whose every matcher fits the empty string, so one is added that does not.
+_STREAM = '{service_name="$service", service_name=~".+"}'
 # Grafana's `regex` format escapes what was typed, and backticks keep those escapes.
-_RECORDS = (
-    '{service_name="$service"} | gen_ai_agent_name=~`${agent:regex}` | toolrein_task=~`${task:regex}`'
-    " | gen_ai_tool_name=~`${tool:regex}` | toolrein_session=~`${session:regex}.*`"
+# Without ^ and $, Loki takes `run.*` and `(run|runner)` in a label filter to mean "contains".
+_CALLER = (
+    _STREAM + " | gen_ai_agent_name=~`^${agent:regex}$` | toolrein_task=~`^${task:regex}$`"
+    " | toolrein_session=~`^${session:regex}.*$`"
 )
+_RECORDS = _CALLER + " | gen_ai_tool_name=~`^${tool:regex}$`"
+# Requests and released calls have a cost. That of an unpriced model is null.
+_COSTS = _CALLER + " | json cost_micro_usd | cost_micro_usd=~`^[1-9][0-9]*$`"
 # A request may have no task, and in TraceQL not even .* matches an absent attribute.
 # So the empty string stands in for it: only All matches that.
 _SPANS = (
@@ -33,6 +39,13 @@ def build() -> dashboard.Dashboard:
             "Each dot is one request, and opens its trace." + UNFILTERED,
             "s",
             {"{{model}}": quantile(0.95, "upstream_duration_seconds", "model")},
+        ),
+        _spend("Spend by user", "Traffic that names no user is one row.", user_id="User"),
+        _spend(
+            "Spend by session",
+            "Two agents may use one id.",
+            gen_ai_agent_name="Agent",
+            toolrein_session="Session",
         ),
         _records(
             "Refused and held calls",
@@ -65,16 +78,44 @@ def build() -> dashboard.Dashboard:
     )
 
 
-def _service() -> dashboard.QueryVariable:
-    """Logs and spans have no job or instance. One service at a time keeps the demo's apart."""
+def _service() -> dashboard.CustomVariable:
+    """Logs and spans have no job or instance. One service at a time keeps the demo's apart.
+
+    The choices are not asked of Loki, which has none until the first record arrives.
+    """
+    names = ["toolrein", "toolrein-demo"]
+    options = [VariableOption(selected=name == names[0], text=name, value=name) for name in names]
     return (
-        dashboard.QueryVariable("service")
+        dashboard.CustomVariable("service")
         .label("Service")
-        .description("The proxy's OTEL_SERVICE_NAME, for records and traces.")
+        .description("The proxy's OTEL_SERVICE_NAME, for records and traces. Type yours if it is not listed.")
+        .values(",".join(names))
+        .options(options)
+        .current(options[0])
+        .allow_custom_value(True)
+    )
+
+
+def _spend(title: str, note: str, **columns: str) -> table.Panel:
+    """`columns` gives the heading of each label to group by."""
+    total = f"sum by ({', '.join(columns)}) (sum_over_time({_COSTS} | unwrap cost_micro_usd [$__range]))"
+    dollars = [DynamicConfigValue("unit", "currencyUSD"), DynamicConfigValue("decimals", 4)]
+    headings = {"excludeByName": {"Time": True}, "renameByName": columns | {"Value #A": "Spend"}}
+    return (
+        table.Panel()
+        .title(title)
+        .description(
+            f"The 25 who spent most on models and tools, without unpriced models. {note} Not filtered by tool."
+            + _BY_SERVICE
+        )
+        .unit("string")  # or an id of digits alone would be shown as a number
         .datasource(LOKI)
-        .query("label_values(service_name)")
-        .refresh(VariableRefresh.ON_TIME_RANGE_CHANGED)
-        .current(VariableOption(selected=True, text="toolrein", value="toolrein"))
+        .with_target(loki.Dataquery().ref_id("A").query_type("instant").expr(f"topk(25, {total} / 1000000)"))
+        .with_transformation(DataTransformerConfig(id_val="organize", options=headings))
+        .override_by_name("Spend", dollars)
+        .sort_by([common.TableSortByFieldState().display_name("Spend").desc(True)])
+        .span(12)
+        .height(10)
     )
 
 

@@ -140,3 +140,32 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, job: toolrein, instance: proxy}
             exp_annotations: {summary: Prometheus cannot reach the proxy at proxy.}
+
+  - name: nodes that were never started
+    interval: 1m
+    input_series:
+      - {series: 'up{job="toolrein", instance="proxy"}', values: 1x10}
+      - {series: 'up{job="toolrein-nodes", instance="node-a"}', values: 0x10}
+      - {series: 'up{job="toolrein-nodes", instance="node-b"}', values: 0x10}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: ToolreinDown}
+
+  - name: a node that is down beside one that runs, and then both for an hour
+    interval: 1m
+    input_series:
+      - {series: 'up{job="toolrein-nodes", instance="node-a"}', values: 1x10 0x70}
+      - {series: 'up{job="toolrein-nodes", instance="node-b"}', values: 0x81}
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: ToolreinDown
+        exp_alerts:
+          - &node-b
+            exp_labels: {severity: critical, job: toolrein-nodes, instance: node-b}
+            exp_annotations: {summary: Prometheus cannot reach the proxy at node-b.}
+      - eval_time: 20m
+        alertname: ToolreinDown
+        exp_alerts:
+          - *node-b
+          - exp_labels: {severity: critical, job: toolrein-nodes, instance: node-a}
+            exp_annotations: {summary: Prometheus cannot reach the proxy at node-a.}
+      - {eval_time: 80m, alertname: ToolreinDown}

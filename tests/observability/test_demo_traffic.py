@@ -150,10 +150,13 @@ def check_queries(language, texts, field_node, exported):
 def exported(received):
     """The fields of each log and span, as each query language names them."""
     return {
-        # Loki turns dots into underscores, and adds the trace's id.
+        # Loki turns dots into underscores, and adds the trace's id. `| json` gives the cost.
         "loki": [
             {name.replace(".", "_"): value for name, value in (log["resource"] | log["attributes"]).items()}
-            | {"trace_id": log["trace_id"]}
+            | {
+                "trace_id": log["trace_id"],
+                "cost_micro_usd": str(json.loads(log["body"]).get("cost_micro_usd")),
+            }
             for log in received.logs
         ],
         "tempo": [
@@ -176,14 +179,28 @@ def selected(language, query, items):
             return False
         return re.fullmatch(wanted, found) if operator == "=~" else (found == wanted) == (operator == "=")
 
+    query = re.sub(r" \| (json|unwrap) \w+", "", query)
     clauses = [re.findall(comparison, clause) for clause in re.split(r" \| | && ", query)]
     assert all(clauses), query
-    return [item for item in items if all(any(holds(item, *each) for each in clause) for clause in clauses)]
+    joined = all if language == "loki" else any  # a comma in LogQL, || in TraceQL
+    return [
+        item for item in items if all(joined(holds(item, *each) for each in clause) for clause in clauses)
+    ]
 
 
 def test_logql_parses_and_uses_fields_that_we_export(demo, exported):
     texts = [query for _, query in queries("loki", service=demo.service)]
     check_queries("loki", texts, "Identifier", exported["loki"])
+
+
+def test_spend_panels_select_every_cost_of_the_demo(demo, received, exported):
+    costs = [
+        json.loads(log["body"]).get("cost_micro_usd") or 0 for log in received.logs[: len(exported["loki"])]
+    ]
+    panels = dict(queries("loki", service=demo.service, session="", tool="no_such_tool"))
+    for name in ("audit/Spend by user/A", "audit/Spend by session/A"):
+        chosen = selected("loki", panels[name], exported["loki"])
+        assert sum(int(log["cost_micro_usd"]) for log in chosen) == sum(costs) > 0
 
 
 def test_traceql_parses_and_uses_fields_that_we_export(demo, exported):
@@ -205,8 +222,8 @@ def test_records_and_traces_link_to_each_other(exported, service):
 @pytest.mark.parametrize("language", ["loki", "tempo"])
 def test_audit_panels_show_the_demo_only_when_it_is_chosen(demo, exported, language):
     (variable,) = (each for each in BOARDS["audit"]["templating"]["list"] if each["name"] == "service")
-    label = re.fullmatch(r"label_values\((\w+)\)", variable["query"])[1]
-    assert {log[label] for log in exported["loki"]} == {demo.service}
+    assert {log["service_name"] for log in exported["loki"]} == {demo.service}
+    assert variable["type"] == "custom" and demo.service in variable["query"].split(",")
     assert not variable.get("multi") and not variable.get("includeAll")
     for name, query in queries(language, service=demo.service, session=""):
         assert selected(language, query, exported[language]), name

@@ -77,6 +77,13 @@ def test_compose_pins_images_stays_on_loopback_and_mounts_real_files():
             assert source in compose["volumes"] or ((ROOT / source).exists() and volume.endswith(":ro"))
 
 
+def test_prometheus_scrapes_every_proxy_of_the_stack():
+    proxies = {name for name, each in yaml("docker-compose.yml")["services"].items() if "build" in each}
+    jobs = yaml("dashboards/prometheus.yml")["scrape_configs"]
+    targets = {target for job in jobs for each in job["static_configs"] for target in each["targets"]}
+    assert targets == {f"{name}:8485" for name in proxies}
+
+
 def test_datasources_link_to_each_other_and_name_services_of_the_stack():
     sources = yaml("dashboards/provisioning/datasources/toolrein.yml")["datasources"]
     services = yaml("docker-compose.yml")["services"]

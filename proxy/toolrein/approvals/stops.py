@@ -1,11 +1,11 @@
 """Stop switches: for a tool, an agent or everything."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from toolrein.approvals.people import DecisionError
 from toolrein.core.records import SwitchRecord
-from toolrein.rules.globs import is_tag, matches
+from toolrein.rules.globs import covers, is_glob, is_tag, matches
 from toolrein.store import Transaction
 
 Scope = Literal["tool", "agent", "all"]
@@ -34,6 +34,29 @@ def set_switch(
 def stop_for(stops: Iterable[SwitchRecord], agent: str, tool: str | None) -> SwitchRecord | None:
     """The switch that stops a call of `tool`, or with no tool, the agent's requests."""
     return next((stop for stop in stops if _covers(stop, agent, tool)), None)
+
+
+def described(stop: SwitchRecord) -> str:
+    """Who stopped what, and why. It is for records: the model and the client are told neither."""
+    subject = "everything" if stop.scope == "all" else f"the {stop.scope} `{stop.name}`"
+    return f"{subject} was stopped by {stop.by}" + (f": {stop.why}" if stop.why else "")
+
+
+def remaining_stops(
+    stops: Iterable[SwitchRecord], scope: Scope, name: str, agents: Sequence[str]
+) -> tuple[list[SwitchRecord], list[SwitchRecord]]:
+    """The stops that still hold all of what was resumed, and those that may hold a part of it."""
+    whole, part = [], []
+    for stop in stops:
+        if stop.scope == "all" or (stop.scope == "agent" and [stop.name] == list(agents)):
+            whole.append(stop)
+        elif stop.scope != scope:
+            part.append(stop)
+        elif scope == "tool" and covers(stop.name, name):
+            whole.append(stop)
+        elif scope == "tool" and is_glob(name) and (is_glob(stop.name) or matches(name, stop.name)):
+            part.append(stop)
+    return whole, part
 
 
 def _covers(stop: SwitchRecord, agent: str, tool: str | None) -> bool:

@@ -1,19 +1,23 @@
 """`toolrein stop` and `toolrein resume`: stop a tool, an agent or everything, list the stops, or undo one."""
 
 import time
+from collections.abc import Iterable
 from typing import Any
 
 import click
 from msgspec.structs import asdict
 
-from toolrein.approvals.stops import Scope, set_switch
+from toolrein.approvals.stop_warnings import warnings_for
+from toolrein.approvals.stops import Scope, remaining_stops, set_switch
 from toolrein.cli.acting import Actor, acting, actor_options
 from toolrein.cli.formats import echo_json
 from toolrein.cli.options import json_option, together
+from toolrein.core.records import SwitchRecord
 from toolrein.core.text import visible
-from toolrein.store import open_store
+from toolrein.store import Transaction, open_store
 from toolrein.store.audit.queries import iso_time
 
+_HISTORY_LINES = 100
 # These read no environment variables: one left over in a shell must not choose what is stopped.
 _switch_options = together(
     click.option("--tool", metavar="NAME", help="A tool's name, or a glob."),
@@ -26,6 +30,7 @@ _switch_options = together(
 @click.command("stop", epilog='Example: toolrein stop --tool "send_*" --why "Wrong mailing list"')
 @_switch_options
 @click.option("--list", "listing", is_flag=True, help="List the stops in force.")
+@click.option("--history", is_flag=True, help=f"List the last {_HISTORY_LINES} stops and resumes.")
 @json_option
 @actor_options
 def command(
@@ -34,39 +39,60 @@ def command(
     everything: bool,
     why: str | None,
     listing: bool,
+    history: bool,
     as_json: bool,
     **where: Any,
 ) -> None:
     """Stop a tool, an agent or everything, at once and until `toolrein resume`."""
-    if listing:
+    if listing or history:
         if tool is not None or agent is not None or everything:
-            raise click.UsageError("--list stops nothing, so it takes no --tool, --agent or --all.")
-        _list(where["store_location"], as_json)
+            flag = "--history" if history else "--list"
+            raise click.UsageError(f"{flag} stops nothing, so it takes no --tool, --agent or --all.")
+        if listing and history:
+            raise click.UsageError("Give one of --list and --history.")
+        _list(where["store_location"], as_json, history=history)
         return
     scope, name = _chosen_switch(tool, agent, everything)
     with acting(**where) as actor:
+        rules = actor.ruleset.rules
+        was_on = any(stop.is_for(scope, name) for stop in _stops(actor))
         changed = _switch(actor, scope, name, stopped=True, why=why)
-    click.echo(f"{'Stopped' if changed else 'Already stopped:'} {_subject(scope, name)}.")
-    rules = actor.ruleset.rules
-    if scope == "agent" and name not in (agents := rules.agent_names()):
-        click.echo(f"Warning: these rules have no such agent, only {visible(', '.join(agents))}.", err=True)
-    if rules.mode == "shadow":
+        thrown = [stop for stop in _stops(actor) if stop.is_for(scope, name)]
+        warnings = actor.store.read_sync(lambda tx: warnings_for(tx, rules, thrown))
+    subject, is_shadow = _subject(scope, name), rules.mode == "shadow"
+    if is_shadow or any(warnings):
+        done = f"The switch for {subject} {'was already' if was_on else 'is'} on."
+    else:
+        done = f"{'Already stopped:' if was_on else 'Stopped'} {subject}."
+    click.echo(done + (" The new reason is recorded." if was_on and changed else ""))
+    for warning in filter(None, warnings):
+        meant = f" Did you mean {', '.join(warning.suggestions)}?" if warning.suggestions else ""
+        click.echo(visible(f"Warning: {warning.message}{meant}"), err=True)
+    if is_shadow:
         click.echo(
             "Warning: the rules are in shadow mode, so traffic is recorded and still passes.", err=True
         )
 
 
-def _list(store_location: str | None, as_json: bool) -> None:
+def _list(store_location: str | None, as_json: bool, *, history: bool) -> None:
+    def read(tx: Transaction) -> list[SwitchRecord]:
+        if not history:
+            return tx.stops.all()
+        return [
+            switch for _, switch in reversed(tx.stops.history(tx.audit.last_number() + 1, _HISTORY_LINES))
+        ]
+
     with open_store(store_location, create=False) as store:
-        stops = store.read_sync(lambda tx: tx.stops.all())
+        switches = store.read_sync(read)
     if as_json:
-        echo_json(asdict(stop) | {"time": iso_time(stop.time)} for stop in stops)
+        echo_json(asdict(each) | {"time": iso_time(each.time)} for each in switches)
         return
-    for stop in stops:
-        by = visible(f"by {stop.by}" + (f": {stop.why}" if stop.why else ""))
-        click.echo(f"{iso_time(stop.time)}  {_subject(stop.scope, stop.name)}  {by}")
-    if not stops:
-        click.echo("Nothing is stopped.", err=True)
+    for each in switches:
+        verb = ("stopped " if each.stopped else "resumed ") if history else ""
+        by = visible(f"by {each.by}" + (f": {each.why}" if each.why else ""))
+        click.echo(f"{iso_time(each.time)}  {verb}{_subject(each.scope, each.name)}  {by}")
+    if not switches:
+        click.echo("No stop is on record." if history else "Nothing is stopped.", err=True)
 
 
 @click.command("resume", epilog='Example: toolrein resume --tool "send_*"')
@@ -77,12 +103,29 @@ def resume(tool: str | None, agent: str | None, everything: bool, why: str | Non
     scope, name = _chosen_switch(tool, agent, everything)
     with acting(**where) as actor:
         changed = _switch(actor, scope, name, stopped=False, why=why)
-        stops = actor.store.read_sync(lambda tx: tx.stops.all())
-    rest = ", ".join(_subject(stop.scope, stop.name) for stop in stops)
-    still = f" Still stopped: {rest}." if rest else ""
+        stops = _stops(actor)
+    rules, subject = actor.ruleset.rules, _subject(scope, name)
+    is_shadow = rules.mode == "shadow"
+    still = f" {'Still on' if is_shadow else 'Still stopped'}: {_subjects(stops)}." if stops else ""
     if not changed:
-        raise click.ClickException(f"There is no stop for {_subject(scope, name)}.{still}")
-    click.echo(f"Resumed {_subject(scope, name)}.{still}")
+        raise click.ClickException(f"There is no stop for {subject}.{still}")
+    holding, _ = remaining_stops(stops, scope, name, rules.agent_names())
+    if is_shadow:
+        click.echo(f"The switch for {subject} is off. In shadow mode it stopped nothing.{still}")
+    elif holding:
+        click.echo(
+            f"The switch for {subject} is off, but it is still stopped by the switch for {_subjects(holding)}."
+        )
+    else:
+        click.echo(f"Resumed {subject}.{still}")
+
+
+def _stops(actor: Actor) -> list[SwitchRecord]:
+    return actor.store.read_sync(lambda tx: tx.stops.all())
+
+
+def _subjects(stops: Iterable[SwitchRecord]) -> str:
+    return ", ".join(_subject(stop.scope, stop.name) for stop in stops)
 
 
 def _switch(actor: Actor, scope: Scope, name: str, *, stopped: bool, why: str | None) -> bool:

@@ -4,7 +4,7 @@ Whoever makes a record redacts it first. None holds a prompt or a result.
 Times are seconds since the epoch; money is in millionths of a dollar.
 """
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from msgspec import Struct, field
 
@@ -160,13 +160,25 @@ class DecisionRecord(TrafficRecord, kw_only=True, tag="decision"):
 
 
 class SwitchRecord(Record, kw_only=True, tag="switch"):
-    """A stop switch was turned on or off."""
+    """A stop switch was turned on or off, or was given a new reason."""
+
+    ref: ClassVar[str] = "switch"  # the audit log indexes `ref`, so it finds these without a scan
 
     scope: Literal["tool", "agent", "all"]
     name: str  # empty for `all`
     stopped: bool
     by: str
     why: str | None = None
+
+    def is_for(self, scope: str, name: str) -> bool:
+        """Whether this is the switch of that name. A tool's name may be in any letter case."""
+        if scope != self.scope:
+            return False
+        return (
+            self.name.casefold() == name.casefold()
+            if scope == "tool"
+            else scope == "all" or self.name == name
+        )
 
 
 class ReleasedCall(Struct, frozen=True):

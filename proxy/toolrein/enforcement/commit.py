@@ -9,16 +9,17 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from toolrein.approvals.stops import stop_for
+from toolrein.approvals.stops import described, stop_for
 from toolrein.core.approvals import Approval
 from toolrein.core.cache import lazy
 from toolrein.core.charges import Charge, Level
 from toolrein.core.conversation import Call, CallContext, ModelTurn, new_call_id
 from toolrein.core.records import Record, ReleasedCall, VerdictRecord
-from toolrein.enforcement import records
+from toolrein.enforcement import records, sessions
 from toolrein.enforcement.budgets import Spend
 from toolrein.enforcement.grants import Grants, end_hold
 from toolrein.policy import limits
+from toolrein.policy.advice import sentence
 from toolrein.policy.decision import Decision, Verdicts
 from toolrein.policy.runaways import SerialCalls, repeat_violation
 from toolrein.policy.session import Session
@@ -88,7 +89,10 @@ class Commit:
         return replace(self.verdicts, by_choice=by_choice), made, write
 
     def record_of(self, decision: Decision) -> VerdictRecord:
-        return records.with_verdict(self.verdicts.session.policy, self.drafts[decision.original], decision)
+        record = records.with_verdict(self.verdicts.session.policy, self.drafts[decision.original], decision)
+        if (violation := decision.violation) and violation.detail:
+            record.detail = violation.detail
+        return record
 
     @property
     def _reservation_id(self) -> str | None:
@@ -110,6 +114,14 @@ class Commit:
         if self.spend is None:
             return []
         request = records.with_ending(self.spend.request, verdicts, self.spend.follows_refusal)
+        if (
+            (stop := verdicts.session.stop)
+            and request.refusal
+            and request.refusal.reason == "banned"
+            and not request.refusal.rule
+        ):
+            words = described(stop)
+            request.refusal = replace(request.refusal, message=sentence(words[0].upper() + words[1:]))
         return [request, *map(self.record_of, self.spend.already_run)]
 
 
@@ -136,7 +148,10 @@ class _Release:
         examined = [list(self._examine(choice)) for choice in commit.verdicts.by_choice]
         holding = commit.may_hold and any(each.state == "pending" for choice in examined for each in choice)
         by_choice = [list(self._conclude(choice, holding)) for choice in examined]
-        return replace(commit.verdicts, by_choice=by_choice, is_held=holding)
+        session = self._session
+        if refused := [each for choice in by_choice for each in choice if each.state == "denied"]:
+            session = sessions.with_unavailable(self._tx, session, refused, self._now)
+        return replace(commit.verdicts, session=session, by_choice=by_choice, is_held=holding)
 
     def _examine(self, choice: Sequence[Decision]) -> Iterator[Decision]:
         """Add what the store knows against each call, apply grants, and open approvals."""
@@ -169,7 +184,8 @@ class _Release:
             stop := next(filter(None, (stop_for(stops, self._agent, name) for name in names)), None)
         ):
             message = f"an operator has stopped {'this tool' if stop.scope == 'tool' else 'the agent'}"
-            decision = self._add(decision, Violation("banned", message, final=stop.scope != "tool"))
+            stopped = Violation("banned", message, final=stop.scope != "tool", detail=described(stop))
+            decision = self._add(decision, stopped)
         for claim in decision.once:
             call_id = self._tx.lookups.get(self._agent, self._once_lookup(claim.key), self._now)
             if call_id and (earlier := self._tx.calls.find(self._agent, [call_id]).get(call_id)):

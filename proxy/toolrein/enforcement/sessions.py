@@ -4,7 +4,7 @@ What the history shows is always read from it too, so a new session id does not 
 what it showed earlier is in the journal, so trimming it does not either.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from msgspec import convert
@@ -21,6 +21,8 @@ from toolrein.core.text import digest, random_id
 from toolrein.enforcement import session_lookup
 from toolrein.enforcement.session_lookup import LookupKeys
 from toolrein.policy import limits, tasks
+from toolrein.policy.advice import suggests_tools
+from toolrein.policy.decision import Decision
 from toolrein.policy.loops import loop_state
 from toolrein.policy.policy import Policy
 from toolrein.policy.provenance import Taint, origins_in, taint_after
@@ -71,7 +73,7 @@ def load(
         task, matched = _task(policy, identity, conversation, journal, new_entries)
     except Refused as refused:
         task, matched, refusal = tasks.default_task(policy.rules, agent), False, refused.with_traceback(None)
-    if stop_for(tx.stops.all(), agent, None):
+    if stop := stop_for(tx.stops.all(), agent, None):
         refusal = Refused("An operator has stopped this agent.", code="banned")
     if refusal:
         refusal.shadow = policy.shadow
@@ -89,6 +91,7 @@ def load(
         approvals=approvals,
         task_was_matched=matched,
         refusal=refusal,
+        stop=stop,
         is_followable=named is not None,
     )
     session = _with_provenance(session, new_entries)
@@ -140,19 +143,33 @@ def under(session: Session, policy: Policy) -> Session:
 
 def without_exhausted(tx: Transaction, session: Session, now: float) -> Session:
     """Hide the tools that the provider runs, if they are stopped or out of limits: their calls cannot be refused."""
-    policy, caller, selection = session.policy, session.caller, session.selection
+    policy, selection = session.policy, session.selection
     violations = dict(selection.violations)
     for name, tool in selection.offered.items():
-        if not tool.hosted or name in selection.hidden:
-            continue
-        claims, _ = limits.call_claims(policy, caller, name, policy.tool_rules(caller, tool), {})
-        if stop_for(tx.stops.all(), caller.agent, name):
-            violations[name] = Violation("banned", "an operator has stopped this tool", shadow=policy.shadow)
-        elif shortfall := worst(tx.counters.check(limits.charges_at(policy, claims, now), now)):
-            violations[name] = violation_for(shortfall, now)
+        if tool.hosted and name not in selection.hidden and (violation := _barrier(tx, session, tool, now)):
+            violations[name] = violation
     if violations == selection.violations:
         return session
     return replace(session, selection=Selection(policy, selection.offered, violations))
+
+
+def with_unavailable(tx: Transaction, session: Session, refused: Sequence[Decision], now: float) -> Session:
+    """Add the tools that advice on these calls must not recommend."""
+    stops, agent, selection = tx.stops.all(), session.caller.agent, session.selection
+    if not any(suggests_tools(each) or stop_for(stops, agent, each.call.name) for each in refused):
+        return session
+    barriers = {name: _barrier(tx, session, selection.offered[name], now) for name in selection.usable}
+    return replace(session, unavailable={name for name, each in barriers.items() if each and not each.shadow})
+
+
+def _barrier(tx: Transaction, session: Session, tool: Tool, now: float) -> Violation | None:
+    """The stop or the full limit that any call of this tool would meet now."""
+    policy, caller = session.policy, session.caller
+    if stop_for(tx.stops.all(), caller.agent, tool.name):
+        return Violation("banned", "an operator has stopped this tool", shadow=policy.shadow)
+    claims, _ = limits.call_claims(policy, caller, tool.name, policy.tool_rules(caller, tool), {})
+    shortfall = worst(tx.counters.check(limits.charges_at(policy, claims, now), now)) if claims else None
+    return violation_for(shortfall, now) if shortfall else None
 
 
 def stored_taint(journal: Mapping[str, Any]) -> Taint | None:

@@ -7,6 +7,7 @@ from toolrein.core.text import clip
 from toolrein.policy.decision import Decision
 from toolrein.policy.policy import Policy
 from toolrein.policy.session import Session
+from toolrein.policy.violations import Violation
 
 _WRONG_TOOL = ("not_offered", "banned", "task", "risk")
 _CORRECTABLE = ("malformed", "schema", "guard", "secret")
@@ -19,12 +20,13 @@ _NOT_IN_A_NAME = re.compile(r"[^\w.:/-]")
 def advice_for(session: Session, decision: Decision) -> str:
     enforced = [violation for violation in decision.violations if not violation.shadow]
     violations = [violation for violation in enforced if not violation.asks] or enforced
-    # Advice quotes a part of a value, and a part would not be masked again.
-    told = (each.message if decision.unmasked else each.advice or each.message for each in violations)
-    reasons = list(dict.fromkeys(map(sentence, told)))
+    usable = _usable(session, decision.call.name)
+    reasons = list(dict.fromkeys(sentence(_told(each, decision, usable)) for each in violations))
     first = violations[0].reason
     if first in _WRONG_TOOL:
-        next_step = _other_tools(session, decision.call.name)
+        next_step = _other_tools(usable, decision.call.name)
+    elif first in _CORRECTABLE and decision.call.name in session.unavailable:
+        next_step = f"This tool cannot be used now in any case. {_other_tools(usable, decision.call.name)}"
     elif first in _CORRECTABLE:
         next_step = "Call it again with that corrected, or tell the user what you cannot do."
     else:
@@ -32,9 +34,29 @@ def advice_for(session: Session, decision: Decision) -> str:
     return f"This call was not run: {' '.join(reasons[:_MOST_REASONS])} {next_step}"
 
 
-def _other_tools(session: Session, name: str) -> str:
+def suggests_tools(decision: Decision) -> bool:
+    """Whether its advice may name other tools."""
+    return any(each.reason in _WRONG_TOOL or each.fallbacks for each in decision.violations)
+
+
+def _usable(session: Session, refused: str) -> list[str]:
+    """The tools that advice may recommend in place of the refused one."""
     allowed = session.conversation.callable
-    usable = [each for each in session.selection.usable if allowed is None or each in allowed]
+    return [
+        name
+        for name in session.selection.usable
+        if name != refused and name not in session.unavailable and (allowed is None or name in allowed)
+    ]
+
+
+def _told(violation: Violation, decision: Decision, usable: list[str]) -> str:
+    if fallback := next((name for name in violation.fallbacks if name in usable), None):
+        return f"{violation.message}. Use `{fallback}` instead"
+    # Advice quotes a part of a value, and a part would not be masked again.
+    return violation.message if decision.unmasked else violation.advice or violation.message
+
+
+def _other_tools(usable: list[str], name: str) -> str:
     if not usable:
         return "No tool is available. Answer the user in words."
     wanted = clip(name, 128).casefold()

@@ -65,13 +65,13 @@ def _retry(decision: Decision, session: Session, applied: AppliedEntry, failures
     assert retry is not None
     if failures > retry.max:
         message = f"it has failed {failures} time{'s' if failures > 1 else ''}, and may not be tried again"
-        fallbacks = (
-            each.entry.fallback for each in decision.rules.entries if not each.shadow or each is applied
+        fallbacks = tuple(
+            each.entry.fallback
+            for each in decision.rules.entries
+            if each.entry.fallback and (not each.shadow or each is applied)
         )
-        fallback = next((name for name in fallbacks if name in session.selection.usable), None)
-        advice = f"{message}. Use `{fallback}` instead" if fallback else None
         return decision.with_violations(
-            [Violation("retry", message, rule, shadow=applied.shadow, advice=advice)]
+            [Violation("retry", message, rule, shadow=applied.shadow, fallbacks=fallbacks)]
         )
     if retry.strategy == "exponential_backoff" and not (applied.shadow or session.policy.shadow):
         return replace(decision, delay=min(2 ** (failures - 1), _LONGEST_BACKOFF_SECONDS))

@@ -9,7 +9,7 @@ from toolrein.core.approvals import Approval
 from toolrein.core.conversation import History, LoopState, Origin, Tool
 from toolrein.core.errors import Refused
 from toolrein.core.identity import Caller, Identity
-from toolrein.core.records import ReleasedCall
+from toolrein.core.records import ReleasedCall, SwitchRecord
 from toolrein.policy.masking import Masker
 from toolrein.policy.policy import Policy
 from toolrein.policy.provenance import Taint
@@ -41,5 +41,8 @@ class Session(Struct, frozen=True, eq=False):
     approvals: Sequence[Approval] = ()
     task_was_matched: bool = False  # the user's words chose the task
     refusal: Refused | None = None  # of the whole request, for its task or by a stop switch
+    stop: SwitchRecord | None = None  # the switch that `refusal` is for
+    # Offered tools that are stopped or out of limits. A commit that refuses a call fills it, for the advice.
+    unavailable: Set[str] = frozenset()
     # True if a header, a call id or a stored reply identifies this session, so no lookup key need be saved.
     is_followable: bool = False

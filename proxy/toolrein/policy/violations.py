@@ -21,6 +21,8 @@ class Violation(Struct, frozen=True):
     # It is waived only if each is covered. With none, it cannot be waived for a session.
     scopes: tuple[str, ...] = ()
     final: bool = False  # asking the model again cannot help
+    detail: str | None = None  # for the record alone, in place of `message`
+    fallbacks: tuple[str, ...] = ()  # tools that the rules suggest in its place, best first
 
 
 def deciding(violations: Iterable[Violation]) -> Violation | None:
