@@ -92,7 +92,6 @@ def _service() -> dashboard.CustomVariable:
         .values(",".join(names))
         .options(options)
         .current(options[0])
-        .allow_custom_value(True)
     )
 
 

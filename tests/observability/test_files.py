@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from support.dashboards import ALERTS, BOARDS, FOLDER, ROOT, VARIABLE, need, yaml
+from support.dashboards import ALERTS, BOARDS, FOLDER, ROOT, VARIABLE, need, queries, yaml
 
 
 def run(*command):
@@ -75,6 +75,14 @@ def test_compose_pins_images_stays_on_loopback_and_mounts_real_files():
         for volume in service["volumes"]:
             source = volume.split(":")[0]
             assert source in compose["volumes"] or ((ROOT / source).exists() and volume.endswith(":ro"))
+
+
+def test_logql_anchors_its_patterns_and_selects_a_stream_with_no_service():
+    """Loki reads a bare `run.*` as "contains", and rejects a selector that the empty string satisfies."""
+    for name, query in queries("loki", service=""):
+        patterns = re.findall(r"=~`(.*?)`", query)
+        assert patterns and all(each[0] == "^" and each[-1] == "$" for each in patterns), name
+        assert re.search(r'{[^}]*=~"\.\+"', query), name
 
 
 def test_prometheus_scrapes_every_proxy_of_the_stack():
