@@ -170,7 +170,7 @@ def test_the_page_says_what_each_switch_really_did(page, proxy, offered, switch)
     said, rows, history = (
         page.locator(".switch-outcome"),
         page.locator(".stops li"),
-        page.locator(".switch-history li"),
+        page.locator(".switch-history .event"),
     )
     stop("web_serach", "leaks")
     expect(page.locator("datalist option[value=web_search]")).to_be_attached()

@@ -7,11 +7,14 @@ from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
 
+import msgspec
 import pytest
 from click.testing import CliRunner
 
 from support.dashboards import ALERTS, BOARDS, interpolate, need, queries, yaml
 from toolrein.cli import main
+from toolrein.core.records import RequestRecord
+from toolrein.telemetry.encoding import encode_logs
 
 HERE = Path(__file__).parent
 # Nothing is wrong with the demo's proxy, so these have data and stay at 0.
@@ -188,9 +191,16 @@ def selected(language, query, items):
     ]
 
 
-def test_logql_parses_and_uses_fields_that_we_export(demo, exported):
+def test_logql_parses_and_uses_fields_that_we_export(demo, received, exported):
+    # The demo names no user, so one of its requests is encoded again with one.
+    body = next(log["body"] for log in received.logs if log["attributes"]["toolrein.kind"] == "request")
+    record = msgspec.convert(json.loads(body) | {"user": "u1"}, RequestRecord)
+    (encoded,) = encode_logs({}, [record]).resource_logs[0].scope_logs[0].log_records
+    user = {
+        each.key.replace(".", "_"): "u1" for each in encoded.attributes if each.value.string_value == "u1"
+    }
     texts = [query for _, query in queries("loki", service=demo.service)]
-    check_queries("loki", texts, "Identifier", exported["loki"])
+    check_queries("loki", texts, "Identifier", [log | user for log in exported["loki"]])
 
 
 def test_spend_panels_select_every_cost_of_the_demo(demo, received, exported):

@@ -61,7 +61,7 @@ def command(
         warnings = actor.store.read_sync(lambda tx: warnings_for(tx, rules, thrown))
     subject, is_shadow = _subject(scope, name), rules.mode == "shadow"
     if is_shadow or any(warnings):
-        done = f"The switch for {subject} {'was already' if was_on else 'is'} on."
+        done = f"Already on: the switch for {subject}." if was_on else f"The switch for {subject} is on."
     else:
         done = f"{'Already stopped:' if was_on else 'Stopped'} {subject}."
     click.echo(done + (" The new reason is recorded." if was_on and changed else ""))

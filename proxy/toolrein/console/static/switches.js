@@ -65,13 +65,13 @@ function stopRow(stop, set) {
 }
 
 function historySection() {
-  const list = h("ol.card.rows.switch-history");
+  const list = h("div.card.rows.switch-history");
   const older = button("", "Show older", () => {
     pages += 1;
     refresh();
   });
   const section = h("section.stack", { hidden: true, "aria-label": "History" }, h("h2", "History"), list, older);
-  const show = keyedList(list, (event) => String(event.seq), () => h("li"), (event) => [
+  const show = keyedList(list, (event) => String(event.seq), () => h("div.event"), (event) => [
     clock(event.time),
     h("div", h("p", h("strong", event.by), event.stopped ? " stopped " : " resumed ", named(event)), event.why && h("p.muted", event.why)),
   ]);
