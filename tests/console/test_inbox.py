@@ -211,3 +211,12 @@ def test_ordinary_text_is_edited_as_text_and_hidden_characters_are_found(page, p
     hidden = ["a\u200db", "a\ufe0f", "a\rb", "\u202e", "🏴\U000e0041\U000e007f", "❤\ufe0f\ufe0f", "\u200b"]
     check = "async (texts) => texts.map((await import('/static/unseen.js')).hasUnseen)"
     assert page.evaluate(check, [ordinary, *hidden]) == [False] + [True] * len(hidden)
+
+
+def test_a_link_from_a_chat_card_prepares_a_decision_and_makes_none(page, proxy, ask):
+    id_ = ask("mail", **MAIL)
+    card = visit(page, proxy, f"/{id_}?confirm=approve")
+    expect(card.get_by_role("button", name="Approve", exact=True)).to_be_focused()
+    card = visit(page, proxy, f"/{id_}?confirm=reject")
+    expect(card.get_by_role("button", name="Reject the call")).to_be_visible()
+    assert id_ in [each["id"] for each in pending(proxy)]

@@ -131,7 +131,6 @@ async def open_services(
     stack.callback(services.rankers.close)
     in_background(stack, every(1, lambda _: enforcer.catch_up(), services))
     in_background(stack, every(20, lambda _: store.maintain(time.time()), services))
-    in_background(stack(store, lambda: services.policy, admin_url, waiter.wake))
     return services
 
 

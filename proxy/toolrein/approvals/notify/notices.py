@@ -42,7 +42,8 @@ def held_notice(approval: Approval, console: str) -> Notice:
     names = {"Risk": record.risk, "Agent": record.agent, "User": record.user}
     summary = [f"Tool: {defang(record.tool, _LINE)}"]
     summary += [f"{label}: {defang(name, _NAME)}" for label, name in names.items() if name]
-    summary += [f"Held because: {defang(why, _LINE)}" for why in approval.why[:_MOST_REASONS]]
+    reasons = (approval.explained.get(why, why) for why in approval.why[:_MOST_REASONS])
+    summary += [f"Held because: {defang(why, _LINE)}" for why in reasons]
     if approval.needed > 1:
         summary.append(f"Approvers needed: {approval.needed}")
     summary.append(f"Expires: {datetime.fromtimestamp(approval.expires, UTC):%Y-%m-%d %H:%M} UTC")

@@ -193,6 +193,7 @@ class ScriptedAgent:
     async def _converse(self, job: Job, script: str, stream: bool) -> None:
         messages: list[dict[str, Any]] = [{"role": "user", "content": job.prompt}]
         headers = {"x-toolrein-key": self.key, "x-toolrein-session": f"{job.task}-{script}"}
+        headers["x-toolrein-user"] = f"user-{random.randint(1, 5)}"
         body = {
             "model": self.agent.model,
             "messages": messages,
