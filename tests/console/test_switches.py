@@ -195,6 +195,6 @@ def test_the_page_says_what_each_switch_really_did(page, proxy, offered, switch)
     expect(said).to_have_text("Everything would be stopped, but still runs in shadow mode.")
     expect(rows).to_contain_text(["not enforced"])
     page.get_by_role("link", name="Approvals").click()
-    expect(page.locator(".banners")).to_contain_text("still runs in shadow mode")
+    expect(page.locator(".banners")).to_contain_text("in shadow mode calls still run")
     assert "Stopped" not in proxy.cli("stop", "--tool", "send_mail").stdout
     assert proxy.edit_rules(RULES)

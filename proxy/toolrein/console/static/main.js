@@ -8,7 +8,7 @@ import { button, empty, toast } from "./parts.js";
 import { keepScroll } from "./scroll.js";
 import { sessionPage } from "./session.js";
 import { sessionsPage } from "./sessions.js";
-import { stoppedWords, switchesPage } from "./switches.js";
+import { switchWords, switchesPage } from "./switches.js";
 
 const main = document.querySelector("main");
 const SECTIONS = [
@@ -81,7 +81,7 @@ function stopsBanner(stops, mode) {
   const link = h("a", { href: "/switches" }, "See the switches");
   const switches = stops.length > 1 ? `${stops.length} stop switches are on` : "A stop switch is on";
   if (mode === "shadow") return h("p.banner.wait", switches, ", but in shadow mode calls still run. ", link);
-  return h("p.banner.bad", stops.length > 1 ? switches : stoppedWords(stops[0]), ". ", link);
+  return h("p.banner.bad", stops.length > 1 ? switches : switchWords(stops[0]), ". ", link);
 }
 
 function banners({ stops, mode, rules_valid }, me) {

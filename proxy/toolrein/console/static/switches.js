@@ -7,7 +7,10 @@ const named = ({ scope, name }) => (scope === "all" ? "everything" : [`the ${sco
 const subject = ({ scope, name }) => (scope === "all" ? "Everything" : [`The ${scope} `, h("code", name)]);
 const listed = (stops) => stops.map((stop, n) => [n > 0 && (n === stops.length - 1 ? " and " : ", "), named(stop)]);
 
-export const stoppedWords = (stop) =>
+/** Only the switches' own page knows whether a tool's name matches anything. */
+export const switchWords = (stop) => (stop.scope === "tool" ? ["The stop switch for ", named(stop), " is on"] : stoppedWords(stop));
+
+const stoppedWords = (stop) =>
   [subject(stop), stop.enforced ? " is stopped" : " would be stopped, but still runs in shadow mode"];
 
 /** What a switch really did: a banner's tone, and its words. */
