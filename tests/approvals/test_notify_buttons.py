@@ -235,3 +235,14 @@ def test_feishus_sdk_agrees_on_the_callback_the_answer_and_the_requests(proxy, c
     given = json.dumps([ENV["ENCRYPT"], press, answer, chat.feishu_requests])
     done = subprocess.run([sys.executable, "-P", LARK], input=given, text=True, capture_output=True)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_a_card_counts_votes_by_the_rules_of_the_moment(proxy, chat, held):
+    approval, rules = held(needed=2), RULES.replace("$CHAT", chat.url)
+    api(proxy, f"{approval}/approve")
+    card(chat, "slack", approval, "Approved by alice (1 of 2)")
+    try:
+        assert proxy.edit_rules(rules.replace("    alice:", "    carol:"))
+        eventually(lambda: "alice" not in json.dumps(card(chat, "slack", approval)))
+    finally:
+        assert proxy.edit_rules(rules)

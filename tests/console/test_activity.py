@@ -161,6 +161,8 @@ def test_refused_requests_and_stops_are_listed_with_their_reasons(
     expect(page.locator(".calls")).not_to_contain_text("banned")
     calls = admin("alice-token").get(f"/api/calls?session={unique}").json()["calls"]
     assert [each["tool"] for each in calls] == [name]
+    page.get_by_label("Verdict").select_option("Refused requests")
+    expect(page.locator(".call .tool")).to_have_text(["Model request"] * 2)
 
 
 def test_banners_and_old_refusals_follow_the_rules(page, proxy, provider, visit, stop, unique):

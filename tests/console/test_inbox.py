@@ -20,6 +20,7 @@ tools:
   mail: {{risk: high, args: {{to: {{domains: [example.com]}}}}}}
   invite: {{risk: high, args: {{to: {{source: trusted}}}}}}
   refund: {{redact: [pin], args: {{amount: [{{max: 1000}}, {{max: 100, else: ask}}], pin: {{max: 5, else: ask}}}}}}
+  pay: {{risk: high, args: {{to: {{domains: [example.com], else: ask}}}}}}
   wire: {{risk: high, min_approvers: 2}}
 limits: [{{per: user, tools: [refund], sum: amount, max: 500}}]
 approvals:
@@ -68,7 +69,7 @@ def test_an_edit_that_the_rules_would_refuse_changes_nothing(proxy, admin, ask):
         (mail, {"to": "mei@example.org"}, "`to` is not an allowed mail address (rules.yaml:3)"),
         (mail, {}, "`to`"),
         (refund, {"amount": 2000}, "2000 is over 1000"),
-        (refund, {"amount": 600}, "rules.yaml:7"),
+        (refund, {"amount": 600}, "rules.yaml:8"),
         (invite, {"to": "eve@example.com"}, "rules.yaml:4"),
     ]:
         before = alice.get(f"/api/approvals/{id_}").json()
@@ -129,6 +130,13 @@ def test_many_calls_are_searched_paged_and_decided_together(page, proxy, admin):
     assert [each["status"] for each in results["results"]] == [None, "rejected"]
 
 
+def test_an_edit_that_brings_a_reason_to_ask_is_approved_with_it(proxy, provider, unique):
+    app, edit = Agent(proxy, "pay", user=unique, session=unique), {"to": "mei@example.org"}
+    provider.script(reply(call("pay", **MAIL)), reply(call("pay", **edit)))
+    assert decide(proxy, "approve", noted(app.say()), token="alice-token", args=edit).exit_code == 0
+    assert app.say("Any news?").arguments == [edit]
+
+
 def test_votes_follow_the_rules_and_an_edit_is_shown(page, proxy, ask, edit_rules):
     id_ = ask("wire", amount=5)
     decide(proxy, "approve", id_, token="alice-token", args={"amount": 50})
@@ -138,7 +146,7 @@ def test_votes_follow_the_rules_and_an_edit_is_shown(page, proxy, ask, edit_rule
     raised = RULES.replace("min_approvers: 2", "min_approvers: 3")
     assert edit_rules(raised)
     assert "needs 1 more" in decide(proxy, "approve", id_, token="bob-token").output
-    assert edit_rules(RULES.replace("    alice:", "    #"))
+    assert edit_rules(raised.replace("alice: {", "alice: {for_users: [nobody], "))
     expect(card).to_contain_text(
         "1 of 3: approved by bob, with edits. The approval by alice no longer counts"
     )
@@ -219,4 +227,4 @@ def test_a_link_from_a_chat_card_prepares_a_decision_and_makes_none(page, proxy,
     expect(card.get_by_role("button", name="Approve", exact=True)).to_be_focused()
     card = visit(page, proxy, f"/{id_}?confirm=reject")
     expect(card.get_by_role("button", name="Reject the call")).to_be_visible()
-    assert id_ in [each["id"] for each in pending(proxy)]
+    assert id_ in pending(proxy)

@@ -88,6 +88,17 @@ def test_totals_outlive_pruning_and_adjacent_ranges_still_add_up(store):
         assert sum(requests for requests, *_ in halves) == len(records) // 2
 
 
+def test_ranges_add_up_where_a_minute_was_pruned_in_part(store):
+    minute = time.time() // 60 * 60 - 120
+    append(store, request(time=minute + 10, user="mei"), request(time=minute + 50, user="mei"))
+    assert prune(store, minute + 30) == 1
+    halves = [
+        *report(store, "user", None, minute + 30).values(),
+        *report(store, "user", minute + 30).values(),
+    ]
+    assert sum(requests for requests, *_ in halves) == 2
+
+
 def test_a_held_call_counts_once_though_it_was_pruned_before_its_decision(store):
     append(store, verdict(1, verdict="pending", cost_micro_usd=0))
     prune(store, time.time())

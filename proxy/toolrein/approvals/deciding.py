@@ -55,9 +55,8 @@ def approve(
         approval.votes.append(Vote(person.name, now))
     elif len(approval.votes) < quorum.needed:
         raise DecisionError(f"{person.name} has already approved this call. It needs someone else too.", 409)
-    approval.needed = quorum.needed
-    if len(approval.votes) >= approval.needed:
-        approval.status = "approved"
+    if len(approval.votes) >= quorum.needed:
+        approval.status, approval.needed = "approved", quorum.needed
     approval.scope = scope
     decision = _decision(approval, "approved", person.name, now)
     decision.covers = _covers_on_record(approval, redactor) if scope == "session" else ()
@@ -176,7 +175,12 @@ def _edit(
         return False
     shown = shown_arguments(redactor, real, approval.redact)
     edits.check_still_hidden(edited, shown)
-    decision = check_edit(tx, ruleset, redactor, approval, real, now)
+    decision, questions = check_edit(tx, ruleset, redactor, approval, real, now)
+    # The editor wrote what raises them, and any other approver now sees them.
+    approval.why = list(
+        dict.fromkeys(approval.why + [shown_text(redactor, each.message) for each in questions])
+    )
+    approval.subjects = approval.subjects + [each.subject for each in questions if each.subject]
     outdated = {
         message: words.removesuffix(_OUTDATED) + _OUTDATED for message, words in approval.explained.items()
     }

@@ -25,6 +25,7 @@ from toolrein.policy.redaction import Redactor
 from toolrein.policy.selection import Selection
 from toolrein.policy.session import Session
 from toolrein.policy.shortfalls import violation_for, worst
+from toolrein.policy.violations import Violation
 from toolrein.rules.ruleset import RuleSet
 from toolrein.store import Transaction
 
@@ -38,20 +39,21 @@ def check_edit(
     approval: Approval,
     edited: dict[str, Any],
     now: float,
-) -> Decision:
-    """The decision on the edited call. Raises DecisionError if the edit brings a reason to refuse it.
+) -> tuple[Decision, list[Violation]]:
+    """The decision on the edited call, and the reasons to ask that the edit brings.
 
-    A reason that the call has without the edit, such as a full rate limit, may be gone by its release.
+    Raises DecisionError if the edit brings a reason to refuse it. A reason that the call has without
+    the edit, such as a full rate limit, may be gone by its release.
     """
     session = _session(tx, _policy(ruleset), approval, now)
     before, after = (_judge(tx, session, approval, each, now) for each in (approval.arguments or {}, edited))
-    refusals = [
-        each for each in after.violations if not (each.asks or each.shadow or each in before.violations)
-    ]
+    brought = [each for each in after.violations if not (each.shadow or each in before.violations)]
+    refusals = [each for each in brought if not each.asks]
+    # Only its session could tell that a field holds a secret, so a message made here might quote it.
+    may_quote_secret = not set(approval.redact) <= set(after.redact)
     if not refusals:
-        return after
-    if not set(approval.redact) <= set(after.redact):
-        # Only its session could tell that a field holds a secret, so a message made here might quote it.
+        return after, [] if may_quote_secret else brought
+    if may_quote_secret:
         refusals = [replace(each, message="a rule does not allow it") for each in refusals]
     explained = reasons.explain(
         after, shown_arguments(redactor, after.arguments or {}, approval.redact), redactor

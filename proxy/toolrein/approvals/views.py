@@ -56,7 +56,7 @@ def current_view(tx: Transaction, ruleset: RuleSet, approval: Approval, now: flo
 def view(approval: Approval) -> dict[str, Any]:
     """Plain JSON values, with times in ISO 8601. Its text is a model's or a client's: escape it."""
     record, rejection = approval.record, approval.rejection
-    is_approved = len(approval.votes) >= max(approval.needed, 1)
+    is_approved = approval.status != "pending" and len(approval.votes) >= max(approval.needed, 1)
     final_vote = rejection or (approval.votes[-1] if is_approved else None)
     return {
         "id": approval.id,

@@ -13,12 +13,14 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import aiohttp
+from msgspec.structs import replace
 
 from toolrein.approvals.notify.apps import ChatApp, app_of
 from toolrein.approvals.notify.delivery import NO_AGENT, ChannelKey, DeliveryError, Pacer, new_session
 from toolrein.approvals.notify.notices import Notice, card_notice
 from toolrein.approvals.notify.presses import Press, button_value, decide
 from toolrein.approvals.notify.slack import SlackApp
+from toolrein.approvals.quorum import quorum_of
 from toolrein.core.approvals import Approval
 from toolrein.core.errors import StoreDown
 from toolrein.core.log import log, log_bug
@@ -48,7 +50,10 @@ class _Change(NamedTuple):
 
 
 class _ChannelCards:
-    def __init__(self, channel: Channel, console: str, store: Store, pacer: Pacer) -> None:
+    def __init__(
+        self, channel: Channel, console: str, store: Store, pacer: Pacer, policy: Callable[[], Policy]
+    ) -> None:
+        self._policy = policy
         self._channel, self._console, self._store, self._pacer = channel, console, store, pacer
         self._key = ChannelKey.of(channel)
         self._name = f"cards: {self._key.kind} {self._key.name}"  # of its journal and its lease
@@ -114,12 +119,19 @@ class _ChannelCards:
         ended = [name for name, card in cards.items() if card.is_pending and name not in pending]
         # Seeded by the time, so that the look that takes the lease and the next mostly agree.
         some = random.Random(int(now / 3)).sample(sorted(cards), min(len(cards), _CHECKED_AT_ONCE))
-        for approval in filter(None, map(tx.approvals.get, ended + some)):
+        for approval in map(self._as_it_counts, filter(None, map(tx.approvals.get, ended + some))):
             if self._state(approval) != cards[approval.id].shows:
                 return _Change(approval, cards[approval.id])
         new = filter(None, map(tx.approvals.get, list(pending - cards.keys())[: 4 * _CHECKED_AT_ONCE]))
         oldest = min(new, key=lambda each: each.created, default=None)
-        return _Change(oldest, _Card()) if oldest else None
+        return _Change(self._as_it_counts(oldest), _Card()) if oldest else None
+
+    def _as_it_counts(self, approval: Approval) -> Approval:
+        """With the quorum and the votes that the rules of the moment give it."""
+        if approval.status != "pending":
+            return approval
+        quorum = quorum_of(self._policy().ruleset, approval)
+        return replace(approval, needed=quorum.needed, votes=quorum.votes)
 
     def _state(self, approval: Approval) -> str:
         """A digest of all that can change on a card. Drawing each card to compare it would cost far more."""
@@ -169,7 +181,7 @@ async def run_chat_apps(
     pacer = Pacer(store)
     while True:
         console, channels = running = wanted()
-        work = [_ChannelCards(each, console, store, pacer).keep() for each in channels]
+        work = [_ChannelCards(each, console, store, pacer, policy).keep() for each in channels]
         sockets = {each.app_token_env: each for each in channels if each.app_token_env}
         work += [SlackApp(each).listen(on_press) for each in sockets.values()]
         tasks = [asyncio.create_task(each) for each in work]

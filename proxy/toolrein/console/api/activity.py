@@ -37,6 +37,7 @@ class CallQuery(Input):
     refused_requests: Annotated[
         bool, Meta(description="Also list refused requests, as audit events whose `kind` is `request`.")
     ] = False
+    only_requests: Annotated[bool, Meta(description="List refused requests, and no calls.")] = False
     before: Before = None
     limit: Annotated[int, Meta(ge=1, le=500)] = 50
 
@@ -80,7 +81,11 @@ async def list_calls(context: ApiContext, query: CallQuery) -> Calls:
     since, until = _seconds("since", query.since), _seconds("until", query.until)
     wanted = AuditQuery(**names, verdict=query.verdict, since=since, until=until)
     scan = partial(
-        newest, wanted=wanted, may_see=context.visitor.may_see, refused_requests=query.refused_requests
+        newest,
+        wanted=wanted,
+        may_see=context.visitor.may_see,
+        refused_requests=query.refused_requests or query.only_requests,
+        calls=not query.only_requests,
     )
     store = context.backend.store
     start = query.before or await store.read(lambda tx: tx.audit.last_number()) + 1

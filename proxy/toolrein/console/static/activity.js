@@ -2,18 +2,12 @@
 import { api, live } from "./api.js";
 import { callList } from "./calls.js";
 import { fill, h, redraw } from "./dom.js";
-import { button, empty, heading } from "./parts.js";
+import { button, empty, heading, localTime } from "./parts.js";
 
 const PAGE_ROWS = 50;
-const VERDICTS = [["", "Any"], ["allowed", "Allowed"], ["denied", "Refused"], ["pending", "Waiting"]];
+const VERDICTS = [["", "Any"], ["allowed", "Allowed"], ["denied", "Refused"], ["pending", "Waiting"], ["requests", "Refused requests"]];
 const FOLDED = ["since", "until", "session", "model", "task"];
 const FILTERS = ["user", "agent", "tool", "verdict", ...FOLDED];
-
-/** An ISO 8601 time, UTC unless it has an offset, as the value of a `datetime-local` input. */
-function localTime(iso = "") {
-  const moment = new Date(/T[\d:.]+$/.test(iso) ? `${iso}Z` : iso);
-  return isNaN(moment) ? "" : new Date(moment - moment.getTimezoneOffset() * 60000).toISOString().slice(0, 16);
-}
 
 /** A form that keeps `filters` up to date, and calls `changed` when typing pauses. */
 function filterForm(filters, changed) {
@@ -39,7 +33,8 @@ function filterForm(filters, changed) {
 
 /** A whole page. One request searches only so far, so ask until the page is full or the log ends. */
 async function search(query, isWanted, onSlow) {
-  const ask = (before, limit) => api("/calls", { query: { ...query, before, limit, refused_requests: true } });
+  const kinds = query.verdict === "requests" ? { verdict: null, only_requests: true } : { refused_requests: true };
+  const ask = (before, limit) => api("/calls", { query: { ...query, ...kinds, before, limit } });
   const page = await ask(query.before, PAGE_ROWS);
   while (page.older !== null && page.calls.length < PAGE_ROWS && isWanted()) {
     onSlow(page);
@@ -98,7 +93,7 @@ export function activityPage(main) {
     drawState(isSearching);
     redraw(nothing, [calls.length > 0 || isSearching, Boolean(before) || Object.keys(filters).length > 0], ([found, filtered]) => {
       if (found) return null;
-      if (filtered) return empty("search", "No call matches", "Names must match in full, letter case included.");
+      if (filtered) return empty("search", "No call matches", "Names must match in full, letter case included. Pruned records are not listed.");
       return empty("pulse", "No calls yet", "Point an agent's base URL at the proxy, and its tool calls appear here.");
     });
     redraw(pager, [older, before, newer, isSearching], () => [

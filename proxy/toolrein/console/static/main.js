@@ -51,7 +51,7 @@ function signInPage(problem) {
 
 function frame(me) {
   const waiting = h("span.count");
-  const [section] = page === notFoundPage ? ["Not found"] : SECTIONS.find(([, href]) => path.startsWith(href));
+  const [section] = page === notFoundPage ? ["Not found"] : SECTIONS.find(([, href]) => (page === sessionPage ? "/sessions" : path).startsWith(href));
   fill(document.querySelector("nav"), SECTIONS.filter(([, , shown]) => shown(me)).map(([name, href]) =>
     h("a", { href, "aria-current": name === section && "page" }, name, href === "/approvals" && waiting)));
   const signOut = () =>

@@ -1,8 +1,8 @@
 import { api, live } from "./api.js";
 import { chart } from "./chart.js";
 import { fill, h, redraw } from "./dom.js";
-import { clock, count, dollars, facts, heading, pill, place, plural, prose, sessionLink, tiles } from "./parts.js";
-import { cost, figuresTable, link, rangeFields, repeatsPill, sessionTable, STILL_READING } from "./figures.js";
+import { clock, count, dollars, facts, heading, pill, place, prose, reasonWords, sessionLink, tiles } from "./parts.js";
+import { callsLink, cost, figuresTable, link, rangeFields, refusedLinks, repeatsPill, sessionTable, STILL_READING } from "./figures.js";
 
 const PERIODS = { hour: "Hour", day: "Day", week: "Week", today: "Today", month: "This month" };
 const LEADS = { hour: "in the last hour", day: "in the last day", week: "in the last week", today: "today", month: "this month" };
@@ -23,9 +23,10 @@ function traffic({ points, totals, until }) {
   const formatTime = (iso) =>
     new Date(iso).toLocaleString("en-US", { ...day, hour: "2-digit", minute: "2-digit", hourCycle: "h23" }).replace(/\s/g, " ");
   const shared = { points, formatTime, end: until };
-  const refused = totals.refused_requests > 0 && h("small", `and ${plural(totals.refused_requests, "request")}`);
+  const range = { since: totals.time, until };
   return [
-    tiles([["Calls allowed", count(totals.allowed)], ["Calls refused", [count(totals.denied), refused]],
+    tiles([["Calls allowed", callsLink(totals.allowed, { ...range, verdict: "allowed" })],
+      ["Calls refused", refusedLinks(totals.denied, totals.refused_requests, range)],
       ["Held for a person", count(totals.held)], ["Spend", cost(totals.usd, totals.unpriced_tokens)]]),
     h("div.pair",
       chart({ title: "Calls", ...shared, format: count, smallest: 4,
@@ -40,7 +41,7 @@ function breakdown({ by, rows, total, range, view }) {
     h("a", { href: link("", { ...view, by: name, rows: null }) + "#breakdown", "aria-current": name === by && "true" }, label)));
   const behind = ({ name }) => (name === null ? h("span.muted", `No ${by}`)
     : h("a", { href: link(by === "agent" || by === "user" ? "/sessions" : "/activity", { [by]: name, ...range }) }, name));
-  const table = by === "session" ? sessionTable(rows) : figuresTable(GROUPS[by], rows, behind, (row) => row.name !== null && { [by]: row.name, ...range });
+  const table = by === "session" ? sessionTable(rows, range) : figuresTable(GROUPS[by], rows, behind, (row) => row.name !== null && { [by]: row.name, ...range });
   const more = by === "session" ? link("/sessions", { ...range, order: "dearest" }) : !view.rows && link("", { ...view, rows: "more" }) + "#breakdown";
   return panel("Who spent what", choices, rows.length ? table : h("p.muted", "No traffic in this period."),
     total > rows.length && h("p.more.muted", `The dearest ${rows.length} of ${count(total)}. `,
@@ -69,10 +70,10 @@ const refusals = ({ calls, requests, range }) => panel("Most refused", null, cal
   ? h("ul.refusals",
     calls.map(({ tool, reason, rule, calls }) => h("li",
       h("a", { href: link("/activity", { tool, verdict: "denied", ...range }) }, h("code", tool)),
-      h("span.muted", reason?.replace("_", " ")), place(rule), h("strong", count(calls)))),
+      h("span.muted", reasonWords(reason, rule)), place(rule), h("strong", count(calls)))),
     requests.map(({ reason, rule, requests }) => h("li",
-      h("a", { href: link("/activity", { verdict: "denied", ...range }) }, "Whole requests"),
-      h("span.muted", reason?.replaceAll("_", " ")), place(rule), h("strong", count(requests)))))
+      h("a", { href: link("/activity", { verdict: "requests", ...range }) }, "Whole requests"),
+      h("span.muted", reasonWords(reason, rule)), place(rule), h("strong", count(requests)))))
   : h("p.muted", "Nothing was refused in this period."));
 
 const rules = (state) => panel("Rules", state.error ? pill("denied", "last edit not loaded") : pill("allowed", "loaded"),
@@ -94,7 +95,7 @@ export function overviewPage(main) {
     event.preventDefault();
     location.assign(link("/overview", { ...chosen(), by: view.by }));
   }
-  fill(main, heading("Overview", `Traffic ${LEADS[period] ?? "in the chosen range"}, and where the budgets stand.`, periods),
+  fill(main, heading("Overview", `Traffic ${LEADS[period] ?? (view.since ? "in the chosen range" : "in the week before the chosen time")}, and where the budgets stand.`, periods),
     h("details.range", { open: !period }, h("summary", "Choose a range"), h("form.choices", { onsubmit }, fields, h("button", "Show"))),
     h("div.stack", note, charts, table, loops, h("div.pair", left, right), state));
 

@@ -42,6 +42,15 @@ export function clock(iso) {
   return fill(stamp("time", iso), words.replace(/\s/g, " "));
 }
 
+/** An ISO 8601 time, UTC unless it has an offset, as the value of a `datetime-local` input. */
+export function localTime(iso = "") {
+  const moment = new Date(/T[\d:.]+$/.test(iso) ? `${iso}Z` : iso);
+  return isNaN(moment) ? "" : new Date(moment - moment.getTimezoneOffset() * 60000).toISOString().slice(0, 16);
+}
+
+/** A reason code in words. The log gives a stop the reason of a ban, and only a ban comes from a rule. */
+export const reasonWords = (reason, rule) => (reason === "banned" && !rule ? "stopped" : reason?.replaceAll("_", " "));
+
 const TONES = {
   allowed: "good", approved: "good", denied: "bad", rejected: "bad", pending: "wait", high: "wait", critical: "bad",
 };

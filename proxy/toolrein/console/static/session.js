@@ -28,7 +28,7 @@ function turnHead({ turn, rulesVersion }) {
   const { number, request } = turn;
   const isOutdated = request?.rules_version !== rulesVersion;
   const about = request && [
-    request.model, tokens(request) && plural(tokens(request), "token"), price(turn), duration(request.duration_ms),
+    request.user, request.model, tokens(request) && plural(tokens(request), "token"), price(turn), duration(request.duration_ms),
   ];
   return [
     h("header", h("h2", `Turn ${number}`), turn.attempt > 0 && h("span.pill.plain", request?.fallback_for ? `fallback: ${request.provider}` : "asked again"),
@@ -81,7 +81,7 @@ export function sessionPage(main) {
   live(() => api("/timeline", { query: { agent, session, before, limit: PAGE_TURNS } }), ({ turns, older, totals, rules_version: rulesVersion }) => {
     const [first, last] = [turns[0]?.number, turns.at(-1)?.number];
     redraw(top, [totals, older, first, last], () => [
-      totals.turns ? summary(totals) : empty("search", "Nothing on record", "This session has no turns that you may see."),
+      totals.turns ? summary(totals) : empty("search", "Nothing on record", "Its records were pruned, or it has no turns that you may see."),
       turns.length < totals.turns && h("p.muted.more",
         first ? `Turns ${count(first)} to ${count(last)} of ${count(totals.turns)}` : "No earlier turns",
         older !== null && link("Earlier turns", { before: older }), before && link("Latest turns")),

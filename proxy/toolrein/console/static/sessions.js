@@ -34,7 +34,7 @@ export function sessionsPage(main) {
         : empty("pulse", "No sessions yet", "Point an agent's base URL at the proxy, and its sessions appear here.");
     }
     const turn = (label, to) => h("a", { href: link("/sessions", { ...filters, offset: Math.max(0, to) }) }, label);
-    return [sessions.length > 0 && h("div.card.panel", sessionTable(sessions)),
+    return [sessions.length > 0 && h("div.card.panel", sessionTable(sessions, filters)),
       h("nav.pages", { "aria-label": "Pages" }, offset > 0 && turn("Previous", Math.min(offset, total) - PAGE),
         sessions.length > 0 && h("span.muted", `${count(offset + 1)} to ${count(offset + sessions.length)} of ${count(total)}`),
         offset + PAGE < total && turn("Next", offset + PAGE))];

@@ -100,6 +100,7 @@ def newest(
     may_see: Callable[[str | None], bool],
     *,
     refused_requests: bool = False,
+    calls: bool = True,
 ) -> tuple[list[Item], int | None]:
     """Calls, and optionally refused requests, whose user passes `may_see`. Newest first.
 
@@ -131,7 +132,7 @@ def newest(
     in_period = [(seq, kind) for seq, time, kind in rows if since <= time < until]
     items: list[Item] = []
     for seq, kind in in_period:
-        item = item_at(tx, seq, kind) if kind else None
+        item = item_at(tx, seq, kind) if kind and (calls or kind == "request") else None
         if item and wanted.matches_body(item) and may_see(item["user"]):
             if len(items) == most:
                 return items, seq + 1

@@ -94,11 +94,10 @@ def _parts(
             yield from _stored(tx, _SUMS, (dimension, span, first, end))
         for start, stop in ((since, first), (end, until)) if first <= end else ((since, until),):
             yield from _parts(tx, dimension, start, stop, level + 1)
-    elif since > pruned_through(tx):
+    elif (start := int(since // SPANS[level - 1] * SPANS[level - 1])) > pruned_through(tx):
         yield from _logged(tx, dimension, since, until)
     else:  # a row that cannot be split goes with its last record, so that adjacent ranges still add up
-        span = SPANS[level - 1]
-        row = (dimension, span, int(since // span * span), math.ceil(until))
+        row = (dimension, SPANS[level - 1], start, math.ceil(until))
         yield from _stored(tx, f"{_SUMS} AND latest >= ? AND latest < ?", (*row, float(since), float(until)))
 
 
