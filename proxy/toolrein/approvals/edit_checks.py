@@ -6,21 +6,20 @@ The conversation is not at hand here, so this does not replace the judging at re
 from functools import lru_cache
 from typing import Any
 
-from msgspec import convert
 from msgspec.structs import replace
 
 from toolrein.approvals import reasons
 from toolrein.approvals.people import DecisionError
 from toolrein.approvals.views import shown_arguments, shown_text
-from toolrein.core import jsonio
 from toolrein.core.approvals import Approval
-from toolrein.core.conversation import Call, Origin, Tool, new_call_id
+from toolrein.core.conversation import Call, Tool, new_call_id
 from toolrein.core.identity import Caller, Identity
 from toolrein.core.risk import Risk
 from toolrein.policy import limits
 from toolrein.policy.decision import Batch, Decision
 from toolrein.policy.judge import judge
 from toolrein.policy.policy import Policy
+from toolrein.policy.provenance import stored_origins
 from toolrein.policy.redaction import Redactor
 from toolrein.policy.selection import Selection
 from toolrein.policy.session import Session
@@ -76,23 +75,21 @@ def _session(tx: Transaction, policy: Policy, approval: Approval, now: float) ->
         declared_risk=approval.declared_risk,
     )
     journal = tx.journal.read(record.agent, record.session, now) if policy.follows_sources else {}
-    kept = sorted(
-        (each for name, each in journal.items() if name.startswith("origin:")), key=lambda each: each[0]
-    )
     return Session(
         policy,
         Identity(record.agent),
         Caller(record.agent, record.session, record.user, record.task, Risk.CRITICAL),
         Selection(policy, {tool.name: tool}, {}),
-        origins=[convert(origin, Origin) for _, origin in kept],
+        origins=stored_origins(journal),
     )
 
 
 def _judge(
     tx: Transaction, session: Session, approval: Approval, arguments: dict[str, Any], now: float
 ) -> Decision:
-    text = str(arguments.get("input", "")) if approval.free_text else jsonio.dump_text(arguments)
-    call = Call(new_call_id(), approval.tool, text, approval.free_text, from_approval=True)
+    call = Call(
+        new_call_id(), approval.tool, approval.text_of(arguments), approval.free_text, from_approval=True
+    )
     decision = judge(Batch(session, now), call)
     shortfall = worst(tx.counters.check(limits.charges_at(session.policy, decision.claims, now), now))
     return decision.with_violations([violation_for(shortfall, now) if shortfall else None])

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from toolrein.core import jsonio
 from toolrein.core.records import ApprovalStatus, Scope, VerdictRecord
 from toolrein.core.risk import Risk
 
@@ -74,6 +75,10 @@ class Approval(Struct, kw_only=True):
     @property
     def is_open(self) -> bool:
         return self.status == "pending" or (self.status == "approved" and self.outcome is None)
+
+    def text_of(self, arguments: dict[str, Any]) -> str:
+        """Arguments, such as an approver's edit, as a call to this tool carries them."""
+        return str(arguments.get("input", "")) if self.free_text else jsonio.dump_text(arguments)
 
     def covers_session(self, now: float) -> bool:
         """Whether it is a session grant that is in force."""

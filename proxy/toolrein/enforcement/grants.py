@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from toolrein.approvals import leases, reasons, repeats
 from toolrein.approvals.people import why_not_allowed
 from toolrein.approvals.views import shown_arguments, shown_text
-from toolrein.core import jsonio
 from toolrein.core.approvals import Approval
 from toolrein.core.cache import lazy
 from toolrein.core.conversation import Call, new_call_id, user_messages
@@ -28,9 +27,7 @@ _LONGEST_REQUEST = 2000
 
 def approved_call(approval: Approval) -> Call:
     """The call that an approval is for, with any edit."""
-    arguments = approval.arguments or {}
-    edited = str(arguments.get("input", "")) if approval.free_text else jsonio.dump_text(arguments)
-    text = edited if approval.revision else approval.text
+    text = approval.text_of(approval.arguments or {}) if approval.revision else approval.text
     return Call(new_call_id(), approval.tool, text, approval.free_text, from_approval=True)
 
 

@@ -7,13 +7,12 @@ what it showed earlier is in the journal, so trimming it does not either.
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from msgspec import convert
 from msgspec.structs import replace
 
 from toolrein.approvals.deciding import expire_due
 from toolrein.approvals.stops import stop_for
 from toolrein.core.concurrency import QUICK_PASS
-from toolrein.core.conversation import ModelTurn, Origin, Result, Shaping, Tool
+from toolrein.core.conversation import ModelTurn, Result, Shaping, Tool
 from toolrein.core.errors import BadKey, Refused
 from toolrein.core.identity import DEFAULT_AGENT, Caller, Identity
 from toolrein.core.records import Record, ReleasedCall, ResultRecord
@@ -25,7 +24,7 @@ from toolrein.policy.advice import suggests_tools
 from toolrein.policy.decision import Decision
 from toolrein.policy.loops import loop_state
 from toolrein.policy.policy import Policy
-from toolrein.policy.provenance import Taint, origins_in, taint_after
+from toolrein.policy.provenance import ORIGIN, Taint, origins_in, stored_origins, taint_after
 from toolrein.policy.results import outcome_of, shaping_for
 from toolrein.policy.selection import Selection, select
 from toolrein.policy.session import Conversation, Session
@@ -36,7 +35,6 @@ from toolrein.store import Transaction
 # Names in a session's journal.
 TASK = "task"
 TAINT = "taint"
-_ORIGIN = "origin:"
 
 _TOOL_EFFORT = 512  # selecting a new tool takes about as long as masking this many bytes
 
@@ -176,11 +174,6 @@ def stored_taint(journal: Mapping[str, Any]) -> Taint | None:
     return Taint(*journal[TAINT]) if TAINT in journal else None
 
 
-def stored_origins(journal: Mapping[str, Any]) -> list[Origin]:
-    kept = (value for name, value in journal.items() if name.startswith(_ORIGIN))
-    return [convert(origin, Origin) for _, origin in sorted(kept, key=lambda each: each[0])]
-
-
 def _task(
     policy: Policy,
     identity: Identity,
@@ -224,7 +217,7 @@ def _with_provenance(session: Session, new_entries: dict[str, Any]) -> Session:
         for origin in origins_in(policy, caller, history, call_of):
             # A result that was kept before its tool had `trusted_fields` is kept again, with its call's arguments.
             kind = "fields" if origin.kind == "other" and origin.asked else origin.kind
-            name = _ORIGIN + digest(kind, origin.tool, origin.text)
+            name = ORIGIN + digest(kind, origin.tool, origin.text)
             if origin.text and name not in journal and name not in new_entries:
                 new_entries[name] = len(origins), origin
                 origins.append(origin)

@@ -7,10 +7,10 @@ from msgspec import Struct, convert
 from msgspec.structs import replace
 
 from toolrein.core.conversation import Origin
-from toolrein.enforcement.sessions import TAINT, stored_origins
+from toolrein.enforcement.sessions import TAINT
 from toolrein.policy.limits import SESSION_LIFE
 from toolrein.policy.masking import Masked
-from toolrein.policy.provenance import Taint
+from toolrein.policy.provenance import Taint, stored_origins
 from toolrein.policy.session import Session
 from toolrein.store import Transaction
 

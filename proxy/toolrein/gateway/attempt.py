@@ -21,6 +21,7 @@ from toolrein.policy.decision import Decision, Verdicts
 from toolrein.policy.judge import hosted_decision
 from toolrein.policy.prices import Tariff, cost_of, listed_cost
 from toolrein.policy.provenance import taint_after
+from toolrein.policy.session import Session
 from toolrein.transport.downstream import Client, ClientLeft
 from toolrein.transport.failover import Failover
 from toolrein.transport.upstream import UpstreamError, UpstreamRequest
@@ -100,12 +101,7 @@ class Attempt:
         return self.is_signed or bool(self.reply and self.reply.saved_states())
 
     def refuse(self, refusal: Refused | None) -> None:
-        """Record a refusal of the request, and raise it unless it is a shadow one."""
-        if refusal:
-            message = self._flow.session.policy.redactor.text(refusal.message)
-            self.record.refusal = Refusal(refusal.code, message, refusal.rule, refusal.shadow)
-            if not refusal.shadow:
-                raise refusal
+        record_refusal(self._flow.session, self.record, refusal)
 
     async def run(self) -> Verdicts:
         """Reserve spend, relay the model's reply, have its calls decided, and wait for any that are held."""
@@ -239,6 +235,15 @@ class Attempt:
             rules = session.policy.tool_rules(session.caller, tool)
             ran.append(Decision(call, call, tool, rules, arguments_of(call), notes=notes, run_by="toolrein"))
         return ran
+
+
+def record_refusal(session: Session, record: RequestRecord, refusal: Refused | None) -> None:
+    """Record a refusal of the request, and raise it unless it is a shadow one."""
+    if refusal:
+        message = session.policy.redactor.text(refusal.message)
+        record.refusal = Refusal(refusal.code, message, refusal.rule, refusal.shadow)
+        if not refusal.shadow:
+            raise refusal
 
 
 def status_of(error: BaseException) -> tuple[int, str]:

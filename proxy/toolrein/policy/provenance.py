@@ -2,9 +2,11 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
+
+from msgspec import convert
 
 from toolrein.core.conversation import History, Message, Origin, Result, Tool
 from toolrein.core.identity import Caller
@@ -20,6 +22,7 @@ from toolrein.policy.tools import AppliedEntry
 from toolrein.policy.violations import Violation
 from toolrein.rules.guards import Guard
 
+ORIGIN = "origin:"  # begins the names of origins in a session's journal
 # A token goes on across these: bob@example.com is not in bob@example.com.evil.org, nor 100 in 1,100.50.
 _GOES_ON_BEFORE = re.compile(rf"(?:{WORD_CHARACTER}[.@+/'-]?|\d,)\Z")
 _GOES_ON_AFTER = re.compile(rf"[.@+/-]?{WORD_CHARACTER}|,\d{{3}}(?!\d)")
@@ -269,3 +272,8 @@ def is_whole(token: str, text: str) -> bool:
             return True
         start = text.find(token, start + 1)
     return False
+
+
+def stored_origins(journal: Mapping[str, Any]) -> list[Origin]:
+    kept = (value for name, value in journal.items() if name.startswith(ORIGIN))
+    return [convert(origin, Origin) for _, origin in sorted(kept, key=lambda each: each[0])]

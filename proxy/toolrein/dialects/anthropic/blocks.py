@@ -152,6 +152,12 @@ class Signatures:
         self._known = set(keys)
         self._inherited: set[str] = set()
 
+    def may_explain(self, complaint: bytes) -> bool:
+        """Whether a provider's error is about a signature that our hidden turns may have voided."""
+        return (
+            self.has_restored and self.any_known and not self.drops_all and b"signature" in complaint.lower()
+        )
+
     def resume(self, state: Any) -> None:
         self._inherited = set(state["dropped"])
 

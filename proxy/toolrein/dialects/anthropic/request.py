@@ -201,9 +201,7 @@ class AnthropicRequest(Request):
 
     def withdraw(self, complaint: bytes) -> bool:
         """Drop thinking after a signature error: hidden turns no longer verify if the client trimmed its history."""
-        signatures = self._signatures
-        may_be_ours = signatures.has_restored and signatures.any_known and not signatures.drops_all
-        if not (may_be_ours and b"signature" in complaint.lower()):
+        if not self._signatures.may_explain(complaint):
             return False
         self.drop_signatures()
         return True

@@ -91,9 +91,7 @@ class ConverseRequest(Request):
 
     def withdraw(self, complaint: bytes) -> bool:
         """Drop reasoning if Bedrock finds a signature void, and our hidden turns may be why."""
-        signatures = self._signatures
-        is_ours = signatures.has_restored and signatures.any_known and b"signature" in complaint.lower()
-        if signatures.drops_all or not is_ours:
+        if not self._signatures.may_explain(complaint):
             return False
         self.drop_signatures()
         return True

@@ -22,14 +22,26 @@ _GOOGLE = rf"/v1(?:beta1?|alpha)?(?:/projects/{_ID}/locations/{_ID})?"
 _CONVERSATION = rf"/v1/conversations/{_ID}"
 _STORES = r"fileSearchStores(/[\w-]+)*(:(uploadToFileSearchStore|importFile))?"
 
+
+def _unless_shadow(handler: Handler) -> Handler:
+    """For a handler that only edits the reply, which shadow mode never does."""
+
+    def handle(
+        services: Services, client: Client, route: Route, identity: Identity, body: bytes
+    ) -> Awaitable[None]:
+        return (pass_through if services.policy.shadow else handler)(services, client, route, identity, body)
+
+    return handle
+
+
 # By provider: a pattern of "METHOD /path", and its handler.
 _ROUTES: dict[str, dict[str, Handler]] = {
     "openai": {
         f"POST {OPENAI_PATH}": embed,
         "POST /v1/responses/compact": compact,
-        f"GET /v1/responses/{_ID}|POST /v1/responses/{_ID}/cancel": fetch_response,
-        f"GET (/v1/responses/{_ID}/input_items|{_CONVERSATION}/items)": list_items,
-        f"GET {_CONVERSATION}/items/{_ID}": fetch_item,
+        f"GET /v1/responses/{_ID}|POST /v1/responses/{_ID}/cancel": _unless_shadow(fetch_response),
+        f"GET (/v1/responses/{_ID}/input_items|{_CONVERSATION}/items)": _unless_shadow(list_items),
+        f"GET {_CONVERSATION}/items/{_ID}": _unless_shadow(fetch_item),
         f"POST (/v1/conversations|{_CONVERSATION}/items)": add_items,
         f"(GET|POST) {_CONVERSATION}|DELETE {_CONVERSATION}/items/{_ID}": pass_through,
     },

@@ -5,18 +5,16 @@ from decimal import Decimal
 
 from toolrein.core.concurrency import offload_if_large
 from toolrein.core.conversation import Usage
-from toolrein.core.errors import Refused
 from toolrein.core.identity import Identity
-from toolrein.core.records import Refusal, RequestRecord
+from toolrein.core.records import RequestRecord
 from toolrein.dialects.embeddings import TokenCounter, read_request
 from toolrein.enforcement.budgets import Spend
 from toolrein.enforcement.records import common_fields
-from toolrein.gateway.attempt import status_of
+from toolrein.gateway.attempt import record_refusal, status_of
 from toolrein.gateway.identity import header_value
 from toolrein.gateway.routes import Route
 from toolrein.gateway.services import Services
 from toolrein.policy.prices import PriceBook, cost_of
-from toolrein.policy.session import Session
 from toolrein.rules.prices import Price
 from toolrein.transport.downstream import Client
 from toolrein.transport.targets import relayed_headers
@@ -62,8 +60,8 @@ async def embed(services: Services, client: Client, route: Route, identity: Iden
 
         try:
             async with client.present():
-                _refuse(session, record, session.refusal)
-                _refuse(session, record, await enforcer.reserve(session, reservation, estimate))
+                record_refusal(session, record, session.refusal)
+                record_refusal(session, record, await enforcer.reserve(session, reservation, estimate))
                 counted = await _relay(services, client, outgoing, body, record)
         except BaseException as error:
             record.status, record.error = status_of(error)
@@ -86,11 +84,3 @@ async def _relay(
     record.upstream_ms = round((time.monotonic() - sent_at) * 1000, 2)
     in_header = response.headers.get(_BEDROCK_COUNT, "")
     return counter.tokens or (int(in_header[:12]) if in_header.isdecimal() else 0)
-
-
-def _refuse(session: Session, record: RequestRecord, refusal: Refused | None) -> None:
-    if refusal:
-        message = session.policy.redactor.text(refusal.message)
-        record.refusal = Refusal(refusal.code, message, refusal.rule, refusal.shadow)
-        if not refusal.shadow:
-            raise refusal

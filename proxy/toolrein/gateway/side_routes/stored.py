@@ -88,9 +88,6 @@ class _Lookup:
 async def fetch_response(
     services: Services, client: Client, route: Route, identity: Identity, body: bytes
 ) -> None:
-    if services.policy.shadow:
-        await pass_through(services, client, route, identity, body)
-        return
     if any(each.lower() not in ("false", "0") for each in parse_qs(client.query).get("stream", ())):
         raise BadRequest("toolrein cannot replay a stored response as a stream. Fetch it without `stream`.")
     lookup = _Lookup(services, client, route, identity)
@@ -110,9 +107,6 @@ async def list_items(
     services: Services, client: Client, route: Route, identity: Identity, body: bytes
 ) -> None:
     """The SDKs stop at an empty page, so one with nothing to show is replaced by the next."""
-    if services.policy.shadow:
-        await pass_through(services, client, route, identity, body)
-        return
     lookup = _Lookup(services, client, route, identity)
     journal = await lookup.journal(await lookup.stored())
     step = 1 if parse_qs(client.query).get("order") == ["asc"] else -1
@@ -133,9 +127,6 @@ async def list_items(
 async def fetch_item(
     services: Services, client: Client, route: Route, identity: Identity, body: bytes
 ) -> None:
-    if services.policy.shadow:
-        await pass_through(services, client, route, identity, body)
-        return
     lookup = _Lookup(services, client, route, identity)
     item = await lookup.fetch(route.path, body)
     view = await lookup.view(await lookup.journal(await lookup.stored()), {}, [item])
