@@ -78,7 +78,15 @@ def _session(tx: Transaction, policy: Policy, approval: Approval, now: float) ->
     return Session(
         policy,
         Identity(record.agent),
-        Caller(record.agent, record.session, record.user, record.task, Risk.CRITICAL),
+        Caller(
+            record.agent,
+            record.session,
+            record.user,
+            record.task,
+            Risk.CRITICAL,
+            user_verified=record.user_verified,
+            groups=record.groups,
+        ),
         Selection(policy, {tool.name: tool}, {}),
         origins=stored_origins(journal),
     )

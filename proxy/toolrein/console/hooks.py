@@ -11,7 +11,7 @@ from starlette.routing import Route
 from toolrein.approvals.notify import feishu, presses, slack
 from toolrein.console.operations import Backend, json_response
 from toolrein.core import jsonio
-from toolrein.rules.schema import Channel
+from toolrein.rules.approvals import Channel
 
 _LARGEST_BODY = 1 << 18  # Slack sends the card back, escaped twice
 

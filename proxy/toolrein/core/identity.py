@@ -8,7 +8,7 @@ DEFAULT_AGENT = "default"  # the only agent, where the rules name none
 
 
 class Identity(Struct, frozen=True):
-    """What a request says about itself. Only `agent` is verified, by its key."""
+    """What a request says about itself. `agent` is verified, and with a token so are `user` and `groups`."""
 
     agent: str
     session: str | None = None
@@ -20,6 +20,8 @@ class Identity(Struct, frozen=True):
     trace_id: str | None = None
     parent_span_id: str | None = None
     is_retry: bool = False  # an SDK is sending this request again
+    user_verified: bool = False
+    groups: tuple[str, ...] = ()
 
 
 class Caller(Struct, frozen=True):
@@ -31,3 +33,5 @@ class Caller(Struct, frozen=True):
     task: str | None
     ceiling: Risk
     ceiling_rule: str | None = None
+    user_verified: bool = False
+    groups: tuple[str, ...] = ()

@@ -19,6 +19,7 @@ Reason = Literal[
     "schema",
     "guard",
     "rule",
+    "check",
     "rate",
     "budget",
     "loop",
@@ -50,6 +51,7 @@ class TrafficRecord(Record, kw_only=True):
     agent: str
     user: str | None
     task: str | None
+    user_verified: bool = False  # a token named the user; otherwise the client did
 
 
 class HiddenTool(Struct, frozen=True, cache_hash=True):
@@ -123,6 +125,7 @@ class VerdictRecord(TrafficRecord, kw_only=True, tag="verdict"):
     run_by: RunBy = "client"
     approval_id: str | None = None
     session_grants: tuple[str, ...] = ()  # the approvals that let it out without asking again
+    groups: tuple[str, ...] = ()  # the user's, by their token
     repairs: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()  # anything else an operator should know about this call
 

@@ -24,6 +24,7 @@ def common_fields(session: Session) -> dict[str, Any]:
         "session": caller.session,
         "agent": caller.agent,
         "user": caller.user,
+        "user_verified": caller.user_verified,
         "task": caller.task,
         "named_task": identity.task and session.policy.stored_name(identity.task),
         "rules_version": session.policy.ruleset.version,
@@ -57,6 +58,7 @@ def draft(session: Session, request: RequestRecord | None, decision: Decision, n
         cost_micro_usd=0,
         run_by=decision.run_by,
         attempt=request.attempt if request else 0,
+        groups=session.caller.groups,
         repairs=tuple(map(redactor.text, decision.repairs)),
     )
 

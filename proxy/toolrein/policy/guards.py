@@ -43,7 +43,14 @@ def guard_violations(
     declares: Callable[[str], bool],
 ) -> Iterator[Violation]:
     """Every failed guard and condition. `now` is in the rules' zone; `declares` finds a path in the schema."""
-    names = {"tool": tool_name, "agent": caller.agent, "user": caller.user, "task": caller.task}
+    names = {
+        "tool": tool_name,
+        "agent": caller.agent,
+        "user": caller.user,
+        "task": caller.task,
+        "verified": caller.user_verified,
+        "groups": list(caller.groups),
+    }
     for applied in entries:
         yield from _from_guards(applied, tool_name, arguments, declares)
         yield from _from_rules(applied, {"args": arguments, **names}, now)

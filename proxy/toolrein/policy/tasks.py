@@ -85,4 +85,13 @@ def caller_for(
     rules: Rules, identity: Identity, session: str, task: str | None, matched: bool = False
 ) -> Caller:
     ceiling = ceiling_for(rules, identity.agent, task, matched=matched, asked=identity.max_risk)
-    return Caller(identity.agent, session, identity.user, task, ceiling.risk, ceiling.rule)
+    return Caller(
+        identity.agent,
+        session,
+        identity.user,
+        task,
+        ceiling.risk,
+        ceiling.rule,
+        identity.user_verified,
+        identity.groups,
+    )

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from toolrein.rules.approvals import Approvals, Channel
 from toolrein.rules.diagnostics import Finding, KeyPath, warning
-from toolrein.rules.schema import Approvals, Channel
 
 _APP_NEEDS = {
     "slack": ("channel", "bot_token_env"),

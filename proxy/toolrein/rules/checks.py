@@ -6,21 +6,19 @@ An error stops the load. A warning is for rules that work, but probably do not d
 from collections.abc import Iterable, Iterator
 
 from toolrein.core.risk import Risk
+from toolrein.rules.approvers import approver_errors, quorum_errors, quorum_warnings
 from toolrein.rules.channels import channel_errors, channel_warnings
 from toolrein.rules.diagnostics import Finding, KeyPath, nearest, warning
 from toolrein.rules.globs import is_glob, is_tag, matches, selects, tag_in
 from toolrein.rules.ruleset import RuleSet
 from toolrein.rules.schema import Agent, Limit, Rules, Task, ToolEntry
 from toolrein.rules.upstreams import upstream_errors, upstream_warnings
-from toolrein.rules.values import ADMIN
-
-_ADD_APPROVER = "`toolrein key approver NAME` makes one"
 
 
 def find_errors(rules: Rules) -> Iterator[Finding]:
     yield from upstream_errors(rules.upstreams)
     yield from _agent_errors(rules)
-    yield from _approver_errors(rules)
+    yield from approver_errors(rules)
     yield from channel_errors(rules.approvals)
     yield from _case_duplicates(("approvals", "approvers"), rules.approvals.approvers or ())
     yield from _case_duplicates(("prices",), rules.prices)
@@ -31,7 +29,7 @@ def find_errors(rules: Rules) -> Iterator[Finding]:
                 yield Finding((*path, name), "expected a tool name or a glob; `tag:` works only in lists")
             if entry.fallback and (is_glob(entry.fallback) or entry.fallback.casefold() == name.casefold()):
                 yield Finding((*path, name, "fallback"), "expected another tool's name", entry.fallback)
-            yield from _quorum_errors(rules, (*path, name), entry)
+            yield from quorum_errors(rules, (*path, name), entry)
             if path != ("tools",):
                 yield from _restriction((*path, name), entry)
     seen: dict[str, Limit] = {}
@@ -65,7 +63,7 @@ def _case_duplicates(path: KeyPath, names: Iterable[str]) -> Iterator[Finding]:
 def _agent_errors(rules: Rules) -> Iterator[Finding]:
     owners: dict[str, str] = {}
     for name, agent in (rules.agents or {}).items():
-        if not agent.key_sha256:
+        if not (agent.key_sha256 or agent.groups):
             yield Finding(("agents", name, "key_sha256"), "is empty; make a key with `toolrein key new`")
         for n, digest in enumerate(agent.key_sha256):
             if (owner := owners.setdefault(digest, name)) != name:
@@ -107,63 +105,6 @@ def _limit(path: KeyPath, limit: Limit) -> Iterator[Finding]:
         yield Finding((*path, "tools"), "is empty; list tools, or remove it to count all")
 
 
-def _approver_errors(rules: Rules) -> Iterator[Finding]:
-    agents = (rules.agents or {}).items()
-    owners = {digest: f"agent {name}" for name, agent in agents for digest in agent.key_sha256}
-    for name, approver in (rules.approvals.approvers or {}).items():
-        path, owner = ("approvals", "approvers", name), f"approver {name}"
-        if name.casefold() == ADMIN:
-            yield Finding(path, "the audit log keeps this name for the admin token; choose another")
-        if not approver.token_sha256:
-            yield Finding((*path, "token_sha256"), f"is empty; {_ADD_APPROVER}")
-        for n, digest in enumerate(approver.token_sha256):
-            if (first := owners.setdefault(digest, owner)) != owner:
-                yield Finding((*path, "token_sha256", n), f"{first} has the same token")
-        if approver.for_users == ():
-            yield Finding((*path, "for_users"), "is empty; list users, or remove it to decide for all")
-
-
-def _quorum_errors(rules: Rules, path: KeyPath, entry: ToolEntry) -> Iterator[Finding]:
-    known = list(rules.approvals.approvers or ())
-    unknown = [(n, name) for n, name in enumerate(entry.approvers or ()) if name not in known]
-    for n, name in unknown:
-        yield Finding((*path, "approvers", n), "not in approvals.approvers", name, nearest(name, known))
-    if entry.min_approvers and entry.requires_approval is False:
-        yield Finding((*path, "min_approvers"), "contradicts `requires_approval: false`; remove one of them")
-    if entry.approvers == ():
-        yield Finding((*path, "approvers"), "is empty; list approvers, or remove it to allow all")
-    elif not unknown and (entry.approvers or entry.min_approvers):
-        entries = _with_top_level(rules, path, entry)
-        people = _approver_count(rules, entries)
-        if not people:
-            key = "approvers" if entry.approvers else "min_approvers"
-            yield Finding((*path, key), "nobody is on every `approvers` list that applies to this tool")
-        elif (needed := max(each.min_approvers or 1 for each in entries)) > people:
-            key = "min_approvers" if entry.min_approvers else "approvers"
-            message = f"{needed} approvers are needed, and only {people} may decide; {_ADD_APPROVER}"
-            yield Finding((*path, key), message)
-
-
-def _quorum_warnings(rules: Rules, path: KeyPath, entry: ToolEntry) -> Iterator[Finding]:
-    if entry.requires_approval is False:
-        return
-    entries = _with_top_level(rules, path, entry)
-    if _approver_count(rules, entries) == 1 and not any(each.min_approvers or each.deny for each in entries):
-        message = "critical risk needs two approvers, and only one may decide; add one, or `min_approvers: 1`"
-        yield warning((*path, "risk"), message)
-
-
-def _with_top_level(rules: Rules, path: KeyPath, entry: ToolEntry) -> list[ToolEntry]:
-    """The entry, and the top-level ones that apply wherever it does."""
-    name = str(path[-1])
-    return [entry, *(other for pattern, other in rules.tools.items() if matches(pattern, name))]
-
-
-def _approver_count(rules: Rules, entries: Iterable[ToolEntry]) -> int:
-    everyone = set(rules.approvals.approvers or [ADMIN])
-    return len(everyone.intersection(*(entry.approvers for entry in entries if entry.approvers)))
-
-
 def find_warnings(ruleset: RuleSet) -> Iterator[Finding]:
     rules = ruleset.rules
     yield from upstream_warnings(rules.upstreams)
@@ -177,7 +118,7 @@ def find_warnings(ruleset: RuleSet) -> Iterator[Finding]:
     retried = [pattern for _, pattern, entry in every_entry(rules) if entry.retry]
     for path, name, entry in every_entry(rules):
         if entry.risk is Risk.CRITICAL and _may_be_shown_if_critical(ruleset, name):
-            yield from _quorum_warnings(rules, path, entry)
+            yield from quorum_warnings(rules, path, entry)
         if not entry.model_fields_set - {"mode"}:
             yield warning(path, "sets nothing, so it has no effect")
         if entry.fallback and not is_glob(name) and not any(matches(pattern, name) for pattern in retried):

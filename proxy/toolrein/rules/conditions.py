@@ -19,7 +19,7 @@ MAX_STEPS = 2_000_000  # a step is about a microsecond of work
 _CHARACTERS_PER_STEP = 16
 _REPEAT_COUNT = re.compile(r"\{(?:\d*,)?(\d{1,6})")
 
-_VARIABLES = ["args", "tool", "agent", "user", "task", "now"]
+_VARIABLES = ["args", "tool", "agent", "user", "verified", "groups", "task", "now"]
 _TYPES = {"int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type", "type"}
 _LOOPS = ("all", "exists", "exists_one", "existsOne", "map", "filter")
 _TEXT_FUNCTIONS = ("lowerAscii", "upperAscii", "trim", "split")

@@ -1,4 +1,11 @@
-"""The units of a length of time, which rule files and the command line spell alike."""
+"""Lengths of time, which rule files and the command line spell alike."""
+
+import re
+from typing import Annotated
+
+from pydantic import PlainValidator
+
+from toolrein.rules.values import Written
 
 UNIT_SECONDS = {
     **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1.0),
@@ -7,3 +14,18 @@ UNIT_SECONDS = {
     **dict.fromkeys(["d", "day", "days"], 86_400.0),
     **dict.fromkeys(["w", "week", "weeks"], 7 * 86_400.0),
 }
+_SECONDS = {**UNIT_SECONDS, "": 1.0, "ms": 0.001}
+_LONGEST_SECONDS = 365 * 86_400
+
+
+def _duration(value: object) -> float:
+    found = re.fullmatch(r"([0-9]*\.?[0-9]+)\s*([a-z]*)", str(value).strip().lower())
+    if not found or found[2] not in _SECONDS:
+        raise ValueError("expected a length of time, such as 45s, 10m, 24h or 7d")
+    if (seconds := float(found[1]) * _SECONDS[found[2]]) > _LONGEST_SECONDS:
+        raise ValueError("expected at most 365d")
+    return seconds
+
+
+_TIME = Written("time", {"type": ["number", "string"], "examples": ["45s", "10m", "24h", "7d"]})
+Duration = Annotated[float, PlainValidator(_duration), _TIME]

@@ -8,7 +8,7 @@ from toolrein.rules.diagnostics import Diagnostic
 from toolrein.rules.document import Document
 from toolrein.rules.formats import key_digest
 from toolrein.rules.globs import is_glob, matches
-from toolrein.rules.schema import Rules, ToolEntry
+from toolrein.rules.schema import Limit, Rules, ToolEntry
 from toolrein.rules.tool_names import harms_in
 
 _Numbered = tuple[int, str, ToolEntry]
@@ -39,6 +39,11 @@ class RuleSet:
         """The tool's tags from all matching entries, casefolded."""
         tags = frozenset(tag.casefold() for _, entry in self.entries_for(tool_name) for tag in entry.tags)
         return tags | (harms_in(tool_name) & self.rules.defaults.risk_by_name.keys())
+
+    def limits_for(self, agent: str) -> tuple[Limit, ...]:
+        """The global limits, then the agent's own."""
+        section = (self.rules.agents or {}).get(agent)
+        return self.rules.limits + section.limits if section else self.rules.limits
 
     def agent_for_key(self, key: str) -> str | None:
         # No constant-time comparison is needed: timing could reveal a digest, but not a key.

@@ -1,14 +1,14 @@
 """What a rule file may say. A key that is not here is rejected, so none can load and do nothing."""
 
-import re
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, AliasChoices, Field, InstanceOf, PlainValidator, model_validator
+from pydantic import AfterValidator, AliasChoices, Field, InstanceOf, model_validator
 
 from toolrein.core.risk import Risk
+from toolrein.rules.approvals import Approvals
+from toolrein.rules.audit import Audit
 from toolrein.rules.conditions import checked_condition
-from toolrein.rules.durations import UNIT_SECONDS
 from toolrein.rules.effects import Does, Effects
 from toolrein.rules.formats import (
     Digests,
@@ -21,9 +21,10 @@ from toolrein.rules.formats import (
     Timezone,
     Url,
     Variable,
-    upstream_url,
 )
 from toolrein.rules.guards import ArgGuards, Outcome, ResultPaths
+from toolrein.rules.identity import IdentityProvider
+from toolrein.rules.own_checks import OwnCheck
 from toolrein.rules.prices import Price
 from toolrein.rules.sections import Section
 from toolrein.rules.tool_names import RiskByName
@@ -44,39 +45,9 @@ from toolrein.rules.values import (
     word,
 )
 
-_LONGEST_SECONDS = 365 * 86_400
-_SECONDS = {**UNIT_SECONDS, "": 1.0, "ms": 0.001}
-
 PROVIDERS = ("openai", "anthropic", "gemini")
 CLOUDS = ("azure", "bedrock", "vertex")  # an upstream is one of these only by `provider`, whatever its name
 _FILE_OR_MAPPING = Written("file name, or mapping", {"type": ["string", "object"]})
-
-
-def _duration(value: object) -> float:
-    found = re.fullmatch(r"([0-9]*\.?[0-9]+)\s*([a-z]*)", str(value).strip().lower())
-    if not found or found[2] not in _SECONDS:
-        raise ValueError("expected a length of time, such as 45s, 10m, 24h or 7d")
-    if (seconds := float(found[1]) * _SECONDS[found[2]]) > _LONGEST_SECONDS:
-        raise ValueError("expected at most 365d")
-    return seconds
-
-
-def _not_zero(seconds: float) -> float:
-    if not seconds:
-        raise ValueError("leaves nobody time to decide; give a length of time, such as 24h")
-    return seconds
-
-
-def _console_url(text: str) -> str:
-    try:
-        return upstream_url(text)
-    except ValueError:
-        message = "expected a URL such as https://toolrein.example.com, with no credentials, ? or #"
-        raise ValueError(message) from None
-
-
-_TIME = Written("time", {"type": ["number", "string"], "examples": ["45s", "10m", "24h", "7d"]})
-Duration = Annotated[float, PlainValidator(_duration), _TIME]
 
 
 def _regional_host(provider: str | None, region: str) -> str:
@@ -178,7 +149,7 @@ class Retry(Section):
 
 class Rule(Section):
     when: Annotated[str, AfterValidator(checked_condition)] = Field(
-        description="A CEL condition over `args`, `tool`, `agent`, `user`, `task` and `now`."
+        description="A CEL condition over `args`, `tool`, `agent`, `user`, `verified`, `groups`, `task` and `now`."
     )
     then: Outcome = Field(description="`deny` or `ask`, if the condition holds.")
     say: str | None = Field(default=None, description="The reason to give.")
@@ -219,6 +190,9 @@ class ToolEntry(Section):
     )
     rules: Annotated[tuple[Rule, ...], OneOrMany] = Field(
         default=(), description="CEL conditions that refuse a call or ask a person."
+    )
+    checks: Names = Field(
+        default=(), description="Entries of `checks` to ask about a call that the rules allow."
     )
     secrets: Annotated[Literal["deny", "redact"], word("deny", "redact")] | None = Field(
         default=None, description="What to do with a credential in the arguments."
@@ -261,17 +235,6 @@ class Task(Section):
     restrict: dict[Name, ToolEntry] = Field(default={}, description="Tool entries that can only tighten.")
 
 
-class Agent(Section):
-    key_sha256: Digests = Field(
-        description="The SHA-256 of its key, or a list while keys rotate. Two agents cannot share one."
-    )
-    tasks: Names | None = Field(
-        default=None, description="The tasks it may use; the first is its default. Absent: any task, or none."
-    )
-    max_risk: RiskValue | None = Field(default=None, description="A ceiling that also caps its tasks'.")
-    restrict: dict[Name, ToolEntry] = Field(default={}, description="Tool entries that can only tighten.")
-
-
 class Limit(Section):
     mode: Mode = Field(default="enforce", description="`shadow` records this limit's verdicts only.")
     per: Annotated[Literal["session", "user", "agent", "all"], word("session", "user", "agent", "all")] = (
@@ -284,6 +247,24 @@ class Limit(Section):
     sum: Name | None = Field(default=None, description="An argument to add up over the calls of `tools`.")
     max: QuotaValue | None = Field(default=None, description="The most that `sum` may reach.")
     warn_at: float | None = Field(default=None, gt=0, le=1, description="The share at which to warn.")
+
+
+class Agent(Section):
+    key_sha256: Digests = Field(
+        default=(),
+        description="The SHA-256 of its key, or a list while keys rotate. Two agents cannot share one.",
+    )
+    groups: Names = Field(default=(), description="A token with one of these groups acts as this agent.")
+    models: Names | None = Field(default=None, description="Names or globs of its models. Absent: any.")
+    upstream: Name | None = Field(default=None, description="The upstream that its requests go to.")
+    limits: tuple[Limit, ...] = Field(
+        default=(), description="Caps that count this agent alone, on top of the global ones."
+    )
+    tasks: Names | None = Field(
+        default=None, description="The tasks it may use; the first is its default. Absent: any task, or none."
+    )
+    max_risk: RiskValue | None = Field(default=None, description="A ceiling that also caps its tasks'.")
+    restrict: dict[Name, ToolEntry] = Field(default={}, description="Tool entries that can only tighten.")
 
 
 class Redact(Section):
@@ -304,78 +285,6 @@ class Loops(Section):
     steps: int | None = Field(default=None, ge=1, description="Model turns allowed since the user spoke.")
 
 
-class Approver(Section):
-    token_sha256: Digests = Field(
-        description="The SHA-256 of their token, or a list while tokens rotate. No two people or agents may share one."
-    )
-    for_users: Names | None = Field(
-        default=None, description="Globs of the users they decide for. Absent: all."
-    )
-    slack: Name | None = Field(default=None, description="Their Slack member id, for buttons in chat.")
-    feishu: Name | None = Field(default=None, description="Their Feishu `open_id`, for buttons in chat.")
-
-
-class Channel(Section):
-    kind: Annotated[
-        Literal["webhook", "slack", "dingtalk", "feishu"], word("webhook", "slack", "dingtalk", "feishu")
-    ] = Field(description="The format to send.")
-    url_env: Variable | None = Field(default=None, description="The variable that holds a webhook's URL.")
-    secret_env: Variable | None = Field(
-        default=None, description="The variable that holds its signing secret."
-    )
-    details: Flag = Field(default=True, description="`false` sends only a link.")
-    channel: Name | None = Field(
-        default=None,
-        description="The id of the Slack channel or Feishu chat where an app posts cards with buttons.",
-    )
-    bot_token_env: Variable | None = Field(
-        default=None, description="The variable that holds a Slack app's bot token."
-    )
-    signing_secret_env: Variable | None = Field(
-        default=None, description="The variable that holds a Slack app's signing secret."
-    )
-    app_token_env: Variable | None = Field(
-        default=None, description="The variable that holds a Slack app-level token, for Socket Mode."
-    )
-    app_id: Name | None = Field(default=None, description="A Feishu app's App ID.")
-    app_secret_env: Variable | None = Field(
-        default=None, description="The variable that holds a Feishu app's App Secret."
-    )
-    encrypt_key_env: Variable | None = Field(
-        default=None, description="The variable that holds a Feishu app's Encrypt Key."
-    )
-    api_url: Annotated[Name, AfterValidator(upstream_url)] | None = Field(
-        default=None, description="The root of an app's API. Absent: Slack's or Feishu's own."
-    )
-
-    @property
-    def is_app(self) -> bool:
-        return self.url_env is None
-
-
-class Approvals(Section):
-    hold: Duration = Field(
-        default=45.0,
-        description="How long a reply waits for a decision. `0` answers at once that the call is waiting.",
-    )
-    expires: Annotated[Duration, AfterValidator(_not_zero)] = Field(
-        default=86_400.0, description="How long a call can be decided, and then used."
-    )
-    resume: Annotated[Literal["model", "automatic"], word("model", "automatic")] = Field(
-        default="model", description="Who restarts a call that was approved late."
-    )
-    max_pending: int = Field(default=10, ge=1, description="Calls of one session that may wait at once.")
-    console_url: Annotated[Name, AfterValidator(_console_url)] | None = Field(
-        default=None, description="How people reach the admin port, for links."
-    )
-    approvers: dict[Name, Approver] | None = Field(
-        default=None, description="Who decides. Absent: the admin token, as one person."
-    )
-    notify: Annotated[tuple[Channel, ...], OneOrMany] = Field(
-        default=(), description="Where to announce calls."
-    )
-
-
 class Rules(Section):
     """Every file of a folder, merged. Tasks keep file-name and then line order."""
 
@@ -392,8 +301,12 @@ class Rules(Section):
     )
     defaults: Defaults = Field(default=Defaults(), description="What holds where nothing else speaks.")
     tools: dict[Name, ToolEntry] = Field(default={}, description="Entries by tool name or glob.")
+    checks: dict[Name, OwnCheck] = Field(default={}, description="HTTP services that judge calls, by name.")
     effects: Effects = Field(default=Effects(), description="What the tools that have `does` may do.")
     tasks: dict[Name, Task] = Field(default={}, description="Sets of tools that a request can choose.")
+    identity: IdentityProvider | None = Field(
+        default=None, description="The OIDC provider whose tokens name users."
+    )
     agents: dict[Name, Agent] | None = Field(default=None, description="Callers. Absent: no key is checked.")
     limits: tuple[Limit, ...] = Field(default=(), description="Caps on calls, dollars, tokens and sums.")
     loops: Loops = Field(default=Loops(), description="When an agent counts as a runaway.")
@@ -401,6 +314,7 @@ class Rules(Section):
     redact: Redact = Field(default=Redact(), description="What to keep out of the records.")
     relevance: Relevance = Field(default=Relevance(), description="How tools are ranked for `keep`.")
     approvals: Approvals = Field(default=Approvals(), description="How calls wait for people.")
+    audit: Audit = Field(default=Audit(), description="How long records are kept.")
 
     def agent_names(self) -> list[str]:
         return list(self.agents or ["default"])

@@ -20,9 +20,10 @@ from toolrein.dialects.chat.calls import call_entry
 from toolrein.policy.decision import Verdicts
 from toolrein.rules.diagnostics import Diagnostic, Finding, nearest
 from toolrein.rules.document import Document, parse, typed
+from toolrein.rules.durations import Duration
 from toolrein.rules.loader import finding_for, is_rule_file, read_file
 from toolrein.rules.ruleset import RuleSet
-from toolrein.rules.schema import Duration, Rules
+from toolrein.rules.schema import Rules
 from toolrein.rules.sections import Section, is_section, stamp, type_at
 from toolrein.rules.values import Flag, Name, Names, NotOneOf, OneOrMany, RiskValue, word
 from toolrein.workbench.bench import Bench, Verdict, agent_named, as_approved, chat_request, open_bench

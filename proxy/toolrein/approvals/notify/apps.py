@@ -3,7 +3,7 @@
 from toolrein.approvals.notify.feishu import FeishuApp
 from toolrein.approvals.notify.services import find_endpoint
 from toolrein.approvals.notify.slack import SlackApp
-from toolrein.rules.schema import Approvals, Channel
+from toolrein.rules.approvals import Approvals, Channel
 
 ChatApp = SlackApp | FeishuApp
 

@@ -26,7 +26,7 @@ from toolrein.core.errors import StoreDown
 from toolrein.core.log import log, log_bug
 from toolrein.core.text import digest
 from toolrein.policy.policy import Policy
-from toolrein.rules.schema import Channel
+from toolrein.rules.approvals import Channel
 from toolrein.store import Store, Transaction
 
 POLL_SECONDS = 0.5

@@ -15,7 +15,7 @@ from yarl import URL
 from toolrein.core import jsonio
 from toolrein.core.errors import StoreDown
 from toolrein.core.network import proxy_for, retry_after
-from toolrein.rules.schema import Channel
+from toolrein.rules.approvals import Channel
 from toolrein.store import Store, Transaction
 
 TIMEOUT_SECONDS = 10.0

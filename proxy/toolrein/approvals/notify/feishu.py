@@ -18,7 +18,7 @@ from toolrein.approvals.notify.notices import Notice
 from toolrein.approvals.notify.presses import Press
 from toolrein.approvals.notify.services import SERVICES, feishu_card, read_variable
 from toolrein.core import jsonio
-from toolrein.rules.schema import Channel
+from toolrein.rules.approvals import Channel
 
 _API_URL = "https://open.feishu.cn/open-apis/"
 _TOKEN_SECONDS = 1200  # Feishu hands out no token that has under 30 minutes left

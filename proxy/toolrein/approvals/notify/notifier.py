@@ -17,7 +17,7 @@ from toolrein.core.approvals import Approval
 from toolrein.core.charges import BudgetAlert
 from toolrein.core.errors import SetupError
 from toolrein.core.log import log, log_bug
-from toolrein.rules.schema import Approvals, Channel
+from toolrein.rules.approvals import Approvals, Channel
 from toolrein.store import Store
 
 MOST_QUEUED = 1000  # for each channel

@@ -18,7 +18,7 @@ from toolrein.approvals.notify.delivery import DeliveryError, Reply
 from toolrein.approvals.notify.notices import Notice, full_width, iso_seconds
 from toolrein.core import jsonio
 from toolrein.core.errors import SetupError
-from toolrein.rules.schema import Channel
+from toolrein.rules.approvals import Channel
 
 _SECRET_PREFIX = "whsec_"
 _MARKDOWN = re.compile(r"[*`~|]|(?<![^\W_])_|_(?![^\W_])|(?<=\])\(|\\(?=\W)")

@@ -19,7 +19,7 @@ from toolrein.core import jsonio
 from toolrein.core.errors import SetupError
 from toolrein.core.log import log
 from toolrein.core.network import proxy_for
-from toolrein.rules.schema import Channel
+from toolrein.rules.approvals import Channel
 
 _API_URL = "https://slack.com/api/"
 _RECONNECT_SECONDS = 30

@@ -1,0 +1,67 @@
+"""Checks that approvers can be told apart, and that enough of them may decide each tool's calls."""
+
+from collections.abc import Iterable, Iterator
+
+from toolrein.rules.diagnostics import Finding, KeyPath, nearest, warning
+from toolrein.rules.globs import matches
+from toolrein.rules.schema import Rules, ToolEntry
+from toolrein.rules.values import ADMIN
+
+_ADD_APPROVER = "`toolrein key approver NAME` makes one"
+
+
+def approver_errors(rules: Rules) -> Iterator[Finding]:
+    agents = (rules.agents or {}).items()
+    owners = {digest: f"agent {name}" for name, agent in agents for digest in agent.key_sha256}
+    for name, approver in (rules.approvals.approvers or {}).items():
+        path, owner = ("approvals", "approvers", name), f"approver {name}"
+        if name.casefold() == ADMIN:
+            yield Finding(path, "the audit log keeps this name for the admin token; choose another")
+        if not approver.token_sha256:
+            yield Finding((*path, "token_sha256"), f"is empty; {_ADD_APPROVER}")
+        for n, digest in enumerate(approver.token_sha256):
+            if (first := owners.setdefault(digest, owner)) != owner:
+                yield Finding((*path, "token_sha256", n), f"{first} has the same token")
+        if approver.for_users == ():
+            yield Finding((*path, "for_users"), "is empty; list users, or remove it to decide for all")
+
+
+def quorum_errors(rules: Rules, path: KeyPath, entry: ToolEntry) -> Iterator[Finding]:
+    known = list(rules.approvals.approvers or ())
+    unknown = [(n, name) for n, name in enumerate(entry.approvers or ()) if name not in known]
+    for n, name in unknown:
+        yield Finding((*path, "approvers", n), "not in approvals.approvers", name, nearest(name, known))
+    if entry.min_approvers and entry.requires_approval is False:
+        yield Finding((*path, "min_approvers"), "contradicts `requires_approval: false`; remove one of them")
+    if entry.approvers == ():
+        yield Finding((*path, "approvers"), "is empty; list approvers, or remove it to allow all")
+    elif not unknown and (entry.approvers or entry.min_approvers):
+        entries = _with_top_level(rules, path, entry)
+        people = _approver_count(rules, entries)
+        if not people:
+            key = "approvers" if entry.approvers else "min_approvers"
+            yield Finding((*path, key), "nobody is on every `approvers` list that applies to this tool")
+        elif (needed := max(each.min_approvers or 1 for each in entries)) > people:
+            key = "min_approvers" if entry.min_approvers else "approvers"
+            message = f"{needed} approvers are needed, and only {people} may decide; {_ADD_APPROVER}"
+            yield Finding((*path, key), message)
+
+
+def quorum_warnings(rules: Rules, path: KeyPath, entry: ToolEntry) -> Iterator[Finding]:
+    if entry.requires_approval is False:
+        return
+    entries = _with_top_level(rules, path, entry)
+    if _approver_count(rules, entries) == 1 and not any(each.min_approvers or each.deny for each in entries):
+        message = "critical risk needs two approvers, and only one may decide; add one, or `min_approvers: 1`"
+        yield warning((*path, "risk"), message)
+
+
+def _with_top_level(rules: Rules, path: KeyPath, entry: ToolEntry) -> list[ToolEntry]:
+    """The entry, and the top-level ones that apply wherever it does."""
+    name = str(path[-1])
+    return [entry, *(other for pattern, other in rules.tools.items() if matches(pattern, name))]
+
+
+def _approver_count(rules: Rules, entries: Iterable[ToolEntry]) -> int:
+    everyone = set(rules.approvals.approvers or [ADMIN])
+    return len(everyone.intersection(*(entry.approvers for entry in entries if entry.approvers)))
