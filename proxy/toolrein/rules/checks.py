@@ -10,6 +10,8 @@ from toolrein.rules.approvers import approver_errors, quorum_errors, quorum_warn
 from toolrein.rules.channels import channel_errors, channel_warnings
 from toolrein.rules.diagnostics import Finding, KeyPath, nearest, warning
 from toolrein.rules.globs import is_glob, is_tag, matches, selects, tag_in
+from toolrein.rules.identity import identity_errors
+from toolrein.rules.own_checks import unknown_checks
 from toolrein.rules.ruleset import RuleSet
 from toolrein.rules.schema import Agent, Limit, Rules, Task, ToolEntry
 from toolrein.rules.upstreams import upstream_errors, upstream_warnings
@@ -18,6 +20,7 @@ from toolrein.rules.upstreams import upstream_errors, upstream_warnings
 def find_errors(rules: Rules) -> Iterator[Finding]:
     yield from upstream_errors(rules.upstreams)
     yield from _agent_errors(rules)
+    yield from identity_errors(rules)
     yield from approver_errors(rules)
     yield from channel_errors(rules.approvals)
     yield from _case_duplicates(("approvals", "approvers"), rules.approvals.approvers or ())
@@ -30,6 +33,7 @@ def find_errors(rules: Rules) -> Iterator[Finding]:
             if entry.fallback and (is_glob(entry.fallback) or entry.fallback.casefold() == name.casefold()):
                 yield Finding((*path, name, "fallback"), "expected another tool's name", entry.fallback)
             yield from quorum_errors(rules, (*path, name), entry)
+            yield from unknown_checks(rules.checks, (*path, name), entry.checks)
             if path != ("tools",):
                 yield from _restriction((*path, name), entry)
     seen: dict[str, Limit] = {}

@@ -1,10 +1,17 @@
 """The `identity` section: the OpenID Connect provider whose tokens name users."""
 
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
 from pydantic import Field
 
+from toolrein.rules.diagnostics import Finding
 from toolrein.rules.formats import Variable
 from toolrein.rules.sections import Section
 from toolrein.rules.values import Name, Names
+
+if TYPE_CHECKING:
+    from toolrein.rules.schema import Rules
 
 
 class IdentityProvider(Section):
@@ -23,3 +30,11 @@ class IdentityProvider(Section):
     )
     admins: Names = Field(default=(), description="Groups who may do all that the admin token may.")
     viewers: Names = Field(default=(), description="Groups who may read the console and change nothing.")
+
+
+def identity_errors(rules: "Rules") -> Iterator[Finding]:
+    for name, agent in (rules.agents or {}).items():
+        if agent.groups and rules.identity is None:
+            yield Finding(
+                ("agents", name, "groups"), "needs an `identity` section, since tokens carry groups"
+            )
