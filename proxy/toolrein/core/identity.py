@@ -5,6 +5,7 @@ from msgspec import Struct
 from toolrein.core.risk import Risk
 
 DEFAULT_AGENT = "default"  # the only agent, where the rules name none
+MAX_LABEL_LENGTH = 256  # of a user's or a session's name
 
 
 class Identity(Struct, frozen=True):

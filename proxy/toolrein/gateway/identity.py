@@ -4,15 +4,12 @@ import re
 from urllib.parse import quote, unquote
 
 from toolrein.core.errors import BadKey, BadRequest
-from toolrein.core.identity import DEFAULT_AGENT, Identity
+from toolrein.core.identity import DEFAULT_AGENT, MAX_LABEL_LENGTH, Identity
 from toolrein.core.risk import Risk
 from toolrein.core.text import digest
 from toolrein.policy.policy import Policy
 from toolrein.policy.redaction import SECRETS
 from toolrein.transport.targets import KEY_HEADERS
-
-MAX_LABEL_LENGTH = 256
-
 
 _SESSION_HEADERS = (
     "x-toolrein-session",

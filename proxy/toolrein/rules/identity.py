@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from pydantic import Field
 
+from toolrein.core.network import is_loopback
 from toolrein.rules.diagnostics import Finding
 from toolrein.rules.formats import Variable
 from toolrein.rules.sections import Section
@@ -30,6 +32,16 @@ class IdentityProvider(Section):
     )
     admins: Names = Field(default=(), description="Groups who may do all that the admin token may.")
     viewers: Names = Field(default=(), description="Groups who may read the console and change nothing.")
+
+
+def is_secure_url(url: str) -> bool:
+    """Whether nobody on the network can change what `url` answers: it is https, or on this machine."""
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return False
+    host = parts.hostname or ""
+    return bool(host) and (parts.scheme == "https" or (parts.scheme == "http" and is_loopback(host)))
 
 
 def identity_errors(rules: "Rules") -> Iterator[Finding]:
