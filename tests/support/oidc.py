@@ -14,8 +14,10 @@ from urllib.parse import parse_qs, urlencode, urlsplit
 
 import jwt
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
+from werkzeug.serving import make_server
 
 AUDIENCE = "toolrein"
+_ONE_REQUEST = threading.Lock()
 
 
 class MockProvider:
@@ -61,14 +63,25 @@ def mock_provider(users, lifetime=3600):
         warnings.simplefilter("ignore")
         import oidc_provider_mock
 
-    with (
-        mock.patch.dict(os.environ, AUTHLIB_INSECURE_TRANSPORT="1"),
-        oidc_provider_mock.run_server_in_thread(
-            user_claims=[oidc_provider_mock.User(sub=sub, claims=claims) for sub, claims in users.items()],
-            access_token_max_age=timedelta(seconds=lifetime),
-        ) as server,
-    ):
-        yield MockProvider(server.server_port)
+    app = oidc_provider_mock.app(
+        user_claims=[oidc_provider_mock.User(sub=sub, claims=claims) for sub, claims in users.items()],
+        access_token_max_age=timedelta(seconds=lifetime),
+    )
+
+    def quiet_app(environ, start_response):
+        """The mock uses deprecated parts of Authlib, and pytest would make each warning an error."""
+        with _ONE_REQUEST, warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return list(app(environ, start_response))
+
+    server = make_server("127.0.0.1", 0, quiet_app, threaded=True)
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    try:
+        with mock.patch.dict(os.environ, AUTHLIB_INSECURE_TRANSPORT="1"):
+            yield MockProvider(server.server_port)
+    finally:
+        server.shutdown()
+        server.server_close()
 
 
 def new_key(algorithm):
