@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import aiohttp
 import msgspec
 
-from toolrein.core.cache import Cache
+from toolrein.core.cache import Cache, SizedCache
 from toolrein.core.errors import BadKey, ProxyError
 from toolrein.core.identity import MAX_LABEL_LENGTH
 from toolrein.core.log import log
@@ -29,6 +29,8 @@ MAX_DOCUMENT_BYTES = 512 * 1024
 _SEEN_BYTES = 32 * 2**20
 
 _JWT = re.compile(r"ey[\w-]+=*\.[\w-]+=*\.[\w-]*=*", re.ASCII)
+# A token for Azure's models may well come from the issuer that also names our users.
+_AZURE_AUDIENCE = re.compile(r"https://(cognitiveservices|ai|ml)\.azure\.(com|us|cn)/?")
 _NOT_IN_A_NAME = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
 
 
@@ -55,6 +57,31 @@ class ProviderDown(ProxyError):
 def looks_like_token(text: str) -> bool:
     """Whether `text` has the form of a signed JWT, whoever issued it."""
     return _JWT.fullmatch(text) is not None
+
+
+def is_meant_for(settings: IdentityProvider, text: str) -> bool:
+    """Whether `text` presents itself as a user's token, and not as a model provider's own credential."""
+    if not text.startswith("ey"):
+        return False
+    issuer, audiences = _addresses(text)
+    if any(each in settings.audience for each in audiences):
+        return True
+    return issuer == settings.issuer and not any(map(_AZURE_AUDIENCE.fullmatch, audiences))
+
+
+def _unverified_addresses(text: str) -> tuple[str, tuple[str, ...]]:
+    """The issuer and the audiences that a token claims. Text that is no token has none."""
+    import jwt
+
+    try:
+        claims = jwt.decode(text, options={"verify_signature": False})
+    except (jwt.PyJWTError, ValueError, RecursionError):
+        claims = {}
+    audience = claims.get("aud")
+    return str(claims.get("iss")), tuple(map(str, audience if isinstance(audience, list) else [audience]))
+
+
+_addresses = SizedCache(_unverified_addresses, _SEEN_BYTES, growth=2)
 
 
 class Verifier:

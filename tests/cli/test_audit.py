@@ -61,6 +61,7 @@ def test_list_folds_a_call_and_its_result_into_one_object(store, audit):
         "repairs": [],
         "notes": [],
         "ref": "a",
+        "user_verified": False,
     }
 
 

@@ -51,6 +51,12 @@ class UnknownTask(Refused):
     status = 400
 
 
+class NotYours(Refused):
+    def __init__(self, shadow: bool) -> None:
+        message = "This request cites a stored reply, conversation or cache that belongs to another user."
+        super().__init__(message, code="other_user", shadow=shadow)
+
+
 class UnknownRoute(ProxyError):
     status = 404
     code = "unknown_route"

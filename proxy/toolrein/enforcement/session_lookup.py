@@ -52,22 +52,26 @@ def recognised_session(
 ) -> str | None:
     """For a request with no released call: by an approval's id in its text, its words, or its very bytes."""
     agent, history = identity.agent, conversation.history
-    session = _session_in_notes(tx, agent, history)
-    if session is None and (key := keys.conversation or conversation_key(history, identity.user)):
-        session = tx.lookups.get(agent, key, now)
-    if session is None and identity.is_retry:
-        session = tx.lookups.get(agent, conversation.digest(), now)
-    return session or _session_of_same_request(tx, agent, conversation.digest(), now)
+
+    def candidates() -> Iterator[str | None]:
+        yield from _sessions_in_notes(tx, agent, history)
+        if key := keys.conversation or conversation_key(history, identity.user):
+            yield tx.lookups.get(agent, key, now)
+        if identity.is_retry:
+            yield tx.lookups.get(agent, conversation.digest(), now)
+        yield from _sessions_of_same_request(tx, agent, conversation.digest(), now)
+
+    return next((session for session in candidates() if session and identity.owns(session)), None)
 
 
-def start_session(tx: Transaction, agent: str, conversation: Conversation, now: float) -> str:
-    session = new_session_id()
-    tx.lookups.put(agent, conversation.digest(), session, now + _RETRY_WINDOW_SECONDS)
+def start_session(tx: Transaction, identity: Identity, conversation: Conversation, now: float) -> str:
+    session = new_session_id(identity)
+    tx.lookups.put(identity.agent, conversation.digest(), session, now + _RETRY_WINDOW_SECONDS)
     return session
 
 
-def new_session_id() -> str:
-    return _OUR_SESSIONS + secrets.token_hex(12)
+def new_session_id(identity: Identity) -> str:
+    return _OUR_SESSIONS + secrets.token_hex(12) + identity.owner
 
 
 def conversation_key(history: History, user: str | None) -> str | None:
@@ -110,24 +114,22 @@ def _key(user: str | None, message: str, earlier_id: str, call: Call) -> str:
     return digest("call", user or "", message, earlier_id, fingerprint(call.name, arguments_of(call)))
 
 
-def _session_in_notes(tx: Transaction, agent: str, history: History) -> str | None:
-    """The session of the latest approval that the conversation mentions."""
+def _sessions_in_notes(tx: Transaction, agent: str, history: History) -> Iterator[str]:
+    """The sessions of the approvals that the conversation mentions, latest first."""
     mentioned = _APPROVAL_ID.findall(
         "\n".join([item.text for item in history if isinstance(item, ModelTurn)])
     )
     for approval_id in reversed(mentioned[-_MOST_IDS_TRIED:]):
         approval = tx.approvals.get(approval_id)
         if approval and approval.record.agent == agent:
-            return approval.record.session
-    return None
+            yield approval.record.session
 
 
-def _session_of_same_request(tx: Transaction, agent: str, request_digest: str, now: float) -> str | None:
+def _sessions_of_same_request(tx: Transaction, agent: str, request_digest: str, now: float) -> Iterator[str]:
     """The same body is another run, unless its first sending was left unanswered or has been approved."""
     for approval in tx.approvals.by_request(agent, request_digest):
         unanswered = not (approval.answered or leases.is_alive(tx, approval.holder, now))
         if approval.record.session.startswith(_OUR_SESSIONS) and (
             approval.status == "approved" or unanswered
         ):
-            return approval.record.session
-    return None
+            yield approval.record.session

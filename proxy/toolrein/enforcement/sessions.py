@@ -13,8 +13,8 @@ from toolrein.approvals.deciding import expire_due
 from toolrein.approvals.stops import stop_for
 from toolrein.core.concurrency import QUICK_PASS
 from toolrein.core.conversation import ModelTurn, Result, Shaping, Tool
-from toolrein.core.errors import BadKey, Refused
-from toolrein.core.identity import DEFAULT_AGENT, Caller, Identity
+from toolrein.core.errors import BadKey, NotYours, Refused
+from toolrein.core.identity import DEFAULT_AGENT, Caller, Identity, owner_of
 from toolrein.core.records import Record, ReleasedCall, ResultRecord
 from toolrein.core.text import digest, random_id
 from toolrein.enforcement import session_lookup
@@ -54,11 +54,14 @@ def load(
     results = [item for item in history if isinstance(item, Result)]
     ids = {call.id for item in history if isinstance(item, ModelTurn) for call in item.calls}
     released = tx.calls.find(agent, ids.union([result.call_id for result in results]))
+    if policy.rules.identity:
+        released = {call_id: call for call_id, call in released.items() if identity.owns(call.session)}
+    cites_anothers = keys.continued_session is not None and not identity.owns(keys.continued_session)
 
     named = identity.session or session_lookup.followed_session(policy, history, released)
-    named = named or keys.continued_session
+    named = named or (None if cites_anothers else keys.continued_session)
     found = named or session_lookup.recognised_session(tx, identity, conversation, keys, now)
-    session_id = found or session_lookup.start_session(tx, agent, conversation, now)
+    session_id = found or session_lookup.start_session(tx, identity, conversation, now)
     journal = tx.journal.read(agent, session_id, now) if found else {}
     approvals = tx.approvals.in_session(agent, session_id) if found else []
     if any(approval.is_open and approval.expires <= now for approval in approvals):
@@ -71,6 +74,8 @@ def load(
         task, matched = _task(policy, identity, conversation, journal, new_entries)
     except Refused as refused:
         task, matched, refusal = tasks.default_task(policy.rules, agent), False, refused.with_traceback(None)
+    if cites_anothers:
+        refusal = NotYours(policy.shadow)
     if stop := stop_for(tx.stops.all(), agent, None):
         refusal = Refused("An operator has stopped this agent.", code="banned")
     if refusal:
@@ -101,7 +106,7 @@ def load(
 
 def without_store(policy: Policy, identity: Identity, conversation: Conversation) -> Session:
     """In place of `load`, for shadow mode while the store is down."""
-    session_id = identity.session or session_lookup.new_session_id()
+    session_id = identity.session or session_lookup.new_session_id(identity)
     caller = tasks.caller_for(policy.rules, identity, session_id, None)
     return Session(policy, identity, caller, Selection(policy, {}, {}), conversation)
 
@@ -130,13 +135,31 @@ def under(session: Session, policy: Policy) -> Session:
     if policy is session.policy or policy.shadow or session.policy.shadow:
         return session
     identity, caller = session.identity, session.caller
-    has_keys = policy.rules.agents is not None
-    agent = policy.ruleset.agent_for_key(identity.key or "") if has_keys else DEFAULT_AGENT
-    if agent != caller.agent:
-        raise BadKey("The rules changed while this request was open, and its key is no longer its agent's.")
-    task = caller.task and tasks.named_task(policy.rules, agent, caller.task)
+    check_still_admitted(identity, session.policy, policy)
+    task = caller.task and tasks.named_task(policy.rules, caller.agent, caller.task)
     caller = tasks.caller_for(policy.rules, identity, caller.session, task, session.task_was_matched)
     return complete(_with_provenance(replace(session, policy=policy, caller=caller), {}))
+
+
+def check_still_admitted(identity: Identity, earlier: Policy, policy: Policy) -> None:
+    """Raise `BadKey` if a change of the rules took an open request's agent or user away.
+
+    A token is not verified again, so one that expires during a long reply or a hold fails nothing.
+    """
+    before, provider = earlier.rules.identity, policy.rules.identity
+    if identity.user_verified and before and not (provider and provider.agrees_with(before)):
+        raise BadKey("The rules' `identity` changed while this request was open.", retry_may_help=True)
+    if policy.rules.agents is None:
+        is_admitted = identity.agent == DEFAULT_AGENT
+    elif identity.key:
+        is_admitted = identity.agent == policy.ruleset.agent_for_key(identity.key)
+    else:
+        is_admitted = identity.agent in policy.ruleset.agents_for_groups(identity.groups)
+    if not is_admitted:
+        shown = "token" if identity.user_verified and not identity.key else "key"
+        raise BadKey(
+            f"The rules changed while this request was open, and its {shown} is no longer its agent's."
+        )
 
 
 def without_exhausted(tx: Transaction, session: Session, now: float) -> Session:
@@ -258,6 +281,7 @@ def _record_results(
             session=call.session,
             agent=call.agent,
             user=call.user,
+            user_verified=bool(owner_of(call.session)),
             task=call.task,
             ref=call.ref,
             tool=call.tool,

@@ -7,6 +7,7 @@ from msgspec import Struct, convert
 from msgspec.structs import replace
 
 from toolrein.core.conversation import Origin
+from toolrein.core.errors import NotYours
 from toolrein.enforcement.sessions import TAINT
 from toolrein.policy.limits import SESSION_LIFE
 from toolrein.policy.masking import Masked
@@ -26,12 +27,14 @@ class StoredContext(Struct):
     taint: list[Any] | None
     masked: list[Masked]
     origins: list[Origin]
+    owner: str = ""  # the `owner_suffix` of the verified user who made it
 
     @classmethod
     def of(cls, session: Session, state: Any, is_shared: bool) -> Self:
         masked = list(session.masker.table.values()) if session.masker else []
         taint = list(session.taint) if session.taint else None
-        return cls(None if is_shared else session.caller.session, state, taint, masked, list(session.origins))
+        session_id = None if is_shared else session.caller.session
+        return cls(session_id, state, taint, masked, list(session.origins), session.identity.owner)
 
     @classmethod
     def of_journal(cls, journal: Mapping[str, Any]) -> Self:
@@ -48,6 +51,11 @@ class StoredContext(Struct):
         tx.journal.write(agent, _owner(key), _CONTEXT, self, now + SESSION_LIFE)
 
     def added_to(self, session: Session) -> Session:
+        """A verified user's context is for them alone. A cache made with a key alone serves all of its agent."""
+        if self.owner != session.identity.owner and (self.owner or self.session):
+            return replace(session, refusal=session.refusal or NotYours(session.policy.shadow))
+        if isinstance(session.refusal, NotYours):
+            return session
         masked = dict.fromkeys([*self.masked, *(Masked(*each) for each in session.journal.get(MASKED, ()))])
         known = {(each.kind, each.tool, each.text) for each in session.origins}
         earlier = [each for each in self.origins if (each.kind, each.tool, each.text) not in known]

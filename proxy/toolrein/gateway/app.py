@@ -4,13 +4,17 @@ import secrets
 from contextlib import ExitStack
 
 from toolrein.core.errors import ProxyError, StoreDown, UpgradeRefused
+from toolrein.core.identity import Identity
 from toolrein.core.log import log, log_bug
-from toolrein.gateway.identity import identify
+from toolrein.enforcement.sessions import check_still_admitted
+from toolrein.gateway.identity import check_owner, identify, take_token
 from toolrein.gateway.passthrough import count_tokens, pass_through
 from toolrein.gateway.pipeline import Pipeline, prepare
 from toolrein.gateway.routes import Route, check_passes, route_for
 from toolrein.gateway.services import Services
 from toolrein.gateway.side_routes import handler_for
+from toolrein.oidc import Verifier
+from toolrein.policy.policy import Policy
 from toolrein.transport.compression import decompress
 from toolrein.transport.downstream import Client, ClientLeft, Message, Receive, Send
 from toolrein.transport.providers import PROVIDERS
@@ -28,6 +32,7 @@ class Gateway:
         self._services = services
         self._max_requests = max_requests
         self._open = 0
+        self._verifier = Verifier()
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         client = Client(scope, receive, send)
@@ -67,15 +72,19 @@ class Gateway:
                 raise UpgradeRefused("toolrein cannot judge calls on a WebSocket. Use HTTP.")
             # The key is checked before the body is read, and again if the rules changed meanwhile.
             policy = services.policy
-            identity = identify(policy, client.headers, route.task, services.digest_key, request_id)
+            identity = await self._identify(policy, client, route, request_id)
             handler = None if route.kind or route.lacks else handler_for(client.method, route.at_maker)
             if route.kind is None and handler is None:
                 check_passes(client.method, route, policy.rules)
             body = await decompress(await client.body(), client.headers.get("content-encoding", ""))
-            if services.policy is not policy:
-                identity = identify(
-                    services.policy, client.headers, route.task, services.digest_key, request_id
-                )
+            if route.kind is None and policy.rules.identity:
+                await check_owner(services, identity, route.at_maker.path)
+            while services.policy is not policy:
+                earlier, policy = policy, services.policy
+                if identity.user_verified:
+                    check_still_admitted(identity, earlier, policy)
+                else:
+                    identity = await self._identify(policy, client, route, request_id)
             if route.kind is None:
                 await (handler or pass_through)(services, client, route, identity, body)
                 return
@@ -88,6 +97,12 @@ class Gateway:
             await Pipeline(services, client, flow, filters).run()
         else:
             await count_tokens(services, client, flow)
+
+    async def _identify(self, policy: Policy, client: Client, route: Route, request_id: str) -> Identity:
+        settings, user = policy.rules.identity, None
+        if settings and (token := take_token(policy, settings, client)):
+            user = await self._verifier.verify(settings, token)
+        return identify(policy, client.headers, route.task, self._services.digest_key, request_id, user)
 
 
 async def _fail(client: Client, route: Route, error: ProxyError) -> None:

@@ -1,16 +1,21 @@
 """Who is asking, going by the request's headers."""
 
 import re
-from urllib.parse import quote, unquote
+from urllib.parse import parse_qsl, quote, unquote
 
-from toolrein.core.errors import BadKey, BadRequest
-from toolrein.core.identity import DEFAULT_AGENT, MAX_LABEL_LENGTH, Identity
+from toolrein.core.errors import BadKey, BadRequest, NotYours, Refused
+from toolrein.core.identity import DEFAULT_AGENT, MAX_LABEL_LENGTH, Identity, owner_of, owner_suffix
 from toolrein.core.risk import Risk
 from toolrein.core.text import digest
+from toolrein.gateway.services import Services
+from toolrein.oidc import VerifiedUser, is_meant_for, looks_like_token
 from toolrein.policy.policy import Policy
 from toolrein.policy.redaction import SECRETS
+from toolrein.rules.identity import IdentityProvider
+from toolrein.transport.downstream import Client
 from toolrein.transport.targets import KEY_HEADERS
 
+_OUR_KEY_HEADER = "x-toolrein-key"
 _SESSION_HEADERS = (
     "x-toolrein-session",
     "x-claude-code-session-id",
@@ -27,16 +32,25 @@ _SESSION_HEADERS = (
 _OPENCODE_SESSION_HEADERS = ("x-parent-session-id", "x-session-id", "x-session-affinity")
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-[0-9a-f]{2}(-.*)?")
 _AWS_RETRY = re.compile(r"attempt=(?!1\b)")
+_BEARER = re.compile(r"(?i)^bearer\s+")
+_STORED = re.compile(r"/v1/(responses|conversations)/([^/]+)")
 _ACCESS_KEY_ID = re.compile(r"AWS4-\S+ Credential=([^/]+)/")
 
 
 def identify(
-    policy: Policy, headers: dict[str, str], path_task: str | None, digest_key: bytes, request_id: str
+    policy: Policy,
+    headers: dict[str, str],
+    path_task: str | None,
+    digest_key: bytes,
+    request_id: str,
+    user: VerifiedUser | None = None,
 ) -> Identity:
-    agent, key = _agent(policy, headers)
+    """`user` is the one whom the request's token names, if `take_token` found one."""
+    agent, key = _agent_with_token(policy, headers, user) if user else _agent(policy, headers)
+    owner = owner_suffix(user.name) if user else ""
 
     def label(header: str) -> str | None:
-        value = unquote(headers.get(header, "")).strip()
+        value = unquote(headers.get(header, "")).strip().removesuffix(owner)
         if len(value) > MAX_LABEL_LENGTH:
             raise BadRequest(f"The header {header} is over {MAX_LABEL_LENGTH} characters.")
         # Some clients name a session or a user by its token.
@@ -49,11 +63,18 @@ def identify(
     trace = _TRACEPARENT.fullmatch(headers.get("traceparent", ""))
     is_opencode = headers.get("user-agent", "").startswith("opencode/")
     session_headers = _SESSION_HEADERS + _OPENCODE_SESSION_HEADERS if is_opencode else _SESSION_HEADERS
+    session = next(map(label, filter(headers.get, session_headers)), None)
+    if session:
+        # A caller with no token who names a verified user's session gets another one.
+        session += owner or ("~" if owner_of(session) else "")
     return Identity(
         agent=agent,
         key=key,
-        session=next(map(label, filter(headers.get, session_headers)), None),
-        user=label("x-toolrein-user"),
+        session=session,
+        user=user.name if user else label("x-toolrein-user"),
+        user_verified=user is not None,
+        groups=user.groups if user else (),
+        owner=owner,
         task=path_task or unquote(headers.get("x-toolrein-task", "")).strip() or None,
         max_risk=Risk.named(asked),
         trace_id=trace[1] if trace else None,
@@ -64,19 +85,80 @@ def identify(
     )
 
 
+def take_token(policy: Policy, settings: IdentityProvider, client: Client) -> str | None:
+    """The user's token, if the request has one. It is taken out of all that could be forwarded."""
+    given = _credentials(client.headers)
+    in_query = [value for _, value in parse_qsl(client.query)] if "=ey" in client.query else []
+    tokens = [each for each in given + in_query if is_meant_for(settings, each)]
+    # A model provider's own JWT cannot stand where toolrein needs a key, so there any JWT is checked as ours.
+    needs_key = policy.rules.agents is not None or client.headers.get(_OUR_KEY_HEADER)
+    if not tokens and needs_key and given and looks_like_token(given[0]):
+        tokens = given[:1]
+    tokens = [each for each in tokens if not policy.ruleset.agent_for_key(each)]
+    for token in tokens:
+        client.header_list = [header for header in client.header_list if token not in header[1]]
+        if client.query:
+            client.query = "&".join(each for each in client.query.split("&") if token not in unquote(each))
+    return tokens[0] if tokens else None
+
+
+def _credentials(headers: dict[str, str]) -> list[str]:
+    """What the request has in each place for a key, with our own header first."""
+    found = []
+    for name in (_OUR_KEY_HEADER, *KEY_HEADERS):
+        if value := headers.get(name):
+            value = _BEARER.sub("", value.strip(), count=1)
+            signed = _ACCESS_KEY_ID.match(value)  # an AWS SDK has no other place for a key
+            found.append(signed[1] if signed else value)
+    return found
+
+
 def _agent(policy: Policy, headers: dict[str, str]) -> tuple[str, str | None]:
     if policy.rules.agents is None:
         return DEFAULT_AGENT, None
-    given = next((headers[name] for name in ("x-toolrein-key", *KEY_HEADERS) if headers.get(name)), "")
-    key = re.sub(r"(?i)^bearer\s+", "", given.strip())
-    if signed := _ACCESS_KEY_ID.match(key):  # an AWS SDK has no other place for a key
-        key = signed[1]
+    key = next(iter(_credentials(headers)), "")
     if key and (agent := policy.ruleset.agent_for_key(key)):
         return agent, key
     problem = "is not the key of any agent" if key else "is missing"
-    raise BadKey(
-        f"The toolrein key {problem}. Send the agent's key as the SDK's API key, or in x-toolrein-key."
+    wanted = (
+        "the agent's key, or a JWT from the identity provider,"
+        if policy.rules.identity
+        else "the agent's key"
     )
+    raise BadKey(f"The toolrein key {problem}. Send {wanted} as the SDK's API key, or in x-toolrein-key.")
+
+
+def _agent_with_token(policy: Policy, headers: dict[str, str], user: VerifiedUser) -> tuple[str, str | None]:
+    """An application's key chooses the agent. Without one, the user's groups do."""
+    if policy.rules.agents is None:
+        return DEFAULT_AGENT, None
+    given = _credentials(headers)
+    for key in given if len(given) > 1 else ():
+        if agent := policy.ruleset.agent_for_key(key):
+            return agent, key
+    if headers.get(_OUR_KEY_HEADER) and not looks_like_token(given[0]):
+        raise BadKey("The toolrein key in x-toolrein-key is not the key of any agent.")
+    permitted = policy.ruleset.agents_for_groups(user.groups)
+    if not permitted:
+        cause = "None of the token's groups is" if user.groups else "The token has no groups, so none is"
+        raise Refused(f"{cause} among the `groups` of an agent in the rules.", code="no_agent")
+    named = unquote(headers.get("x-toolrein-agent", "")).strip() or permitted[0]
+    alike = (name for name in permitted if name.casefold() == named.casefold())
+    if agent := named if named in permitted else next(alike, None):
+        return agent, None
+    raise Refused(
+        f"x-toolrein-agent names an agent that this user may not use. Their agents: {', '.join(permitted)}.",
+        code="no_agent",
+    )
+
+
+async def check_owner(services: Services, identity: Identity, path: str) -> None:
+    """Refuse to show, change or delete a response or a conversation that the provider keeps for another user."""
+    if (cited := _STORED.match(path)) and not services.policy.shadow:
+        key = f"conversation:{cited[2]}" if cited[1] == "conversations" else cited[2]
+        stored = await services.enforcer.stored_reply(services.policy, identity.agent, key)
+        if stored and not identity.owns(stored.session):
+            raise NotYours(shadow=False)
 
 
 def header_value(text: str) -> bytes:

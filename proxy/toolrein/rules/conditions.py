@@ -80,6 +80,20 @@ def checked_condition(text: str) -> str:
     return text
 
 
+def variables_in(condition: str) -> set[str]:
+    """The names that a condition reads, apart from those that its own loops bind."""
+
+    def names(node: _Node) -> set[str]:
+        match node:
+            case ("name", name):
+                return {name}
+            case (method, items, ("name", bound), *bodies) if method[1:] in _LOOPS:
+                return names(items) | (names(("list", *bodies)) - {bound})
+        return {name for part in node[1:] if isinstance(part, tuple) for name in names(part)}
+
+    return names(_parse(condition))
+
+
 def holds(condition: str, variables: dict[str, Any], now: datetime) -> bool:
     """Whether a condition is true of a call. Raises ConditionError if that cannot be decided."""
     local = now.astimezone(timezone(now.utcoffset() or timedelta()))  # CEL takes no named zone

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import Field
 
 from toolrein.core.network import is_loopback
+from toolrein.rules.conditions import variables_in
 from toolrein.rules.diagnostics import Finding
 from toolrein.rules.formats import Variable
 from toolrein.rules.sections import Section
@@ -33,6 +34,11 @@ class IdentityProvider(Section):
     admins: Names = Field(default=(), description="Groups who may do all that the admin token may.")
     viewers: Names = Field(default=(), description="Groups who may read the console and change nothing.")
 
+    def agrees_with(self, earlier: "IdentityProvider") -> bool:
+        """Whether each token that `earlier` accepted is accepted here too, for the same user and groups."""
+        reads_alike = (self.issuer, self.user, self.groups) == (earlier.issuer, earlier.user, earlier.groups)
+        return reads_alike and set(earlier.audience) <= set(self.audience)
+
 
 def is_secure_url(url: str) -> bool:
     """Whether nobody on the network can change what `url` answers: it is https, or on this machine."""
@@ -45,8 +51,30 @@ def is_secure_url(url: str) -> bool:
 
 
 def identity_errors(rules: "Rules") -> Iterator[Finding]:
+    return _provider_errors(rules.identity) if rules.identity else _needs_of_tokens(rules)
+
+
+def _provider_errors(identity: IdentityProvider) -> Iterator[Finding]:
+    issuer, path = identity.issuer, ("identity", "issuer")
+    if not is_secure_url(issuer):
+        yield Finding(path, "expected an https URL; http is safe only on loopback", issuer)
+    elif "/.well-known/" in issuer or "?" in issuer or "#" in issuer:
+        yield Finding(path, "expected the issuer alone, as the `iss` claim of a token has it", issuer)
+    if not identity.audience:
+        yield Finding(("identity", "audience"), "is empty, so no token would be accepted")
+
+
+def _needs_of_tokens(rules: "Rules") -> Iterator[Finding]:
+    """Whatever can work only with an `identity` section."""
+    from toolrein.rules.checks import every_entry  # that module imports this one
+
     for name, agent in (rules.agents or {}).items():
-        if agent.groups and rules.identity is None:
+        if agent.groups:
             yield Finding(
                 ("agents", name, "groups"), "needs an `identity` section, since tokens carry groups"
             )
+    for path, _, entry in every_entry(rules):
+        for n, rule in enumerate(entry.rules):
+            for name in sorted(variables_in(rule.when) & {"groups", "verified"}):
+                message = f"reads `{name}`, which only a token sets; add an `identity` section"
+                yield Finding((*path, "rules", n, "when"), message)

@@ -1,5 +1,6 @@
 """Checked rules, indexed for the questions that every request asks."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from zoneinfo import ZoneInfo
@@ -48,6 +49,15 @@ class RuleSet:
     def agent_for_key(self, key: str) -> str | None:
         # No constant-time comparison is needed: timing could reveal a digest, but not a key.
         return self._agents.get(key_digest(key))
+
+    def agents_for_groups(self, groups: Collection[str]) -> list[str]:
+        """The agents that a token with these groups may act as, in file order."""
+        return [name for name, admitted in self._groups if not admitted.isdisjoint(groups)]
+
+    @cached_property
+    def _groups(self) -> list[tuple[str, frozenset[str]]]:
+        agents = self.rules.agents or {}
+        return [(name, frozenset(agent.groups)) for name, agent in agents.items() if agent.groups]
 
     @cached_property
     def _exact(self) -> dict[str, _Numbered]:

@@ -187,6 +187,7 @@ def _caller_attributes(record: TrafficRecord) -> dict[str, Any]:
     return {
         "gen_ai.agent.name": record.agent,
         "user.id": record.user,
+        "toolrein.user_verified": record.user_verified if record.user else None,
         # Not gen_ai.conversation.id: the conventions forbid an id that we may have made up.
         "toolrein.session": record.session,
         "toolrein.task": record.task,

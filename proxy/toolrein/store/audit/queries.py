@@ -25,7 +25,7 @@ SCAN_ROWS = 300  # the most that one of the console's queries looks at, however 
 CALL_FIELDS = (
     *("time", "request_id", "trace_id", "session", "agent", "user", "task", "model", "tool", "call_id"),
     *("risk", "arguments", "verdict", "reason", "rule", "shadow", "outcome", "duration_ms", "cost_usd"),
-    *("approval", "rules_version", "detail", "repairs", "notes", "ref"),
+    *("approval", "rules_version", "detail", "repairs", "notes", "ref", "user_verified"),
 )
 Item = dict[str, Any]
 
@@ -241,7 +241,7 @@ def _call(
     decision_body: str | None,
     fields: tuple[str, ...] = CALL_FIELDS,
 ) -> Item:
-    verdict = {"attempt": 0, **jsonio.loads(verdict_body.encode())}
+    verdict = {"attempt": 0, "user_verified": False, **jsonio.loads(verdict_body.encode())}
     result = jsonio.loads(result_body.encode()) if result_body else {}
     verdict.update(
         time=iso_time(verdict["time"]),

@@ -1,0 +1,47 @@
+"""What `check` says of an `identity` section, and of rules that need one."""
+
+import pytest
+from click.testing import CliRunner
+
+from toolrein.cli import main
+
+IDENTITY = "identity: {issuer: 'https://login.example.com', audience: toolrein}\n"
+
+
+@pytest.fixture
+def check(tmp_path):
+    def run(rules):
+        (tmp_path / "rules.yaml").write_text(rules)
+        return CliRunner().invoke(main, ["check", "--rules", str(tmp_path)])
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("when", "name"), [("!verified", "verified"), ("groups.exists(g, g == 'a')", "groups")]
+)
+@pytest.mark.parametrize("place", ["tools: {pay: %s}", "tasks: {shop: {restrict: {pay: %s}}}"])
+def test_a_condition_on_a_token_needs_a_provider(check, place, when, name):
+    rules = place % f'{{rules: [{{when: "{when}", then: deny}}]}}'
+    result = check(rules)
+    assert result.exit_code and "rules.yaml:1" in result.output and f"reads `{name}`" in result.output
+    assert check(IDENTITY + rules).exit_code == 0
+
+
+@pytest.mark.parametrize("when", ["args.groups == 'verified'", "args.all.exists(groups, size(groups) > 1)"])
+def test_other_uses_of_those_words_need_none(check, when):
+    assert check(f'tools: {{pay: {{rules: [{{when: "{when}", then: deny}}]}}}}').exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "problem"),
+    [
+        ("https:", "http:", "expected an https URL"),
+        ("https://", "", "expected an https URL"),
+        (".com", ".com/.well-known/openid-configuration", "expected the issuer alone"),
+        ("toolrein", "[]", "no token would be accepted"),
+    ],
+)
+def test_a_provider_that_cannot_work_is_refused(check, old, new, problem):
+    result = check(IDENTITY.replace(old, new))
+    assert result.exit_code and problem in result.output
