@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from toolrein.approvals import edits, reasons
 from toolrein.approvals.edit_checks import check_edit
-from toolrein.approvals.people import DecisionError, Person, why_not_allowed
-from toolrein.approvals.quorum import quorum_of
+from toolrein.approvals.people import DecisionError, Person, why_not_allowed, why_not_approve
+from toolrein.approvals.quorum import as_of_today, has_voted, quorum_of
 from toolrein.approvals.views import shown_arguments, shown_text
 from toolrein.core import jsonio
 from toolrein.core.approvals import APPROVAL_ID, Approval, Edit, Vote
@@ -44,15 +44,17 @@ def approve(
     approval = _pending(tx, ruleset, person, approval_id, now)
     if revision is not None and revision != approval.revision:
         raise DecisionError("The arguments were edited since you saw them. Look at the call again.", 409)
-    quorum = quorum_of(ruleset, approval)
-    if person.name not in quorum.eligible:
+    if refusal := why_not_approve(ruleset, person, approval):
+        raise DecisionError(refusal, 403)
+    if why_not_allowed(ruleset, person, as_of_today(ruleset, approval)):
         raise DecisionError(f"{person.name} is no longer among this tool's approvers.", 403)
+    quorum = quorum_of(ruleset, approval)
     approval.votes = quorum.votes  # whoever has lost the right to decide has lost their vote too
     is_edited = arguments is not None and _edit(tx, ruleset, redactor, person, approval, arguments, now)
     if scope == "session" and (is_edited or not approval.covers or quorum.needed > 1):
         raise DecisionError(_ONLY_ONCE)
-    if all(vote.by != person.name for vote in approval.votes):
-        approval.votes.append(Vote(person.name, now))
+    if not has_voted(ruleset, person.name, approval.votes):
+        approval.votes.append(person.vote(now))
     elif len(approval.votes) < quorum.needed:
         raise DecisionError(f"{person.name} has already approved this call. It needs someone else too.", 409)
     if len(approval.votes) >= quorum.needed:
@@ -78,7 +80,8 @@ def reject(
     why = (why or "").strip()
     if len(why) > LONGEST_REASON:
         raise DecisionError(f"Give the reason in at most {LONGEST_REASON} characters.")
-    approval.needed, _, approval.votes = quorum_of(ruleset, approval)
+    quorum = quorum_of(ruleset, approval)
+    approval.needed, approval.votes = quorum.needed, quorum.votes
     approval.status, approval.rejection = "rejected", Vote(person.name, now)
     approval.rejection_reason = shown_text(redactor, why) or None
     decision = _decision(approval, "rejected", person.name, now)
@@ -94,7 +97,7 @@ def revoke(
 ) -> Approval:
     """End a session grant. The call that was held for it stays approved. The admin may always do this."""
     approval = find(tx, approval_id)
-    if not person.is_admin and (refusal := why_not_allowed(ruleset, person.name, approval)):
+    if not person.is_admin and (refusal := why_not_allowed(ruleset, person, approval)):
         raise DecisionError(refusal, 403)
     if not approval.covers_session(now):
         raise DecisionError(f"{approval.id} is not a session grant that is in force.", 409)
@@ -142,7 +145,7 @@ def find(tx: Transaction, approval_id: str) -> Approval:
 
 def _pending(tx: Transaction, ruleset: RuleSet, person: Person, approval_id: str, now: float) -> Approval:
     approval = find(tx, approval_id)
-    if refusal := why_not_allowed(ruleset, person.name, approval):
+    if refusal := why_not_allowed(ruleset, person, approval):
         raise DecisionError(refusal, 403)
     if approval.status in ("approved", "rejected"):
         by = " and ".join(_deciders(approval))

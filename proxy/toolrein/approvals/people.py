@@ -1,21 +1,29 @@
-"""Who holds a token, which calls they may decide, and the error for a decision that is not taken."""
+"""Who holds a token or has signed in, which calls they may decide, and the error for a decision that is not taken.
+
+A token makes its holder the approver of that name. Whoever signs in has only the rights of their groups: their
+name labels their votes, and can bar them from a vote, but never grants one.
+"""
 
 import hmac
 import os
 import secrets
 import tempfile
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
 
-from toolrein.core.approvals import Approval
+from toolrein.core.approvals import Approval, Vote
 from toolrein.core.errors import SetupError
+from toolrein.rules.approvals import Approver
 from toolrein.rules.formats import key_digest
 from toolrein.rules.globs import matches
 from toolrein.rules.ruleset import RuleSet
 from toolrein.rules.values import ADMIN
 from toolrein.store import Store
+
+_SIGNED_IN = " (signed in)"  # tells a user named admin from the admin token, in records
 
 
 class DecisionError(SetupError):
@@ -29,10 +37,17 @@ class DecisionError(SetupError):
 class Person(Struct, frozen=True):
     name: str
     is_admin: bool = False
-    for_users: tuple[str, ...] | None = None
+    for_users: tuple[str, ...] | None = None  # whose records they may read. None: everyone's
+    groups: tuple[str, ...] | None = None  # None unless they signed in
+    is_viewer: bool = False
+    is_read_only: bool = False  # a viewer with no other role
+
+    def vote(self, now: float) -> Vote:
+        return Vote(self.name, now, self.groups)
 
 
 THE_ADMIN = Person(ADMIN, is_admin=True)
+_ANY_USER = Approver()
 
 
 def admin_token(store: Store) -> str:
@@ -65,27 +80,93 @@ def authenticate(ruleset: RuleSet, store: Store, token: str) -> Person | None:
     return THE_ADMIN if hmac.compare_digest(digest, key_digest(admin_token(store))) else None
 
 
+def signed_in(ruleset: RuleSet, name: str, groups: tuple[str, ...]) -> Person:
+    """A verified user, with the roles that the current rules give their groups. Raises if they have none."""
+    identity, entries = ruleset.rules.identity, _group_entries(ruleset, groups).values()
+    is_admin = _is_in_admins(ruleset, groups)
+    is_viewer = identity is not None and not set(groups).isdisjoint(identity.viewers)
+    if not (is_admin or is_viewer or entries):
+        why = "none of their groups is" if groups else "their token lists no groups, so they are not"
+        raise DecisionError(f"{name} has no role here: {why} among the admins, approvers or viewers.", 403)
+    sees_everyone = is_admin or is_viewer or any(entry.for_users is None for entry in entries)
+    return Person(
+        name + _SIGNED_IN if name.casefold() == ADMIN else name,
+        is_admin,
+        None if sees_everyone else tuple(glob for entry in entries for glob in entry.for_users or ()),
+        groups,
+        is_viewer,
+        is_read_only=not (is_admin or entries),
+    )
+
+
 def is_shown(ruleset: RuleSet, person: Person, approval: Approval) -> bool:
-    """Whether this person may see the approval. The admin sees all, even those that only approvers decide."""
-    return person.is_admin or why_not_allowed(ruleset, person.name, approval) is None
+    """Whether this person may see the approval. Admins and viewers see all, even those that they cannot decide."""
+    return person.is_admin or person.is_viewer or why_not_allowed(ruleset, person, approval) is None
 
 
 def covers_user(for_users: tuple[str, ...] | None, user: str | None) -> bool:
     return for_users is None or (user is not None and any(matches(glob, user) for glob in for_users))
 
 
-def why_not_allowed(ruleset: RuleSet, name: str, approval: Approval) -> str | None:
+def why_not_allowed(ruleset: RuleSet, person: Person, approval: Approval) -> str | None:
     """The reason why the current rules bar this person from deciding, or None if they may."""
-    approvers = ruleset.rules.approvals.approvers
-    if approvers and name == ADMIN:
+    approvers, name = ruleset.rules.approvals.approvers or {}, person.name
+    entries: Mapping[str, Approver]
+    if person.is_read_only:
+        return f"{name} is a viewer, and cannot decide."
+    if not approvers:
+        is_admin = name == ADMIN if person.groups is None else _is_in_admins(ruleset, person.groups)
+        entries = {ADMIN: _ANY_USER} if is_admin else {}
+    elif person.groups is not None:
+        entries = _group_entries(ruleset, person.groups)
+    elif name == ADMIN:
         return "The rules name approvers, so the admin token does not decide. Use an approver's token."
-    if name not in (approvers or [ADMIN]):
+    else:
+        entries = {name: approvers[name]} if name in approvers and not approvers[name].groups else {}
+    if not entries:
         return f"{name} is not an approver."
-    if not all(name in allowed for allowed in approval.approver_lists):
+    if any(entries.keys().isdisjoint(allowed) for allowed in approval.approver_lists):
         return f"{name} is not among this tool's approvers."
-    if approvers and not covers_user(approvers[name].for_users, approval.record.user):
+    covering = {key for key, entry in entries.items() if covers_user(entry.for_users, approval.record.user)}
+    if not covering or any(covering.isdisjoint(allowed) for allowed in approval.approver_lists):
         return f"{name} does not decide for this call's user."
     return None
+
+
+def why_not_approve(ruleset: RuleSet, person: Person, approval: Approval) -> str | None:
+    """`why_not_allowed`, and what bars only an approval. An approver may still reject their own call."""
+    if refusal := why_not_allowed(ruleset, person, approval):
+        return refusal
+    if is_self_approval(ruleset, person.name, approval.record.user):
+        return "This is your own call, so someone else must approve it. You may reject it."
+    return None
+
+
+def is_self_approval(ruleset: RuleSet, name: str, user: str | None) -> bool:
+    """Whether `self_approval: false` bars this person from approving this user's calls."""
+    return (
+        not ruleset.rules.approvals.self_approval and user is not None and is_same_person(ruleset, name, user)
+    )
+
+
+def is_same_person(ruleset: RuleSet, one: str, other: str) -> bool:
+    """Whether two names are one person's: in any letter case, or through an approver's `user`."""
+    approvers = ruleset.rules.approvals.approvers
+    if not approvers:
+        return True  # all admins can get the admin token, so together they have one vote
+    owners = {user.casefold(): name.casefold() for name, entry in approvers.items() for user in entry.user}
+    one, other = (name.removesuffix(_SIGNED_IN).strip().casefold() for name in (one, other))
+    return owners.get(one, one) == owners.get(other, other)
+
+
+def _group_entries(ruleset: RuleSet, groups: tuple[str, ...]) -> dict[str, Approver]:
+    approvers = (ruleset.rules.approvals.approvers or {}).items()
+    return {name: entry for name, entry in approvers if any(group in groups for group in entry.groups)}
+
+
+def _is_in_admins(ruleset: RuleSet, groups: tuple[str, ...]) -> bool:
+    identity = ruleset.rules.identity
+    return identity is not None and not set(groups).isdisjoint(identity.admins)
 
 
 def _write_new_token(path: Path) -> None:

@@ -117,6 +117,6 @@ def _in_rules(rules: Rules) -> Iterator[str]:
         yield from filter(None, (pattern, entry.fallback))
     for task in rules.tasks.values():
         yield from (*(task.tools or ()), *task.except_, *task.always)
-    for limit in rules.limits:
+    for limit in (*rules.limits, *(own for agent in (rules.agents or {}).values() for own in agent.limits)):
         yield from limit.tools or ()
     yield from rules.defaults.always

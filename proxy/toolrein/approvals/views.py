@@ -69,6 +69,7 @@ def view(approval: Approval) -> dict[str, Any]:
         "rule": record.rule,
         "agent": record.agent,
         "user": record.user,
+        "user_verified": record.user_verified,
         "task": record.task,
         "session": record.session,
         "model": record.model,

@@ -7,6 +7,7 @@ from typing import Any
 import click
 from msgspec.structs import asdict
 
+from toolrein.approvals.people import DecisionError
 from toolrein.approvals.stop_warnings import warnings_for
 from toolrein.approvals.stops import Scope, remaining_stops, set_switch
 from toolrein.cli.acting import Actor, acting, actor_options
@@ -130,6 +131,8 @@ def _subjects(stops: Iterable[SwitchRecord]) -> str:
 
 def _switch(actor: Actor, scope: Scope, name: str, *, stopped: bool, why: str | None) -> bool:
     """Stop or resume. False if nothing changed."""
+    if actor.person.is_read_only:
+        raise DecisionError(f"{actor.person.name} is a viewer, and cannot throw a switch.", 403)
     by, why = actor.person.name, actor.redactor.text(why or "")
     return bool(actor.store.run_sync(lambda tx: set_switch(tx, scope, name, stopped, by, why, time.time())))
 

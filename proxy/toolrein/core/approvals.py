@@ -14,6 +14,7 @@ APPROVAL_ID = r"apr_[0-9a-f]{12}"
 class Vote(Struct, frozen=True):
     by: str
     time: float
+    groups: tuple[str, ...] | None = None  # of a voter who signed in, as they were then. None for a token
 
 
 class Edit(Struct, frozen=True):

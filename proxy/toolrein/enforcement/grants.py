@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping
 from msgspec.structs import replace
 
 from toolrein.approvals import leases, reasons, repeats
-from toolrein.approvals.people import why_not_allowed
+from toolrein.approvals.people import is_self_approval
+from toolrein.approvals.quorum import counted_votes
 from toolrein.approvals.views import shown_arguments, shown_text
 from toolrein.core.approvals import Approval
 from toolrein.core.cache import lazy
@@ -233,9 +234,11 @@ class Grants:
         self._claimed.add(approval.id)
         rules, violations = decision.rules, decision.violations
         today = replace(approval, approver_lists=rules.approver_lists)
-        voters = {
-            vote.by for vote in approval.votes if not why_not_allowed(self._policy.ruleset, vote.by, today)
-        }
+        ruleset, user = self._policy.ruleset, self._session.caller.user
+        # Another user of the session may be the one who collects it.
+        voters = [
+            vote for vote in counted_votes(ruleset, today) if not is_self_approval(ruleset, vote.by, user)
+        ]
         decision = replace(decision, approval=approval)
         if len(voters) < rules.enforced.quorum:
             message = "the rules changed, and its approval is no longer enough"

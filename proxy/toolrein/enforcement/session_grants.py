@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from toolrein.approvals.people import why_not_allowed
+from toolrein.approvals.quorum import counted_votes
 from toolrein.approvals.views import shown_text
 from toolrein.core.approvals import Approval
 from toolrein.core.text import digest
@@ -57,5 +57,4 @@ def _scopes(decision: Decision) -> dict[str, str]:
 def _applies(session: Session, decision: Decision, grant: Approval) -> bool:
     """It is for the same user, and whoever gave it could approve this call today."""
     today = replace(grant, approver_lists=decision.rules.approver_lists)
-    may_approve = why_not_allowed(session.policy.ruleset, grant.votes[-1].by, today) is None
-    return may_approve and grant.record.user == session.caller.user
+    return grant.record.user == session.caller.user and bool(counted_votes(session.policy.ruleset, today))

@@ -32,6 +32,10 @@ class Approver(Section):
         default=(),
         description="The SHA-256 of their token, or a list while tokens rotate. No two people or agents may share one.",
     )
+    user: Names = Field(
+        default=(),
+        description="The names under which this person signs in, and under which their calls come.",
+    )
     for_users: Names | None = Field(
         default=None, description="Globs of the users they decide for. Absent: all."
     )

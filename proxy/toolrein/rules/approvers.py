@@ -1,7 +1,9 @@
 """Checks that approvers can be told apart, and that enough of them may decide each tool's calls."""
 
+import math
 from collections.abc import Iterable, Iterator
 
+from toolrein.rules.approvals import Approvals, Approver
 from toolrein.rules.diagnostics import Finding, KeyPath, nearest, warning
 from toolrein.rules.globs import matches
 from toolrein.rules.schema import Rules, ToolEntry
@@ -13,17 +15,48 @@ _ADD_APPROVER = "`toolrein key approver NAME` makes one"
 def approver_errors(rules: Rules) -> Iterator[Finding]:
     agents = (rules.agents or {}).items()
     owners = {digest: f"agent {name}" for name, agent in agents for digest in agent.key_sha256}
-    for name, approver in (rules.approvals.approvers or {}).items():
+    approvers = rules.approvals.approvers or {}
+    people = {name.casefold(): name for name, approver in approvers.items() if not approver.groups}
+    if not rules.approvals.self_approval and not approvers:
+        yield Finding(("approvals", "self_approval"), "needs `approvers`, since the admin token names nobody")
+    for name, approver in approvers.items():
         path, owner = ("approvals", "approvers", name), f"approver {name}"
         if name.casefold() == ADMIN:
             yield Finding(path, "the audit log keeps this name for the admin token; choose another")
-        if not approver.token_sha256:
-            yield Finding((*path, "token_sha256"), f"is empty; {_ADD_APPROVER}")
+        if approver.groups:
+            yield from _group_errors(rules, path, approver)
+        elif not approver.token_sha256:
+            yield Finding((*path, "token_sha256"), f"is empty; {_ADD_APPROVER}, or give `groups`")
+        for n, user in enumerate(approver.user):
+            if (first := people.setdefault(user.casefold(), name)) != name:
+                yield Finding((*path, "user", n), f"approver {first} has the same name")
         for n, digest in enumerate(approver.token_sha256):
             if (first := owners.setdefault(digest, owner)) != owner:
                 yield Finding((*path, "token_sha256", n), f"{first} has the same token")
         if approver.for_users == ():
             yield Finding((*path, "for_users"), "is empty; list users, or remove it to decide for all")
+
+
+def approver_warnings(approvals: Approvals) -> Iterator[Finding]:
+    approvers = approvals.approvers or {}
+    if any(approver.groups for approver in approvers.values()):
+        risk = "could vote once by token and once by signing in"
+    elif not approvals.self_approval:
+        risk = "is stopped only from approving calls whose user is exactly that"
+    else:
+        return
+    for name, approver in approvers.items():
+        if not (approver.groups or approver.user or "@" in name):
+            message = f"{name} {risk}; add `user`, the name that they have as a user"
+            yield warning(("approvals", "approvers", name), message)
+
+
+def _group_errors(rules: Rules, path: KeyPath, approver: Approver) -> Iterator[Finding]:
+    if rules.identity is None:
+        yield Finding((*path, "groups"), "needs an `identity` section, since members sign in")
+    for key in ("token_sha256", "user", "slack", "feishu"):
+        if getattr(approver, key):
+            yield Finding((*path, key), "is for one person, and `groups` is for many; give each an entry")
 
 
 def quorum_errors(rules: Rules, path: KeyPath, entry: ToolEntry) -> Iterator[Finding]:
@@ -62,6 +95,11 @@ def _with_top_level(rules: Rules, path: KeyPath, entry: ToolEntry) -> list[ToolE
     return [entry, *(other for pattern, other in rules.tools.items() if matches(pattern, name))]
 
 
-def _approver_count(rules: Rules, entries: Iterable[ToolEntry]) -> int:
-    everyone = set(rules.approvals.approvers or [ADMIN])
-    return len(everyone.intersection(*(entry.approvers for entry in entries if entry.approvers)))
+def _approver_count(rules: Rules, entries: Iterable[ToolEntry]) -> float:
+    """A group has any number of members, and one person may be in several groups."""
+    approvers = rules.approvals.approvers or {}
+    lists = [entry.approvers for entry in entries if entry.approvers]
+    groups = {name for name, approver in approvers.items() if approver.groups}
+    if groups and all(groups.intersection(names) for names in lists):
+        return math.inf
+    return len(set(approvers or [ADMIN]).intersection(*lists))

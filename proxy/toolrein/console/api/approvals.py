@@ -7,7 +7,8 @@ from msgspec import Meta, Struct
 from starlette.exceptions import HTTPException
 
 from toolrein.approvals import deciding
-from toolrein.approvals.people import DecisionError, Person, is_shown, why_not_allowed
+from toolrein.approvals.people import DecisionError, Person, is_shown, why_not_allowed, why_not_approve
+from toolrein.approvals.quorum import has_voted, quorum_of
 from toolrein.approvals.search import Order, Search
 from toolrein.approvals.views import current_view, is_awaited
 from toolrein.console.operations import ApiContext, Backend, Input, Json, Operation
@@ -39,6 +40,7 @@ class HeldCall(Struct):
     rule: str | None
     agent: str
     user: str | None
+    user_verified: Annotated[bool, Meta(description="A token named the user. Otherwise the client did.")]
     task: str | None
     session: str
     model: str
@@ -62,6 +64,8 @@ class HeldCall(Struct):
     unreachable: Annotated[str | None, Meta(description="Why it cannot get enough votes, if so.")]
     repeats: Annotated[Release | None, Meta(description="The same call, released within the last hour.")]
     cannot_decide: Annotated[str | None, Meta(description="Why this token may only look, if so.")]
+    cannot_approve: Annotated[str | None, Meta(description="Why this token may at most reject, if so.")]
+    has_voted: Annotated[bool, Meta(description="It is pending, and this person's approval is counted.")]
 
 
 class HeldCalls(Struct):
@@ -259,6 +263,10 @@ async def _decide(
 
 
 def _view(tx: Transaction, context: ApiContext, approval: Approval) -> Json:
-    ruleset = context.backend.policy().ruleset
-    refusal = why_not_allowed(ruleset, context.visitor.person.name, approval)
-    return {**current_view(tx, ruleset, approval, time.time()), "cannot_decide": refusal}
+    ruleset, person = context.backend.policy().ruleset, context.visitor.person
+    votes = quorum_of(ruleset, approval).votes if approval.status == "pending" and approval.votes else []
+    return current_view(tx, ruleset, approval, time.time()) | {
+        "cannot_decide": why_not_allowed(ruleset, person, approval),
+        "cannot_approve": why_not_approve(ruleset, person, approval),
+        "has_voted": has_voted(ruleset, person.name, votes),
+    }

@@ -120,7 +120,7 @@ async def list_switches(context: ApiContext, _: Input) -> Switches:
 async def throw_switch(context: ApiContext, given: Switch) -> Switched:
     person, policy, store = context.visitor.person, context.backend.policy(), context.backend.store
     if not person.is_admin:
-        raise HTTPException(403, "Only the admin token can throw a switch.")
+        raise HTTPException(403, "Only an admin can throw a switch.")
     scope, name = given.scope, given.name.strip()
     # Unlike a tool, an agent cannot turn up without being in the rules.
     if given.stopped and scope == "agent" and (unknown := agent_warning(policy.rules, name)):
@@ -155,9 +155,7 @@ async def stoppable_names(context: ApiContext, _: Input) -> StoppableNames:
 
 OPERATIONS = [
     Operation("GET", "/api/switches", "What is stopped", list_switches, Switches),
-    Operation(
-        "PUT", "/api/switches", "Stop or resume; needs the admin token", throw_switch, Switched, Switch
-    ),
+    Operation("PUT", "/api/switches", "Stop or resume; only for admins", throw_switch, Switched, Switch),
     Operation(
         "GET",
         "/api/switches/history",

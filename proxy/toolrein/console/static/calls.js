@@ -1,6 +1,6 @@
 // A call or a refused request as a row that opens. The activity list and a session's timeline share it.
 import { h, keyedList } from "./dom.js";
-import { argumentLine, argumentList, clock, dollars, duration, facts, pill, place, prose, sentence, sessionLink } from "./parts.js";
+import { argumentLine, argumentList, clock, dollars, duration, facts, pill, place, prose, sentence, sessionLink, site, userName } from "./parts.js";
 
 const VERDICTS = { allowed: "allowed", denied: "refused", pending: "waiting" };
 
@@ -22,9 +22,13 @@ function why(call) {
   return wasApproved ? `approved, then refused: ${reason}` : reason;
 }
 
-const who = ({ user, agent }) => h("span.agent", user && h("span.line.user", user), h("span.line", agent));
+function who({ user, agent, user_verified: isVerified }) {
+  const standing = user && (isVerified ? "verified · " : site.hasSignIn && "not verified · ");
+  return h("span.agent", user && h("span.line.user", user), h("span.line", standing, agent));
+}
+
 const origin = (item) =>
-  [["Session", sessionLink(item)], ["Agent", item.agent], ["User", item.user], ["Task", item.task], ["Model", item.model]];
+  [["Session", sessionLink(item)], ["Agent", item.agent], ["User", userName(item)], ["Task", item.task], ["Model", item.model]];
 
 function requestRow(request) {
   const { reason, message, rule, shadow } = request.refusal;

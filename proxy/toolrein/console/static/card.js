@@ -3,7 +3,7 @@ import { api, refreshAll } from "./api.js";
 import { fill, h, redraw } from "./dom.js";
 import { editor } from "./editor.js";
 import { stringify } from "./exact.js";
-import { argumentList, button, facts, pill, place, plural, prose, relative, sentence, sessionLink, toast } from "./parts.js";
+import { argumentList, button, facts, pill, place, plural, prose, relative, sentence, sessionLink, toast, userName } from "./parts.js";
 
 const SETTLE_MS = 700;
 
@@ -40,7 +40,7 @@ function changes({ by, before, after }) {
 }
 
 function summary(approval, choice) {
-  const { id, tool, risk, status, agent, user, task, why, rule, request, repeats, unreachable } = approval;
+  const { id, tool, risk, status, agent, task, why, rule, request, repeats, unreachable } = approval;
   return [
     h("header",
       choice, h("h2", h("a", { href: `/approvals/${id}` }, tool)), pill(risk, `${risk} risk`),
@@ -50,7 +50,7 @@ function summary(approval, choice) {
     repeats && h("p.banner.wait", "The same call was released ", relative(repeats.released), ", as ",
       h("a", { href: `/approvals/${repeats.id}` }, repeats.id), ". Approving this runs it again."),
     unreachable && h("p.banner.bad", unreachable),
-    facts([["Agent", agent], ["User", user], ["Task", task], ["Session", sessionLink(approval)]]),
+    facts([["Agent", agent], ["User", userName(approval)], ["Task", task], ["Session", sessionLink(approval)]]),
     request && h("figure.request", h("figcaption", "The user asked"), h("blockquote", request)),
     approval.edits.map(changes),
   ];
@@ -123,14 +123,16 @@ export class Card {
     fill(this.#body, argumentList(approval.arguments));
     if (approval.status !== "pending") return fill(this.#footer, h(approval.outcome === "refused" ? "p.refused" : "p", prose(sentence(ending(approval)))), this.#grant());
     if (approval.cannot_decide) return fill(this.#footer, h("p.muted", approval.cannot_decide), votes(approval));
-    const hasVoted = voters.includes(this.me.name) && voters.length < needed;
+    const reject = button(".danger", "Reject", () => this.#reject());
+    if (approval.cannot_approve) return fill(this.#footer, h("div.actions", reject), h("p.muted", approval.cannot_approve), votes(approval));
+    const hasVoted = approval.has_voted && voters.length < needed;
     const approve = (event) => event.target.hasAttribute("aria-disabled") || this.#send("approve", () => ({ revision }));
     fill(this.#footer,
       h("div.actions",
         !hasVoted && button(".primary", "Approve", approve),
         approval.covers.length > 0 && button(".session", "Approve for the session", () => this.#forSession()),
         button(".edit", "Edit", () => this.#edit()),
-        button(".danger", "Reject", () => this.#reject())),
+        reject),
       votes(approval));
   }
 
@@ -167,7 +169,7 @@ export class Card {
     const { scope, covers, expires } = this.approval;
     return scope === "session" && covers.length > 0 && new Date(expires) > Date.now() && [
       h("p.muted", "This session does not ask about the following. That ends ", relative(expires), "."), covered(this.approval),
-      h("div.actions", button(".danger", "Revoke", () => this.#send("revoke", () => ({})))),
+      (this.me.is_admin || !this.approval.cannot_decide) && h("div.actions", button(".danger", "Revoke", () => this.#send("revoke", () => ({})))),
     ];
   }
 

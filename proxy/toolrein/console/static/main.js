@@ -4,7 +4,7 @@ import { api, connection, live } from "./api.js";
 import { approvalPage, inboxPage } from "./approvals.js";
 import { fill, h, redraw } from "./dom.js";
 import { overviewPage } from "./overview.js";
-import { button, empty, toast } from "./parts.js";
+import { button, empty, pill, site, toast } from "./parts.js";
 import { keepScroll } from "./scroll.js";
 import { sessionPage } from "./session.js";
 import { sessionsPage } from "./sessions.js";
@@ -29,7 +29,8 @@ function notFoundPage() {
   fill(main, empty("search", "There is no such page", "Check the address, or go to ", h("a", { href: "/" }, "the approvals"), "."));
 }
 
-function signInPage(problem) {
+async function signInPage(problem) {
+  const { url, provider } = await api("/sign-in").catch(() => ({}));
   const token = h("input", { id: "token", type: "password", required: true, autocomplete: "current-password" });
   const error = h("p.error", { role: "alert" }, problem);
   async function onsubmit(event) {
@@ -42,11 +43,12 @@ function signInPage(problem) {
     }
   }
   document.title = "Sign in · toolrein";
+  const byProvider = url && h("a.button", { href: `${url}?${new URLSearchParams({ next: location.pathname + location.search })}` }, `Continue with ${provider}`);
   fill(main, h("form.card.sign-in", { onsubmit },
-    h("h1", "Sign in"),
-    h("p.muted", "Paste your approver token, or open the link that ", h("code", "toolrein serve"), " printed."),
-    h("label", { for: "token" }, "Token"), token, error, h("button.primary", "Sign in")));
-  token.focus();
+    h("h1", "Sign in"), byProvider,
+    h("p.muted", url ? "Or paste" : "Paste", " your approver token, or open the link that ", h("code", "toolrein serve"), " printed."),
+    h("label", { for: "token" }, "Token"), token, error, h(url ? "button" : "button.primary", "Sign in")));
+  (byProvider || token).focus();
 }
 
 function frame(me) {
@@ -56,7 +58,7 @@ function frame(me) {
     h("a", { href, "aria-current": name === section && "page" }, name, href === "/approvals" && waiting)));
   const signOut = () =>
     api("/sign-out", { method: "POST" }).then(() => location.reload(), (failure) => toast(failure.message));
-  fill(document.querySelector(".who"), h("span", me.name), button(".quiet", "Sign out", signOut));
+  fill(document.querySelector(".who"), h("span.line", me.name), me.is_read_only && pill("plain", "viewer"), button(".quiet", "Sign out", signOut));
 
   const [trouble, standing] = [h("div"), h("div")];
   fill(document.querySelector(".banners"), trouble, standing);
@@ -105,6 +107,7 @@ async function start() {
   } catch (failure) {
     return signInPage(token || failure.status !== 401 ? failure.message : "");
   }
+  site.hasSignIn = me.has_sign_in;
   frame(me);
   page(main, me);
   keepScroll();

@@ -68,6 +68,15 @@ export const place = (rule, isOutdated = false) => rule && [
 export const sessionLink = ({ agent, session }) =>
   h("a", { href: "/activity/session?" + new URLSearchParams({ agent, session }) }, session);
 
+/** Without an identity provider no user is verified, so the pages do not say it of each. */
+export const site = { hasSignIn: false };
+
+export const userName = ({ user, user_verified: isVerified }) => user && [
+  user, " ",
+  isVerified ? h("span.pill.good", { title: "A token from the identity provider named this user" }, "verified")
+    : site.hasSignIn && h("span.pill.plain", { title: "The client gave this name, and nothing checked it" }, "not verified"),
+];
+
 export const facts = (pairs) =>
   h("dl.facts", pairs.filter(([, value]) => value).map(([name, value]) => h("div", h("dt", name), h("dd", value))));
 

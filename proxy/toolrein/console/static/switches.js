@@ -114,7 +114,7 @@ export function switchesPage(main, me) {
   }
   const showStops = keyedList(list, (stop) => `${stop.scope}/${stop.name}`, () => h("li"), (stop) => stopRow(stop, me.is_admin && set));
   fill(main, h("div.narrow", heading("Stop switches", "A switch works at once, is audited, and stays on across restarts."),
-    h("div.stack", me.is_admin ? stopForm(set) : h("p.banner.plain", "Only the admin token can throw a switch."),
+    h("div.stack", me.is_admin ? stopForm(set) : h("p.banner.plain", "Only an admin can throw a switch."),
       said, list, nothing, historySection())));
   const running = empty("pulse", "Nothing is stopped", "The rules alone decide what runs.");
   live(() => api("/switches"), ({ stops }) => {
