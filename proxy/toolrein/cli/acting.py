@@ -1,5 +1,6 @@
 """Authentication and flags shared by `approvals`, `stop` and `resume`."""
 
+import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,7 +27,7 @@ class Actor(NamedTuple):
 actor_options = together(
     rules_option,
     store_option,
-    flag("token", help="An approver's token. Default: the admin token beside the store."),
+    flag("token", help="An approver's token, or an OIDC token. Default: the admin token beside the store."),
 )
 
 
@@ -34,11 +35,21 @@ actor_options = together(
 def acting(rules_path: Path | None, store_location: str | None, token: str | None) -> Iterator[Actor]:
     ruleset = load_rules(locate_rules(rules_path))
     with open_store(store_location, create=False) as store:
-        # Whoever can open the store can read the admin token beside it.
-        person = THE_ADMIN if token is None else authenticate(ruleset, store, token)
-        if person is None:
-            raise click.ClickException("This token is neither an approver's in these rules nor the admin's.")
         try:
+            # Whoever can open the store can read the admin token beside it.
+            person = THE_ADMIN if token is None else _holder(ruleset, store, token)
             yield Actor(ruleset, Redactor(ruleset.rules.redact.patterns), store, person)
         except DecisionError as error:
             raise click.ClickException(visible(str(error))) from None
+
+
+def _holder(ruleset: RuleSet, store: Store, token: str) -> Person:
+    if person := authenticate(ruleset, store, token):
+        return person
+    # Imported late, since an HTTP client is slow to import and most tokens need none.
+    from toolrein.approvals.tokens import provider_user
+    from toolrein.oidc import Verifier
+
+    if person := asyncio.run(provider_user(ruleset, Verifier(), token)):
+        return person
+    raise click.ClickException("This token is neither an approver's in these rules nor the admin's.")

@@ -13,7 +13,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from toolrein.approvals.people import DecisionError, admin_token
-from toolrein.console import hooks
+from toolrein.console import hooks, single_sign_on
 from toolrein.console.api import account, activity, approvals, overview, report, switches
 from toolrein.console.operations import Backend, error_response, json_response, openapi_document, routes
 from toolrein.core.errors import SetupError, StoreDown
@@ -112,6 +112,7 @@ def admin_app(backend: Backend, gather_metrics: Callable[[], Awaitable[None]] | 
             Route("/api/openapi.json", openapi),
             *routes(backend, api),
             *hooks.routes(backend),
+            *single_sign_on.routes(backend),
             *(Route(path, page) for path in _PAGES),
             Mount("/static", StaticFiles(directory=_STATIC)),
         ],

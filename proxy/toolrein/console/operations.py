@@ -3,15 +3,17 @@
 An operation is declared once. Its route, its checks and its OpenAPI entry follow from that.
 
 A program sends a bearer token, and a browser a cookie. The cookie is the token and a deadline, sealed with the
-store's key. So the server keeps no sessions, any process can read it, and it is void as soon as its token is.
+store's key. So the server keeps no session for it, any process can read it, and it is void as soon as its token is.
+For a user of the identity provider, the cookie names one of `sign_ins` instead. Either way, each request is given
+its roles by the rules then in force.
 """
 
 import hmac
 import re
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 from msgspec import Struct, ValidationError, convert
@@ -22,9 +24,12 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from toolrein import __version__
-from toolrein.approvals.people import DecisionError, Person, authenticate, covers_user
+from toolrein.approvals.people import DecisionError, Person, authenticate, covers_user, signed_in
+from toolrein.approvals.tokens import provider_user
+from toolrein.console import sign_ins
 from toolrein.core import jsonio
 from toolrein.core.errors import SetupError, StoreDown
+from toolrein.oidc import Verifier
 from toolrein.policy.arguments import Malformed, parse_value
 from toolrein.policy.policy import Policy
 from toolrein.store import Store
@@ -33,7 +38,7 @@ from toolrein.telemetry import Telemetry
 LARGEST_BODY = 8 << 20
 _LARGEST_PUBLIC_BODY = 4096
 Json = dict[str, Any]
-SIGNED_IN_SECONDS = 7 * 86_400
+TOKEN_COOKIE_SECONDS = 7 * 86_400
 _CONTEXT = b"console.cookie"
 
 
@@ -46,6 +51,7 @@ class Backend:
     policy: Callable[[], Policy]
     rules_error: Callable[[], str | None]  # why the last edit of the rules was not loaded
     decided: Callable[[], None]  # wakes held replies
+    verifier: Verifier = field(default_factory=Verifier)
 
 
 class Input(Struct, forbid_unknown_fields=True):
@@ -68,10 +74,7 @@ class Visitor(NamedTuple):
 class ApiContext:
     backend: Backend
     request: Request
-
-    @cached_property
-    def visitor(self) -> Visitor:
-        return identify(self.backend, self.request)
+    visitor: Visitor = field(init=False)  # not set for a public operation
 
 
 @dataclass(frozen=True)
@@ -102,6 +105,8 @@ async def error_response(request: Request, error: Exception) -> Response:
         response.headers.update(error.headers or {})
         return response
     if isinstance(error, DecisionError):
+        if error.status == 401:
+            return await error_response(request, _unauthorized(str(error)))
         return json_response(Problem(str(error)), error.status)
     if isinstance(error, StoreDown | SetupError):
         return json_response(Problem(str(error)), 503)
@@ -109,10 +114,11 @@ async def error_response(request: Request, error: Exception) -> Response:
 
 
 async def _serve(backend: Backend, operation: Operation, request: Request) -> Response:
-    context = ApiContext(backend, request)
+    context, is_query = ApiContext(backend, request), operation.method == "GET"
     if not operation.is_public:
-        context.visitor = identify(backend, request)
-    is_query = operation.method == "GET"
+        context.visitor = await identify(backend, request)
+        if context.visitor.person.is_read_only and not is_query:
+            raise HTTPException(403, f"{context.visitor.person.name} is a viewer, and can change nothing.")
     if is_query:
         given = {name: value for name, value in request.query_params.items() if value}
     else:
@@ -146,7 +152,11 @@ def openapi_document(operations: list[Operation]) -> Json:
     paths: dict[str, Json] = {}
     for each in operations:
         paths.setdefault(each.path, {})[each.method.lower()] = _openapi_entry(each, schemas, components)
-    token = {"type": "http", "scheme": "bearer", "description": "The admin token, or an approver's."}
+    token = {
+        "type": "http",
+        "scheme": "bearer",
+        "description": "The admin token, an approver's, or an OIDC token.",
+    }
     return {
         "openapi": "3.1.0",
         "info": {"title": "toolrein admin API", "version": __version__},
@@ -185,12 +195,22 @@ def _openapi_entry(operation: Operation, schemas: dict[Any, Json], components: J
     return entry
 
 
-def identify(backend: Backend, request: Request) -> Visitor:
+async def identify(backend: Backend, request: Request) -> Visitor:
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() == "bearer":
-        return Visitor(token_owner(backend, token))
-    cookie = request.cookies.get(_cookie_name(backend), "")
-    person = token_owner(backend, _token_in(backend, request, cookie))
+        return Visitor(await token_owner(backend, token))
+    cookie, ruleset = cookie_of(backend, request), backend.policy().ruleset
+    if not sign_ins.is_sign_in(cookie):
+        person = await token_owner(backend, _token_in(backend, request, cookie))
+    elif user := await sign_ins.find(backend.store, ruleset.rules.identity, cookie):
+        person = signed_in(ruleset, *user)
+    else:
+        raise _unauthorized("This sign-in has ended. Sign in again.")
+    return Visitor(person, checked_csrf_token(backend, request, cookie))
+
+
+def checked_csrf_token(backend: Backend, request: Request, cookie: str) -> str:
+    """The CSRF token that goes with a cookie. Raises for a change that lacks it."""
     csrf_token = backend.store.keys.digest("csrf", cookie).hex()
     # SameSite is not enough: to a browser, every port of a host is the same site.
     given = request.headers.get("x-csrf-token", "")
@@ -198,26 +218,35 @@ def identify(backend: Backend, request: Request) -> Visitor:
         if _is_from_console(request):
             raise HTTPException(403, "You have signed in again since this page was loaded. Reload it.")
         raise HTTPException(403, "A change made with the cookie needs the x-csrf-token header from /api/me.")
-    return Visitor(person, csrf_token)
+    return csrf_token
 
 
-def token_owner(backend: Backend, token: str) -> Person:
-    if person := authenticate(backend.policy().ruleset, backend.store, token):
+async def token_owner(backend: Backend, token: str) -> Person:
+    ruleset = backend.policy().ruleset
+    if person := authenticate(ruleset, backend.store, token) or await provider_user(
+        ruleset, backend.verifier, token
+    ):
         return person
     raise _unauthorized("That is neither the admin token nor an approver's.")
 
 
-def set_cookie(backend: Backend, request: Request, response: Response, token: str | None) -> None:
-    """Set the sign-in cookie, or remove it if `token` is None."""
-    content = jsonio.dumps([token, time.time() + SIGNED_IN_SECONDS])
+def sealed_token(backend: Backend, token: str) -> str:
+    return backend.store.keys.seal(jsonio.dumps([token, time.time() + TOKEN_COOKIE_SECONDS]), _CONTEXT).hex()
+
+
+def cookie_of(backend: Backend, request: Request) -> str:
+    return request.cookies.get(_cookie_name(backend), "")
+
+
+def set_cookie(backend: Backend, response: Response, value: str, seconds: int, url: str) -> None:
+    """`url` is the console's, as the browser knows it. Behind a reverse proxy, the request's own may be wrong."""
     response.set_cookie(
         _cookie_name(backend),
-        backend.store.keys.seal(content, _CONTEXT).hex() if token else "",
-        max_age=SIGNED_IN_SECONDS if token else 0,
+        value,
+        max_age=seconds,
         httponly=True,
         samesite="strict",
-        # Unlike the request's scheme, Origin is right behind a reverse proxy too.
-        secure=request.headers.get("origin", "").startswith("https://"),
+        secure=url.startswith("https://"),
     )
 
 
