@@ -12,6 +12,7 @@ from toolrein.approvals.quorum import quorum_of
 from toolrein.rules.diagnostics import RulesError
 from toolrein.rules.loader import load_rules
 from toolrein.store import open_store
+from toolrein.store.audit.queries import AuditQuery, list_events
 
 IDENTITY = (
     "identity: {issuer: 'https://login.example.com', audience: toolrein, admins: [ops], viewers: [audit]}\n"
@@ -136,6 +137,15 @@ def test_a_standing_vote_is_void_once_self_approval_is_off(store, decide):
     held = hold(store, user="kim", needed=2)
     assert decide(held, "kim", "finance", text=RULES.replace("false", "true")) == "pending"
     assert decide(held, "lee", "finance") == "pending"
+
+
+def test_a_decision_records_whether_the_user_was_verified(store, decide):
+    held = hold(store)
+    held.record.user_verified = True
+    store.run_sync(lambda tx: tx.approvals.put(held))
+    decide(held, "kim", "finance")
+    (decision,) = (each for each in list_events(store, AuditQuery()) if each["kind"] == "decision")
+    assert (decision["by"], decision["user_verified"]) == ("kim", True)
 
 
 def test_a_call_that_only_its_user_could_approve_says_so(store, rules):

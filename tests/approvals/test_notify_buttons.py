@@ -28,8 +28,9 @@ defaults: {{max_risk: high}}
 tools: {{send: {{risk: high}}}}
 approvals:
   hold: 20s
+  self_approval: false
   approvers:
-    alice: {{token_sha256: "{sha256("alice-token")}", slack: alice, feishu: alice}}
+    alice: {{token_sha256: "{sha256("alice-token")}", slack: alice, feishu: alice, user: alice@example.com}}
     bob: {{token_sha256: "{sha256("bob-token")}", slack: bob, feishu: bob, for_users: ["sales-*"]}}
   notify:
     - {{kind: slack, channel: C1, bot_token_env: BOT, signing_secret_env: SIGNING, app_token_env: SOCKET,
@@ -123,6 +124,15 @@ def test_the_rules_of_deciding_apply(proxy, chat, held, service):
     assert "already approved" in refusal(proxy, chat, service, press("alice", offered["Approve"]))
     send(proxy, service, press("alice", offered["Reject"]))
     assert buttons(card(chat, service, approval, "Rejected by alice")) == {}
+
+
+@both
+def test_a_press_rejects_ones_own_call_and_does_not_approve_it(proxy, chat, held, service):
+    press, approval = PRESS[service], held(user="Alice@example.com")
+    offered = buttons(card(chat, service, approval))
+    assert "your own call" in refusal(proxy, chat, service, press("alice", offered["Approve"]))
+    send(proxy, service, press("alice", offered["Reject"]))
+    card(chat, service, approval, "Rejected by alice")
 
 
 @both

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 
 from support import held as stored_calls
 from support.agent import Agent
-from support.approvals import decide, hold, noted, pending, stored
+from support.approvals import hold, in_background, noted, pending, stored
 from support.oidc import Issuer, mock_provider
 from support.proxy import Proxy, sha256
 from support.script import call, reply
@@ -80,6 +80,11 @@ def sign_in(client, idp, user):
     assert client.get(to_callback(client, idp, user)).status_code == 303
     client.headers["x-csrf-token"] = client.get("/api/me").json()["csrf_token"]
     return client
+
+
+def cli(proxy, *args):
+    """In a thread, since checking a token takes an event loop and Playwright keeps one in this thread."""
+    return in_background(lambda: proxy.cli(*args)).result()
 
 
 def query_of(url):
@@ -161,15 +166,18 @@ def test_a_viewer_reads_everything_and_changes_nothing(admin, idp, proxy, held):
         for method, path in changes:
             assert viewer.request(method, path.replace("{id}", approval), json={}).status_code == 403
     for command in (["approvals", "approve", approval], ["approvals", "reject", approval], ["stop", "--all"]):
-        result = proxy.cli(*command, "--token", token)
+        result = cli(proxy, *command, "--token", token)
         assert (result.exit_code, "is a viewer" in result.output) == (1, True)
 
 
 def test_the_api_and_the_command_line_take_the_providers_tokens(admin, idp, proxy, held):
     approval = held(needed=2, user="kim@example.com")
-    assert "your own call" in decide(proxy, "approve", approval, token=idp.token("kim")).output
+    assert "your own call" in cli(proxy, "approvals", "approve", approval, "--token", idp.token("kim")).output
     assert admin(idp.token("kim")).post(f"/api/approvals/{approval}/approve").status_code == 403
-    assert "as lee@example.com" in decide(proxy, "approve", approval, token=idp.token("lee")).output
+    assert (
+        "as lee@example.com"
+        in cli(proxy, "approvals", "approve", approval, "--token", idp.token("lee")).output
+    )
     assert admin(idp.token("lee")).post(f"/api/approvals/{approval}/approve").status_code == 409
     assert admin("alice-token").post(f"/api/approvals/{approval}/approve").json()["status"] == "approved"
 
@@ -182,7 +190,7 @@ def test_the_api_and_the_command_line_take_the_providers_tokens(admin, idp, prox
     assert admin(idp.token("nora")).get("/api/me").status_code == 403
     wrong = idp.token("otto", audience="another")
     assert admin(wrong).get("/api/me").status_code == 401
-    assert "audience" in proxy.cli("approvals", "list", "--token", wrong).output
+    assert "audience" in cli(proxy, "approvals", "list", "--token", wrong).output
 
 
 @pytest.mark.parametrize(
@@ -274,6 +282,7 @@ def test_an_own_approval_is_void_once_self_approval_is_off(spare, rules, provide
     )
     assert spare.edit_rules(rules)
     assert not agent.say("Go on.").completion.choices[0].message.tool_calls
+    assert scope == "session" or "no longer enough" in spare.audit(session=unique)[-1]["detail"]
     assert scope == "once" or unique in [each["session"] for each in pending(spare).values()]
 
 
