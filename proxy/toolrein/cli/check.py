@@ -14,7 +14,7 @@ from toolrein.policy.tasks import matched_task
 from toolrein.rules.diagnostics import Diagnostic, RulesError
 from toolrein.rules.fields import ToolFields
 from toolrein.rules.forms import json_schema
-from toolrein.rules.loader import in_order, load_rules, locate_rules
+from toolrein.rules.loader import in_order, load_rules, locate_rules, unread_agents
 from toolrein.rules.review import idle_rules, idle_words, shadowed_rules, unknown_fields
 from toolrein.rules.ruleset import RuleSet
 from toolrein.workbench.definitions import describes_arguments
@@ -45,12 +45,13 @@ def command(
         failed, diagnostics = True, error.diagnostics
         summary = f"{_counted(len(diagnostics), 'error')}."
     else:
-        failed, diagnostics, rules = False, review(ruleset, _definitions(tool_files)), ruleset.rules
+        failed, rules = False, ruleset.rules
+        diagnostics = in_order([*review(ruleset, _definitions(tool_files)), *unread_agents(path)])
         counts = [
             _counted(len(rules.tools), "tool rule"),
             _counted(len(rules.tasks), "task"),
             _counted(len(rules.agents or ()), "agent"),
-            _counted(len(rules.limits), "limit"),
+            _counted(len(rules.every_limit()), "limit"),
             _counted(len(diagnostics), "warning"),
         ]
         summary = f"OK. {', '.join(counts)}. Version {ruleset.version}."

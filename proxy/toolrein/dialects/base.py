@@ -182,6 +182,7 @@ class Request(ABC):
     callable: Set[str] | None = None  # if set, the client forbids calls to any other tool
     history: History
     continues: str | None = None  # the key in `Reply.saved_states` of the reply that this request follows
+    runs_model = True  # False if it only stores something, and so names no model
     body_model = ""  # the body's `model`, where a deployment in the path overrides it
     builds_on: Sequence[str] = ()  # the keys of the cache or the compacted histories that it cites
     is_signed = False  # the history holds signatures that cover the tools and the earlier messages

@@ -48,6 +48,8 @@ class CompactionRequest(ResponsesRequest):
 class ItemsRequest(ResponsesRequest):
     """Items for a conversation, read and edited as the `input` of a turn in it."""
 
+    runs_model = False
+
     def __init__(self, data: bytes, conversation: str | None) -> None:
         self._outer = Body(data, unparsed=())
         expect(self._outer.get("items"), list, "items")

@@ -24,6 +24,7 @@ from toolrein.policy.provenance import taint_after
 from toolrein.policy.session import Session
 from toolrein.transport.downstream import Client, ClientLeft
 from toolrein.transport.failover import Failover
+from toolrein.transport.targets import Target
 from toolrein.transport.upstream import UpstreamError, UpstreamRequest
 
 _DEFAULT_OUTPUT_TOKENS = 4096
@@ -235,6 +236,22 @@ class Attempt:
             rules = session.policy.tool_rules(session.caller, tool)
             ran.append(Decision(call, call, tool, rules, arguments_of(call), notes=notes, run_by="toolrein"))
         return ran
+
+
+def plain_record(session: Session, dialect: str, model: str, target: Target | None) -> RequestRecord:
+    """The record of a request that offers no tools. `target` is None if it is refused before one is chosen."""
+    return RequestRecord(
+        **common_fields(session),
+        time=time.time(),
+        parent_span_id=session.identity.parent_span_id,
+        dialect=dialect,
+        provider=target.name if target else "",
+        server=target.server if target else "",
+        model=session.policy.stored_name(model),
+        stream=False,
+        tools_offered=(),
+        tools_hidden=(),
+    )
 
 
 def record_refusal(session: Session, record: RequestRecord, refusal: Refused | None) -> None:

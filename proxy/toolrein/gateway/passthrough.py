@@ -1,13 +1,13 @@
 """Routes that are not judged. Keys are still checked, and swapped for the provider's."""
 
 import re
-from email.message import Message
-from email.parser import BytesHeaderParser
 from urllib.parse import unquote
 
-from toolrein.core import jsonio
+from toolrein.core.concurrency import offload_if_large
 from toolrein.core.identity import Identity
+from toolrein.dialects.models import further_models, models_in_batch, models_in_body
 from toolrein.gateway.flow import Flow
+from toolrein.gateway.models import ModelCheck, list_models
 from toolrein.gateway.routes import Route
 from toolrein.gateway.services import Services
 from toolrein.rules import globs
@@ -16,27 +16,37 @@ from toolrein.transport.targets import relayed_headers
 from toolrein.transport.upstream import UpstreamRequest, pieces
 
 _MODEL_PATH = re.compile(r"/v1(?:beta|alpha)?/(?:models/|(?=tunedModels/))(.+)|/model/([^/]+)/.+")
-_MAX_PART_HEADER_BYTES = 8192
+_MODEL_WITH_METHOD = re.compile(r".*/publishers/[^/]+/models/([^/:]+):\w+")  # any maker's, on Vertex
+_MODEL_LIST = re.compile(r"/v1(beta|alpha)?/models|/api/tags")
+# These store or stop something, or are free. Any other POST that names no model may run one all the same.
+_RUNS_NO_MODEL = re.compile(
+    r"(/upload)?/v1\w*/(files|uploads|vector_stores|conversations|fileSearchStores|moderations)([/:].*)?"
+    r"|.*[/:]cancel"
+)
 
 
 async def pass_through(
     services: Services, client: Client, route: Route, identity: Identity, body: bytes
 ) -> None:
-    model = (
-        route.model or _model_in_path(route) or _model_in_body(client.headers.get("content-type", ""), body)
-    )
-    target = services.target_for(route.dialect.provider, model, client.headers)
+    policy, in_path = services.policy, route.model or _model_in_path(route)
+    models = [in_path] if in_path else models_in_body(client.headers.get("content-type", ""), body)
+    model = models[0] if models else ""
+    check, shadow_refusal = ModelCheck(services, client, identity, route.dialect.name), None
+    if has_models := identity.agent in policy.agents_with_models:
+        if not models and client.method == "POST" and not _RUNS_NO_MODEL.fullmatch(route.path):
+            models = await offload_if_large(len(body), lambda: models_in_batch(body)) or [""]
+        further = await offload_if_large(len(body), lambda: further_models(body))
+        shadow_refusal = await check.enforce([*models, *further])
+    target = services.target_for(identity.agent, route.dialect.provider, model, client.headers)
     # A path that is listed with its prefix is the upstream's own.
-    listed = (
-        services.policy.rules.passthrough if route.written != route.path and target.provider.url_is_v1 else ()
-    )
+    listed = policy.rules.passthrough if route.written != route.path and target.provider.url_is_v1 else ()
     path = route.written if any(globs.matches(glob, route.written) for glob in listed) else route.path
-    await forward(
-        services,
-        client,
-        UpstreamRequest.for_client(client, target, path, identity.key, may_retry=False),
-        body,
-    )
+    outgoing = UpstreamRequest.for_client(client, target, path, identity.key, may_retry=False)
+    if has_models and not policy.shadow and client.method == "GET" and _MODEL_LIST.fullmatch(route.path):
+        await list_models(services, client, outgoing, identity.agent)
+        return
+    async with check.recording(shadow_refusal, model, target):
+        await forward(services, client, outgoing, body)
 
 
 async def count_tokens(services: Services, client: Client, flow: Flow) -> None:
@@ -47,7 +57,10 @@ async def count_tokens(services: Services, client: Client, flow: Flow) -> None:
     outgoing = UpstreamRequest.for_client(
         client, flow.target, flow.route.path, session.identity.key, may_retry=False
     )
-    await forward(services, client, outgoing, flow.request.encode())
+    check = ModelCheck(services, client, session.identity, flow.route.dialect.name)
+    shadow_refusal = session.refusal if session.refusal and session.refusal.code == "model" else None
+    async with check.recording(shadow_refusal, flow.request.model, flow.target):
+        await forward(services, client, outgoing, flow.request.encode())
 
 
 async def forward(services: Services, client: Client, outgoing: UpstreamRequest, body: bytes) -> None:
@@ -61,31 +74,9 @@ async def forward(services: Services, client: Client, outgoing: UpstreamRequest,
 def _model_in_path(route: Route) -> str | None:
     found = _MODEL_PATH.fullmatch(route.path)
     if found is None:
-        return None
+        found = _MODEL_WITH_METHOD.fullmatch(route.path)
+        return found[1] if found else None
     if found[2]:
         return unquote(found[2])
     # Elsewhere a colon is part of the name, as in `llama3:8b`.
     return found[1].partition(":")[0] if route.api == "gemini" else found[1]
-
-
-def _model_in_form(boundary: str, body: bytes) -> str | None:
-    """Only the parts' headers are parsed, since the rest may be a large file."""
-    for part in (b"\r\n" + body).split(b"\r\n--" + boundary.encode(errors="replace"))[1:]:
-        end = part.find(b"\r\n\r\n", 0, _MAX_PART_HEADER_BYTES)
-        if end > 0 and b"model" in part[:end]:
-            headers = BytesHeaderParser().parsebytes(part[:end].lstrip())
-            if headers.get_param("name", header="content-disposition") == "model":
-                return part[end:].strip().decode(errors="replace")
-    return None
-
-
-def _model_in_body(content_type: str, body: bytes) -> str | None:
-    header = Message()
-    header["content-type"] = content_type
-    if header.get_content_type() == "multipart/form-data":
-        return _model_in_form(header.get_boundary(""), body)
-    try:
-        model = jsonio.loads(jsonio.members(body)["model"])
-    except (jsonio.BadJson, KeyError):
-        return None
-    return model if isinstance(model, str) else None

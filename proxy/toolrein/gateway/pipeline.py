@@ -4,6 +4,8 @@ import time
 from contextlib import ExitStack
 from itertools import count
 
+from msgspec.structs import replace
+
 from toolrein.core.cache import once
 from toolrein.core.concurrency import QUICK_PASS, offload_if_large
 from toolrein.core.conversation import ModelTurn
@@ -12,6 +14,7 @@ from toolrein.core.identity import Identity
 from toolrein.core.log import log_bug
 from toolrein.core.text import clip, digest
 from toolrein.dialects.base import Address, Ending, ReplyOptions
+from toolrein.dialects.models import further_models
 from toolrein.enforcement.journal import JournalChanges, StoredReply
 from toolrein.enforcement.session_lookup import LookupKeys, call_keys, conversation_key
 from toolrein.enforcement.stored_context import StoredContext
@@ -20,6 +23,7 @@ from toolrein.gateway.attempt import Attempt, most_usage
 from toolrein.gateway.filters import Filters
 from toolrein.gateway.flow import Flow
 from toolrein.gateway.identity import header_value
+from toolrein.gateway.models import ModelCheck
 from toolrein.gateway.relay import Heartbeat
 from toolrein.gateway.routes import Route
 from toolrein.gateway.services import Services
@@ -27,6 +31,7 @@ from toolrein.policy.advice import advice_for, note_for
 from toolrein.policy.decision import Verdicts
 from toolrein.policy.selection import forced_choice_refusal
 from toolrein.policy.session import Conversation
+from toolrein.policy.teams import model_refusal
 from toolrein.transport.downstream import Client, ClientLeft
 from toolrein.transport.failover import Failover, is_upstreams_fault, with_fallbacks
 from toolrein.transport.targets import Target
@@ -45,12 +50,19 @@ async def prepare(
     request = await offload_if_large(
         len(body) // QUICK_PASS, lambda: route.dialect.read(body, Address(route.path, client.query))
     )
-    target = services.target_for(route.dialect.provider, request.model, client.headers)
+    check = shadow_refusal = None
+    if identity.agent in policy.agents_with_models and request.runs_model:
+        check = ModelCheck(services, client, identity, route.dialect.name)
+        shadow_refusal = await check.enforce([request.model])
+    target = services.target_for(identity.agent, route.dialect.provider, request.model, client.headers)
     targets = (
         with_fallbacks(services.targets, target, route.api)
         if target.upstream.fallback and not policy.shadow
         else ()
     )
+    if check and route.model and model_refusal(policy, identity.agent, request.body_model):
+        # Outside Azure, the body's model would run in the place of the deployment.
+        targets = [each for each in targets if each.provider.name == "azure"]
     stored = (
         await enforcer.stored_reply(policy, identity.agent, request.continues) if request.continues else None
     )
@@ -103,6 +115,10 @@ async def prepare(
     await offload_if_large(
         len(body) // QUICK_PASS, request.encode
     )  # it keeps the result, so later calls are quick
+    if check:  # only now, since a tool that the filters hid runs no model
+        further = await offload_if_large(len(body), lambda: further_models(request.encode()))
+        if shadow_refusal := shadow_refusal or await check.enforce(further):
+            flow.session = replace(flow.session, refusal=flow.session.refusal or shadow_refusal)
     if targets and (
         bound := await offload_if_large(
             len(body) // QUICK_PASS, lambda: bound_target(targets, request, session, stored)

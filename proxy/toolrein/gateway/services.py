@@ -43,7 +43,7 @@ class Services:
     def store(self) -> Store:
         return self.enforcer.store
 
-    def target_for(self, provider: str, model: str | None, headers: Mapping[str, str]) -> Target:
+    def target_for(self, agent: str, provider: str, model: str | None, headers: Mapping[str, str]) -> Target:
         secret, _, addressed = headers.get("x-toolrein-door", "").partition(":")
         is_ours = hmac.compare_digest(secret.encode(), self.intercept_secret.encode())
-        return self.targets.choose(provider, model, addressed if is_ours else None)
+        return self.targets.choose(provider, model, addressed if is_ours else None, agent)

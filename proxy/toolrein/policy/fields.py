@@ -51,13 +51,13 @@ class FieldWarnings:
         self._printable = printable
         entries = every_entry(ruleset.rules)
         self._entries = [(path, pattern, entry) for path, pattern, entry in entries if any(field_uses(entry))]
-        self._sums = [limit for limit in ruleset.rules.limits if limit.sum]
+        self._has_sums = any(limit.sum for _, limit in ruleset.rules.every_limit())
         self._seen: Cache[int, bool] = Cache(2**20)
         self._said: set[tuple[str, str]] = set()
         self._saying = threading.Lock()
 
     def check(self, tool: Tool, agent: str, task: str | None) -> None:
-        if not (self._entries or self._sums) or not (tool.schema or tool.free_text) or tool.hosted:
+        if not (self._entries or self._has_sums) or not (tool.schema or tool.free_text) or tool.hosted:
             return
         key = hash((tool.name, tool.schema, agent, task))
         if len(self._said) >= MAX_WARNINGS or self._seen.get(key):
@@ -83,7 +83,7 @@ class FieldWarnings:
             if applies and matches(pattern, tool.name):
                 for use, near in missing_fields(pattern, entry, tool_fields(tool)):
                     yield entry.at(str(use.at[0])), use.field, near
-        for limit in self._sums:
+        for limit in self._ruleset.limits_for(agent):
             if limit.sum and selects(limit.tools or (), tool.name, self._ruleset.tags_of(tool.name)):
                 fields = tool_fields(tool)
                 if not fields.declares(limit.sum):

@@ -29,6 +29,12 @@ _METER_BYTES = 500
 _NEVER = 10.0**11
 _ROLLING = {"second": 1, "minute": 60, "hour": 3600}
 _OWNERS = {"session": "this session", "user": "this user", "agent": "this agent", "all": "all agents"}
+# A gauge is known by its words, so those of an agent's own limit differ from those of an equal global one.
+_OWNERS_IN_AGENT = {
+    "session": "this session of this agent",
+    "user": "this user of this agent",
+    "agent": "this agent alone",
+}
 _DECIMAL_TEXT = re.compile(r"[0-9]{1,20}(\.[0-9]{1,20})?")
 _key = lru_cache(maxsize=1024)(digest)
 
@@ -48,7 +54,7 @@ def call_claims(
     claims = list(_rate_claims(policy, name, rules))
     violations = []
     effective = rules.enforced
-    for limit in policy.rules.limits:
+    for limit in policy.ruleset.limits_for(caller.agent):
         if limit.tools is not None and not globs.selects(limit.tools, name, effective.tags):
             continue
         if limit.calls:
@@ -70,7 +76,7 @@ def call_claims(
 def spend_claims(policy: Policy, caller: Caller, tokens: int, cost: int) -> tuple[Claim, ...]:
     """What a model request counts against the dollar and token limits."""
     claims = []
-    for limit in policy.rules.limits:
+    for limit in policy.ruleset.limits_for(caller.agent):
         if limit.tools is None and limit.usd:
             claims.append(_claim(policy, caller, limit, "usd", limit.usd, cost))
         if limit.tokens:
@@ -88,8 +94,11 @@ def charges_at(policy: Policy, claims: Iterable[Claim], now: float) -> list[Char
 
 def shared_meters(policy: Policy, now: float) -> Iterator[tuple[Meter, tuple[str, ...] | None]]:
     """The counters of each agent and of all agents, each with the tools that it covers."""
-    for limit in policy.rules.limits:
-        agents = {"agent": policy.rules.agent_names(), "all": [""]}.get(limit.per, [])
+    for path, limit in policy.rules.every_limit():
+        if limit.per not in ("agent", "all"):
+            continue
+        each_or_all = policy.rules.agent_names() if limit.per == "agent" else [""]
+        agents = [str(path[1])] if path[0] == "agents" else each_or_all
         quotas: dict[Unit, Quota | None] = {
             "calls": limit.calls,
             "usd": limit.usd,
@@ -128,10 +137,14 @@ def _rate_claims(policy: Policy, name: str, rules: ToolRules) -> Iterator[Claim]
 
 
 def _claim(policy: Policy, caller: Caller, limit: Limit, unit: Unit, quota: Quota, amount: int) -> Claim:
-    subject = _subject(limit.per, caller)
+    is_own = id(limit) in policy.agent_limit_ids
+    scope = "agent" if is_own and limit.per == "all" else limit.per
+    subject = _subject(scope, caller)
+    if is_own and scope == "user":
+        subject = f"{caller.agent}\n{subject}"
     known_as = id(limit), unit, subject, policy.shadow
     meter = policy.meters.get(known_as) or policy.meters.put(
-        known_as, _new_meter(policy, limit, unit, quota, subject), _METER_BYTES + len(subject)
+        known_as, _new_meter(policy, limit, unit, quota, scope, subject), _METER_BYTES + len(subject)
     )
     return Claim(meter, amount, quota.window)
 
@@ -145,16 +158,17 @@ def _subject(scope: str, caller: Caller) -> str:
     return subjects.get(scope, "")
 
 
-def _new_meter(policy: Policy, limit: Limit, unit: Unit, quota: Quota, subject: str) -> Meter:
+def _new_meter(policy: Policy, limit: Limit, unit: Unit, quota: Quota, scope: str, subject: str) -> Meter:
+    is_own = id(limit) in policy.agent_limit_ids
     tools = "*" if limit.tools is None else "\n".join(sorted({tool.casefold() for tool in limit.tools}))
     counted = f"sum of {limit.sum}" if unit == "sum" else unit
-    words = f"{_quota_words(unit, quota, limit.sum)} for {_OWNERS[limit.per]}"
+    words = f"{_quota_words(unit, quota, limit.sum)} for {(_OWNERS_IN_AGENT if is_own else _OWNERS)[scope]}"
     if limit.tools is not None:
         words += " on tools of this kind"
     rule = limit.at("max" if unit == "sum" else unit)
     cap = Cap(quota.millionths, "budget", words, rule, limit.mode == "shadow" or policy.shadow, limit.warn_at)
-    key = digest("limit", limit.per, subject, tools, counted, quota.window or "")
-    return Meter(key, unit, (cap,), 0, bool(quota.window), limit.per, subject)
+    key = digest("agent limit" if is_own else "limit", scope, subject, tools, counted, quota.window or "")
+    return Meter(key, unit, (cap,), 0, bool(quota.window), scope, subject)
 
 
 @lru_cache(maxsize=4096)

@@ -45,8 +45,11 @@ class Policy:
             for guard in guards
         )
         self.limits_spend = any(
-            each.tokens or (each.usd and each.tools is None) for each in self.rules.limits
+            each.tokens or (each.usd and each.tools is None) for _, each in self.rules.every_limit()
         )
+        self.agent_limit_ids = {id(each) for path, each in self.rules.every_limit() if path[0] == "agents"}
+        agents = (self.rules.agents or {}).items()
+        self.agents_with_models = {name for name, agent in agents if agent.models is not None}
         self.matches_tasks = any(task.match for task in self.rules.tasks.values())
         self.selections: Cache[Hashable, Any] = Cache(4 * 2**20)
         self.meters: Cache[Hashable, Meter] = Cache(2 * 2**20)

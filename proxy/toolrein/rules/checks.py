@@ -18,7 +18,7 @@ from toolrein.rules.upstreams import upstream_errors, upstream_warnings
 
 
 def find_errors(rules: Rules) -> Iterator[Finding]:
-    yield from upstream_errors(rules.upstreams)
+    yield from upstream_errors(rules)
     yield from _agent_errors(rules)
     yield from identity_errors(rules)
     yield from approver_errors(rules)
@@ -36,11 +36,11 @@ def find_errors(rules: Rules) -> Iterator[Finding]:
             yield from unknown_checks(rules.checks, (*path, name), entry.checks)
             if path != ("tools",):
                 yield from _restriction((*path, name), entry)
-    seen: dict[str, Limit] = {}
-    for n, limit in enumerate(rules.limits):
-        yield from _limit(("limits", n), limit)
-        if (first := seen.setdefault(repr(limit), limit)) is not limit:
-            yield Finding(("limits", n), f"already defined at {first.at()}")
+    seen: dict[tuple[KeyPath, str], Limit] = {}
+    for path, limit in rules.every_limit():
+        yield from _limit(path, limit)
+        if (first := seen.setdefault((path[:-1], repr(limit)), limit)) is not limit:
+            yield Finding(path, f"already defined at {first.at()}")
 
 
 def tool_tables(rules: Rules) -> Iterator[tuple[KeyPath, dict[str, ToolEntry]]]:
@@ -68,7 +68,9 @@ def _agent_errors(rules: Rules) -> Iterator[Finding]:
     owners: dict[str, str] = {}
     for name, agent in (rules.agents or {}).items():
         if not (agent.key_sha256 or agent.groups):
-            yield Finding(("agents", name, "key_sha256"), "is empty; make a key with `toolrein key new`")
+            yield _no_way_in(name, agent)
+        if agent.models == ():
+            yield Finding(("agents", name, "models"), "is empty; list its models, or remove it to allow all")
         for n, digest in enumerate(agent.key_sha256):
             if (owner := owners.setdefault(digest, name)) != name:
                 yield Finding(("agents", name, "key_sha256", n), f"agent {owner} has the same key")
@@ -78,6 +80,14 @@ def _agent_errors(rules: Rules) -> Iterator[Finding]:
             if task not in rules.tasks:
                 suggestion = nearest(task, list(rules.tasks))
                 yield Finding(("agents", name, "tasks", n), "no such task", task, suggestion)
+
+
+def _no_way_in(name: str, agent: Agent) -> Finding:
+    remedy = "make a key with `toolrein key new`, or list the `groups` whose tokens act as this agent"
+    for key in ("key_sha256", "groups"):
+        if key in agent.model_fields_set:
+            return Finding(("agents", name, key), f"is empty; {remedy}")
+    return Finding(("agents", name), f"is missing `key_sha256` or `groups`, so nobody can use it; {remedy}")
 
 
 def _restriction(path: KeyPath, entry: ToolEntry) -> Iterator[Finding]:
@@ -111,7 +121,7 @@ def _limit(path: KeyPath, limit: Limit) -> Iterator[Finding]:
 
 def find_warnings(ruleset: RuleSet) -> Iterator[Finding]:
     rules = ruleset.rules
-    yield from upstream_warnings(rules.upstreams)
+    yield from upstream_warnings(rules)
     yield from channel_warnings(rules.approvals)
     tags = sorted({f"tag:{tag.casefold()}" for entry in rules.tools.values() for tag in entry.tags})
     tags += [f"tag:{harm}" for harm in rules.defaults.risk_by_name]
@@ -138,8 +148,8 @@ def _selectors(rules: Rules) -> Iterator[tuple[KeyPath, tuple[str, ...]]]:
         yield ("tasks", name, "except"), task.except_
         yield ("tasks", name, "always"), task.always
     yield ("defaults", "always"), rules.defaults.always
-    for n, limit in enumerate(rules.limits):
-        yield ("limits", n, "tools"), limit.tools or ()
+    for path, limit in rules.every_limit():
+        yield (*path, "tools"), limit.tools or ()
 
 
 def _why_unreachable(ruleset: RuleSet, name: str) -> str | None:

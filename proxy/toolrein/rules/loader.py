@@ -4,7 +4,7 @@ import codecs
 import hashlib
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -179,6 +179,18 @@ def read_rule_files(path: Path) -> tuple[RuleFile, ...]:
     if faults := [result for result in results if isinstance(result, Diagnostic)]:
         raise RulesError(faults)
     return tuple(result for result in results if isinstance(result, RuleFile))
+
+
+def unread_agents(path: Path) -> Iterator[Diagnostic]:
+    """Warn of a team's file in a subfolder, where it is not read. A link to it from the folder is."""
+    read = {each.resolve() for each in path.glob("*") if is_rule_file(each)}
+    for each in filter(is_rule_file, path.glob("[!.]*/*")):
+        file = read_file(each, each.relative_to(path).as_posix())
+        if each.resolve() in read or isinstance(file, Diagnostic):
+            continue
+        if any("agents" in document.data for document in parse(file)):
+            message = "has `agents`, but subfolders are not read; move it up, or link to it"
+            yield Diagnostic(file.name, None, message, "warning")
 
 
 def read_file(path: Path, name: str) -> RuleFile | Diagnostic:

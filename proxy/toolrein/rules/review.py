@@ -86,15 +86,16 @@ def _is_unlisted(ruleset: RuleSet, task: Task, name: str) -> bool:
 def _idle_limits(ruleset: RuleSet) -> Iterator[Finding]:
     rules = ruleset.rules
     priced = [pattern for _, pattern, entry in every_entry(rules) if entry.cost]
-    for n, limit in enumerate(rules.limits):
+    for path, limit in rules.every_limit():
+        restrict = agents_of(rules)[str(path[1])].restrict if path[0] == "agents" else {}
         for m, selector in enumerate(limit.tools or ()):
-            if ban := _ban_on(rules.tools, selector):
+            if ban := _ban_on(rules.tools, selector) or _ban_on(restrict, selector):
                 message = f"counts nothing: it is banned at {ban.at('deny')}"
-                yield warning(("limits", n, "tools", m), message, selector)
+                yield warning((*path, "tools", m), message, selector)
         if limit.usd and limit.tools:
             pairs = ((pattern, selector) for pattern in priced for selector in limit.tools)
             if not any(is_glob(each) or is_tag(each) or covers(pattern, each) for pattern, each in pairs):
-                yield warning(("limits", n, "usd"), "counts nothing: none of its `tools` has a `cost`")
+                yield warning((*path, "usd"), "counts nothing: none of its `tools` has a `cost`")
 
 
 def _lone_keys(rules: Rules) -> Iterator[Finding]:
@@ -238,18 +239,22 @@ def _implies(strict: Guard, loose: Guard, passes: _Passes) -> bool:
 
 
 def _overridden_limits(rules: Rules) -> Iterator[Finding]:
-    for n, limit in enumerate(rules.limits):
+    """A global limit counts all that an agent's own does, so it can override that, but not the reverse."""
+    lists = dict(rules.limit_lists())
+    for path, limit in rules.every_limit():
+        is_own = path[0] == "agents"
+        scopes = ("agent", "all") if is_own and limit.per in ("agent", "all") else (limit.per,)
         alike = [
             other
-            for other in rules.limits
+            for other in rules.limits + (lists[path[:-1]] if is_own else ())
             if other.mode == "enforce" and not limit.warn_at
-            if (other.per, set(other.tools or ())) == (limit.per, set(limit.tools or ()))
+            if other.per in scopes and set(other.tools or ()) == set(limit.tools or ())
         ]
         for key in ("calls", "usd", "tokens", "max"):
             for other in alike if getattr(limit, key) else ():
                 is_rival = getattr(other, key) and (key != "max" or other.sum == limit.sum)
                 if is_rival and _is_lower(getattr(other, key), getattr(limit, key)):
-                    yield _overridden(("limits", n, key), other.at(key))
+                    yield _overridden((*path, key), other.at(key))
                     break
 
 
@@ -282,7 +287,7 @@ def unknown_fields(
             )
             yield warning((*path, *use.at), f"{whose} has no such field", use.field, near)
 
-    for n, limit in enumerate(ruleset.rules.limits):
+    for path, limit in ruleset.rules.every_limit():
         selectors = limit.tools or ()
         known = [*given, *(name for name in [*ruleset.rules.tools, *selectors] if not is_glob(name))]
         for name in {name.casefold(): name for name in known}.values():
@@ -290,7 +295,7 @@ def unknown_fields(
             if limit.sum and (without := [each for each in shapes if not each.declares(limit.sum)]):
                 message = f"the schema of {name} has no such field, so its calls are refused"
                 near = nearest_field(limit.sum, without[0].names)
-                yield warning(("limits", n, "sum"), message, limit.sum, near)
+                yield warning((*path, "sum"), message, limit.sum, near)
 
 
 def _either(shapes: list[ToolFields]) -> ToolFields:

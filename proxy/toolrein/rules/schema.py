@@ -9,6 +9,7 @@ from toolrein.core.risk import Risk
 from toolrein.rules.approvals import Approvals
 from toolrein.rules.audit import Audit
 from toolrein.rules.conditions import checked_condition
+from toolrein.rules.diagnostics import KeyPath
 from toolrein.rules.effects import Does, Effects
 from toolrein.rules.formats import (
     Digests,
@@ -84,7 +85,7 @@ class Upstream(Section):
     models: Names = Field(
         default=(),
         description="Names or globs of its models. "
-        "Required unless it has a dialect's name, is a cloud or is a fallback.",
+        "Required unless it has a dialect's name, is a cloud, is a fallback or is an agent's.",
     )
     fallback: Names = Field(default=(), description="Upstreams to try in turn if this one fails.")
     retries: int = Field(
@@ -256,8 +257,12 @@ class Agent(Section):
     )
     groups: Names = Field(default=(), description="A token with one of these groups acts as this agent.")
     models: Names | None = Field(default=None, description="Names or globs of its models. Absent: any.")
-    upstream: Name | None = Field(default=None, description="The upstream that its requests go to.")
-    limits: tuple[Limit, ...] = Field(
+    upstream: Names | None = Field(
+        default=None,
+        description="The only upstreams that its requests go to. Agents that do not name them cannot reach "
+        "them, unless they have a dialect's or a cloud's name. Absent: the shared ones.",
+    )
+    limits: Annotated[tuple[Limit, ...], OneOrMany] = Field(
         default=(), description="Caps that count this agent alone, on top of the global ones."
     )
     tasks: Names | None = Field(
@@ -315,6 +320,14 @@ class Rules(Section):
     relevance: Relevance = Field(default=Relevance(), description="How tools are ranked for `keep`.")
     approvals: Approvals = Field(default=Approvals(), description="How calls wait for people.")
     audit: Audit = Field(default=Audit(), description="How long records are kept.")
+
+    def limit_lists(self) -> list[tuple[KeyPath, tuple[Limit, ...]]]:
+        """The global limits and each agent's own, with the path of each list."""
+        agents = (self.agents or {}).items()
+        return [(("limits",), self.limits), *((("agents", name, "limits"), a.limits) for name, a in agents)]
+
+    def every_limit(self) -> list[tuple[KeyPath, Limit]]:
+        return [((*path, n), limit) for path, limits in self.limit_lists() for n, limit in enumerate(limits)]
 
     def agent_names(self) -> list[str]:
         return list(self.agents or ["default"])

@@ -2,20 +2,20 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from urllib.parse import quote, unquote_plus
 
 from yarl import URL
 
-from toolrein.core.errors import BadRequest, SetupError, UnknownRoute
+from toolrein.core.errors import BadKey, BadRequest, Refused, SetupError, UnknownRoute
 from toolrein.core.network import proxy_for
 from toolrein.rules import globs
 from toolrein.rules.formats import KEY_HEADERS as KEY_HEADERS
 from toolrein.rules.schema import PROVIDERS as BUILT_IN
 from toolrein.rules.schema import Rules, Upstream
-from toolrein.rules.upstreams import default_upstream
+from toolrein.rules.upstreams import default_upstream, shared_upstreams
 from toolrein.transport.credentials import Credentials
 from toolrein.transport.mounts import mount_of, split_task
 from toolrein.transport.providers import PROVIDERS, SIGV4, Provider
@@ -198,29 +198,76 @@ class Targets:
         in_order = [*rules.upstreams, *(name for name in upstreams if name not in rules.upstreams)]
         self.all = {name: _target(name, upstreams[name]) for name in in_order}
         self.providers = frozenset(target.provider.name for target in self.all.values())
-        self._defaults = {provider: default_upstream(upstreams, provider) for provider in self.providers}
+        shared = shared_upstreams(rules)
+        self._shared = [each for name, each in self.all.items() if name in shared or name in BUILT_IN]
+        self._defaults = {provider: default_upstream(shared, provider) for provider in self.providers}
+        self._own = {
+            name: [self.all[each] for each in agent.upstream or ()]
+            for name, agent in (rules.agents or {}).items()
+        }
 
-    def choose(self, provider: str, model: str | None, addressed: str | None = None) -> Target:
+    def choose(
+        self, provider: str, model: str | None, addressed: str | None = None, agent: str | None = None
+    ) -> Target:
         """`addressed` names the upstream that an intercepted request was on its way to."""
+        own = self._own.get(agent) if agent and self._own else []
+        if own is None:
+            raise BadKey("This agent has just been taken out of the rules.")
         if addressed in self.all:
-            return self.all[addressed]
-        for target in self.all.values():
-            upstream = target.upstream
-            if (
-                model
-                and target.provider.name == provider
-                and any(globs.matches(glob, model) for glob in upstream.models)
-            ):
-                return target
-        if provider not in self.providers:
+            return _at_same_server(self.all[addressed], own or self._shared)
+        if own:
+            return _among_own(own, provider, model)
+        if listing := _listing(self._shared, provider, model):
+            return listing
+        default = self.all.get(self._defaults.get(provider) or "")
+        if default is None:
             raise no_upstream(provider)
-        default = self.all.get(self._defaults[provider] or "")
-        if default is None or (model and default.upstream.models):
-            raise BadRequest(
-                "No upstream serves this model. See `models` under `upstreams` in the rules.",
-                code="unknown_model",
-            )
+        if model and default.upstream.models:
+            raise _unknown_model()
         return default
+
+
+def _listing(targets: Sequence[Target], provider: str, model: str | None) -> Target | None:
+    """The first of a provider's upstreams whose `models` has the model."""
+    for target in targets if model else ():
+        models = target.upstream.models
+        if target.provider.name == provider and any(globs.matches(glob, model or "") for glob in models):
+            return target
+    return None
+
+
+def _among_own(own: Sequence[Target], provider: str, model: str | None) -> Target:
+    """An agent that has upstreams of its own never gets a shared one, which would spend another's key."""
+    if provider == "openai" and all(each.provider.name != provider for each in own):
+        able = [each for each in own if each.provider.name == "azure"]  # it serves OpenAI's routes too
+    else:
+        able = [each for each in own if each.provider.name == provider]
+    if not able:
+        raise Refused(
+            f"This agent has no upstream that speaks {provider}. Add one to its `upstream` in the rules.",
+            code="upstream",
+        )
+    for_any_model = (each for each in able if not each.upstream.models)
+    chosen = _listing(able, able[0].provider.name, model) or next(for_any_model, None)
+    if chosen is None and model:
+        raise _unknown_model()
+    return chosen or able[0]
+
+
+def _at_same_server(addressed: Target, permitted: Sequence[Target]) -> Target:
+    """Accounts at one provider share an address. An intercepted request never moves to another address."""
+    alike = [
+        each for each in permitted if (each.server, each.provider) == (addressed.server, addressed.provider)
+    ]
+    if not alike:
+        raise Refused("This agent may use no upstream at this address.", code="upstream")
+    return max(alike, key=lambda each: (each is addressed, each.base == addressed.base))
+
+
+def _unknown_model() -> BadRequest:
+    return BadRequest(
+        "No upstream serves this model. See `models` under `upstreams` in the rules.", code="unknown_model"
+    )
 
 
 def no_upstream(provider: str) -> UnknownRoute:

@@ -8,10 +8,11 @@ from toolrein.core.conversation import Usage
 from toolrein.core.identity import Identity
 from toolrein.core.records import RequestRecord
 from toolrein.dialects.embeddings import TokenCounter, read_request
+from toolrein.dialects.models import further_models
 from toolrein.enforcement.budgets import Spend
-from toolrein.enforcement.records import common_fields
-from toolrein.gateway.attempt import record_refusal, status_of
+from toolrein.gateway.attempt import plain_record, record_refusal, status_of
 from toolrein.gateway.identity import header_value
+from toolrein.gateway.models import ModelCheck
 from toolrein.gateway.routes import Route
 from toolrein.gateway.services import Services
 from toolrein.policy.prices import PriceBook, cost_of
@@ -29,21 +30,14 @@ async def embed(services: Services, client: Client, route: Route, identity: Iden
     enforcer, policy, began = services.enforcer, services.policy, time.monotonic()
     request = await offload_if_large(len(body), lambda: read_request(route.path, body))
     model = route.model or request.model
-    target = services.target_for(route.dialect.provider, model, client.headers)
+    shadow_refusal = None
+    if identity.agent in policy.agents_with_models:
+        further = await offload_if_large(len(body), lambda: further_models(body))
+        shadow_refusal = await ModelCheck(services, client, identity, "embeddings").enforce([model, *further])
+    target = services.target_for(identity.agent, route.dialect.provider, model, client.headers)
     session = await enforcer.open_without_history(policy, identity)
     client.our_headers[b"x-toolrein-session"] = header_value(session.caller.session)
-    record = RequestRecord(
-        **common_fields(session),
-        time=time.time(),
-        parent_span_id=identity.parent_span_id,
-        dialect="embeddings",
-        provider=target.name,
-        server=target.server,
-        model=policy.stored_name(model),
-        stream=False,
-        tools_offered=(),
-        tools_hidden=(),
-    )
+    record = plain_record(session, "embeddings", model, target)
     tariff = policy.prices.tariff(model, target.upstream.url)
     estimate = Usage(input=request.tokens, estimated=True)
     outgoing = UpstreamRequest.for_client(client, target, route.path, identity.key, may_retry=False)
@@ -60,7 +54,7 @@ async def embed(services: Services, client: Client, route: Route, identity: Iden
 
         try:
             async with client.present():
-                record_refusal(session, record, session.refusal)
+                record_refusal(session, record, session.refusal or shadow_refusal)
                 record_refusal(session, record, await enforcer.reserve(session, reservation, estimate))
                 counted = await _relay(services, client, outgoing, body, record)
         except BaseException as error:

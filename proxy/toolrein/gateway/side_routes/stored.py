@@ -64,7 +64,7 @@ class _Lookup:
 
     async def fetch(self, path: str, body: bytes, after: str | None = None) -> dict[str, Any]:
         services, client = self.services, self.client
-        target = services.target_for(self.route.dialect.provider, None, client.headers)
+        target = services.target_for(self.identity.agent, self.route.dialect.provider, None, client.headers)
         if self.upstream in target.upstream.fallback:
             target = replace(services.targets.all[self.upstream], is_fallback=True)
         outgoing = UpstreamRequest.for_client(client, target, path, self.identity.key, may_retry=False)
