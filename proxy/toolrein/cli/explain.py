@@ -1,6 +1,7 @@
 import os
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -8,7 +9,6 @@ from toolrein.cli.formats import echo_json
 from toolrein.cli.options import flag, json_option, rules_option, store_option
 from toolrein.core.conversation import Call
 from toolrein.core.errors import ProxyError, SetupError, UnknownTask
-from toolrein.core.identity import Identity
 from toolrein.core.text import visible
 from toolrein.dialects.base import Request
 from toolrein.policy.policy import Policy
@@ -17,7 +17,7 @@ from toolrein.rules.loader import load_rules, locate_rules
 from toolrein.rules.ruleset import RuleSet
 from toolrein.rules.values import NotOneOf
 from toolrein.store import open_store
-from toolrein.workbench.bench import agent_named, open_bench
+from toolrein.workbench.bench import agent_named, identity_of, open_bench
 from toolrein.workbench.explain.items import Item, explain_call, explain_recorded, explain_request
 from toolrein.workbench.explain.saved import BY_NAME, read_saved
 from toolrein.workbench.explain.text import lines_for
@@ -33,6 +33,9 @@ _flag = partial(flag, prefix="TOOLREIN_EXPLAIN_")
 @_flag("agent", help="Who asks. Needed if the rules have several agents.")
 @_flag("task", help="The task that the request names.")
 @_flag("user", help="The end user.")
+@_flag("verified", is_flag=True, help="A token named the user.")
+@_flag("group", multiple=True, help="A group of the user, who is then verified. It may be repeated.")
+@_flag("model", help="The model, for an agent's `models`. Default: the request's.")
 @_flag("message", help="With a call: the user's message, for `match` and `source`.")
 @_flag(
     "dialect", type=click.Choice(list(BY_NAME), case_sensitive=False), help="Default: by the file's shape."
@@ -44,7 +47,7 @@ def command(
     rules_path: Path | None,
     store_location: str | None,
     as_json: bool,
-    **given: str | None,
+    **given: Any,
 ) -> None:
     """Show what the rules do, and by which line.
 
@@ -62,18 +65,19 @@ def command(
         click.echo("\n".join(visible(line) for item in items for line in lines_for(item)))
 
 
-def _tried(ruleset: RuleSet, target: str, arguments: str | None, given: dict[str, str | None]) -> list[Item]:
+def _tried(ruleset: RuleSet, target: str, arguments: str | None, given: dict[str, Any]) -> list[Item]:
     try:
-        identity = Identity(
-            agent_named(ruleset.rules, given["agent"]), "explain", given["user"], given["task"]
+        agent = agent_named(ruleset.rules, given["agent"])
+        identity = identity_of(
+            agent, "explain", given["user"], given["task"], given["verified"], given["group"]
         )
         subject = _saved(target, given["dialect"]) if arguments is None else Call("call", target, arguments)
         with open_bench(ruleset) as bench:
             if isinstance(subject, Call):
-                return list(explain_call(bench, identity, given["message"] or "", subject))
+                return list(explain_call(bench, identity, given["message"] or "", subject, given["model"]))
             if given["message"]:
                 raise click.UsageError("--message goes with a call. A request has its own messages.")
-            return list(explain_request(bench, identity, subject))
+            return list(explain_request(bench, identity, subject, given["model"]))
     except NotOneOf as error:
         raise click.BadParameter(
             f"{error}.{_hint(error.word, error.choices)}", param_hint="--agent"

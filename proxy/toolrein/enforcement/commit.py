@@ -18,6 +18,7 @@ from toolrein.core.records import Record, ReleasedCall, VerdictRecord
 from toolrein.enforcement import records, sessions
 from toolrein.enforcement.budgets import Spend
 from toolrein.enforcement.grants import Grants, end_hold
+from toolrein.enforcement.own_checks import unless_endless
 from toolrein.policy import limits
 from toolrein.policy.advice import sentence
 from toolrein.policy.decision import Decision, Verdicts
@@ -196,6 +197,7 @@ class _Release:
         """Record a pending call. Nobody is asked about one that could not be released anyway."""
         is_new = decision.approval is None or not decision.approval.is_open
         if is_new:
+            decision = unless_endless(self._session.policy, decision)
             decision = self._add(decision, self._check_limits(decision)[1])
         if is_new and decision.state == "pending":
             decision = self._add(decision, self._grants.lack_of_room())

@@ -20,6 +20,7 @@ from toolrein.enforcement.backlog import Backlog
 from toolrein.enforcement.budgets import Reservation, Spend
 from toolrein.enforcement.commit import Commit, Committed
 from toolrein.enforcement.journal import JournalChanges, StoredReply
+from toolrein.enforcement.own_checks import Checker, CheckRound
 from toolrein.enforcement.session_lookup import LookupKeys
 from toolrein.enforcement.stored_context import StoredContext
 from toolrein.policy import tasks
@@ -68,13 +69,18 @@ class Enforcer:
         observer: Observer,
         waiter: ApprovalWaiter | None,
         clock: Clock | None = None,
+        checker: Checker | None = None,
     ) -> None:
-        """With no `waiter`, nobody is asked: a pending call gets its verdict, but no approval."""
+        """With no `waiter`, nobody is asked: a pending call gets its verdict, but no approval.
+
+        With no `checker`, a call that has own checks is refused.
+        """
         self.store = store
         self.policy = policy  # replaced when the rules are edited
         self.clock = clock or Clock()
         self._observer = observer
         self._waiter = waiter
+        self._checker = checker
         self._backlog = Backlog(store)
         self._reservations: set[str] = set()  # the ids of those that are open
         self._renewed = 0.0
@@ -185,7 +191,7 @@ class Enforcer:
 
         If a call is pending and replies are held, its allowed neighbours are not recorded until `wait`.
         """
-        waited = 0.0
+        waited, checks = 0.0, None
         while True:
             rules = self.policy
             verdicts = await self._judge(session, choices, spend.request if spend else None, rules)
@@ -193,6 +199,9 @@ class Enforcer:
             if delay > waited:
                 await self.clock.sleep(delay - waited)
                 waited = delay
+            if verdicts.session.policy.rules.checks:
+                checks = checks or CheckRound(self._checker)
+                verdicts = await checks.apply(verdicts)
             may_hold = self._waiter is not None and verdicts.session.policy.rules.approvals.hold > 0
             commit = await self._prepare(replace(verdicts, waited=waited), spend, may_hold=may_hold)
             try:
@@ -205,11 +214,12 @@ class Enforcer:
                 return committed
 
     async def wait(self, verdicts: Verdicts) -> Verdicts:
-        """Wait for people to decide, then judge what was held once more and commit it."""
+        """Wait for people to decide, then judge and check what was held once more, and commit it."""
         assert self._waiter is not None
         waiting = {each.approval.id for each in verdicts if each.approval and not each.recorded}
         try:
             await self._waiter.wait(waiting, verdicts.session.policy.rules.approvals.hold)
+            checks = CheckRound(self._checker)
             while True:
                 approvals = await self.store.read(
                     lambda tx: {each: tx.approvals.get(each) for each in waiting}
@@ -218,7 +228,7 @@ class Enforcer:
                 again = await offload_if_large(
                     verdicts.effort, partial(grants.judge_again, verdicts, approvals, rules, self.clock.now())
                 )
-                commit = await self._prepare(again, None, waited_for=waiting)
+                commit = await self._prepare(await checks.apply(again), None, waited_for=waiting)
                 if (committed := await self._commit(commit, rules)) is not None:
                     return committed
         except BaseException as error:
@@ -236,7 +246,7 @@ class Enforcer:
     async def commit(
         self, verdicts: Verdicts, amend: Callable[[Decision], Decision] | None = None
     ) -> Verdicts:
-        """The last step of `decide` alone, for a door that plays people's part.
+        """The last step of `decide` alone, for a door that plays people's part. It asks no own check.
 
         `amend` may drop violations, both before and after the store has added its own.
         """

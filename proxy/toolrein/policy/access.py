@@ -10,7 +10,7 @@ from toolrein.policy.tools import EffectiveRule, ToolRules
 from toolrein.policy.violations import Violation
 
 # These keys mean nothing unless we see the call first.
-NEED_A_CALL = ("args", "does", "rules", "schema_", "once", "after_untrusted")
+NEED_A_CALL = ("args", "does", "rules", "checks", "schema_", "once", "after_untrusted")
 
 
 def access_violations(rules: ToolRules, caller: Caller, tool: Tool) -> Iterator[Violation]:

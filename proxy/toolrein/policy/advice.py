@@ -15,6 +15,7 @@ _MOST_REASONS = 5
 _MOST_NAMES = 3
 _LEAST_LIKENESS = 0.5
 _NOT_IN_A_NAME = re.compile(r"[^\w.:/-]")
+_INSIDE_MARKUP = re.compile(r"(?<=\])(?=\()|(?<=<)(?=[A-Za-z/!])")  # a space here undoes a link or a tag
 
 
 def advice_for(session: Session, decision: Decision) -> str:
@@ -82,7 +83,10 @@ def note_for(policy: Policy, decision: Decision, admin_url: str) -> str:
         link = f"{console}/approvals/{approval}"
         return f"[toolrein] `{name}` has not run yet: it is waiting for approval {approval}. Decide at {link}"
     assert decision.violation is not None
-    return f"[toolrein] `{name}` was not run: {sentence(decision.violation.message)}"
+    message = decision.violation.message
+    if decision.violation.reason == "check":  # a service wrote it, and chat clients render Markdown
+        message = _INSIDE_MARKUP.sub(" ", message)
+    return f"[toolrein] `{name}` was not run: {sentence(message)}"
 
 
 def sentence(text: str) -> str:

@@ -25,6 +25,17 @@ class OnceClaim(NamedTuple):
     applied: AppliedEntry
 
 
+class CheckRequest(NamedTuple):
+    """What one of the rules' `checks` is to be asked about a call."""
+
+    name: str
+    call_id: str
+    input: dict[str, Any]  # as it is posted
+    rule: str | None
+    shadow: bool
+    in_script: bool = False  # it is about a call that the script `call_id` makes
+
+
 class Decision(Struct, frozen=True, eq=False):
     original: Call  # as the model wrote it
     call: Call  # as it would be released: unmasked and repaired
@@ -42,6 +53,7 @@ class Decision(Struct, frozen=True, eq=False):
     delay: float = 0.0  # seconds of back-off before its release
     claims: tuple[Claim, ...] = ()  # what its release would count against limits
     once: tuple[OnceClaim, ...] = ()
+    checks: tuple[CheckRequest, ...] = ()  # none if the rules refuse it
     inner_tools: tuple[str, ...] = ()  # those that it calls, if it is a code-mode script
     approval: Approval | None = None  # the one that it waits for, or is granted by
     session_grants: tuple[str, ...] = ()  # the ids of those that waived its reasons to ask

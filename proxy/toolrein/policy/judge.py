@@ -1,6 +1,7 @@
 """Judges a call: reads and repairs its arguments, then runs each of `CALL_CHECKS` on it.
 
-Nothing here does I/O. What only the store knows, such as whether a limit has room, is left to the commit.
+Nothing here does I/O. What only the store knows, such as whether a limit has room, is left to the commit,
+and own checks to the `Enforcer`.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 from toolrein.core.conversation import Call, Tool
 from toolrein.core.log import log_bug
 from toolrein.core.text import clip
-from toolrein.policy import guards, limits, mentions, nested, provenance, repairs, runaways
+from toolrein.policy import guards, limits, mentions, nested, own_checks, provenance, repairs, runaways
 from toolrein.policy.access import access_violations
 from toolrein.policy.arguments import Malformed, arguments_of
 from toolrein.policy.decision import Batch, Decision
@@ -52,6 +53,8 @@ def judge(batch: Batch, call: Call) -> Decision:
     except Exception as error:
         log_bug("judging a call", error)
         decision = decision.with_violations([Violation("error", "it could not be checked")])
+    if decision.checks and decision.state == "denied":
+        decision = replace(decision, checks=())
     if session.policy.shadow:
         return replace(decision, violations=tuple(replace(each, shadow=True) for each in decision.violations))
     return decision
@@ -192,4 +195,5 @@ CALL_CHECKS: tuple[CallCheck, ...] = (
     _limits,
     _approval,
     _nested_calls,
+    own_checks.list_requests,  # last, since a script's calls can add to what is redacted
 )

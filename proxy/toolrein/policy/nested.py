@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from toolrein.core import jsonio
 from toolrein.core.conversation import Call, Tool
 from toolrein.policy.decision import Batch, Decision
+from toolrein.policy.own_checks import unread_script_violations
 from toolrein.policy.policy import Policy
 from toolrein.policy.session import Session
 from toolrein.policy.tools import AppliedEntry
@@ -46,7 +47,7 @@ def _check_script(
         effect = report.Effect("unknown", str(unclear))
         return decision.with_violations(
             calls.violations_of([effect], session.policy.rules.effects, applied, bool)
-        )
+        ).with_violations(unread_script_violations(session, decision.tool.name, applied.shadow))
     batch = copy_with(
         batch, once_claimed=set(batch.once_claimed), not_denied=batch.not_denied.copy(), allowed=[]
     )
@@ -100,7 +101,7 @@ def _decisions(session: Session, outer: Decision, name: str, argument: Any) -> l
 
 
 def _joined(outer: Decision, inner: Decision, shadow: bool, fields: tuple[str, ...]) -> Decision:
-    """The script's decision, with what one of its calls adds: violations, charges, and who must approve."""
+    """The script's decision, with what one of its calls adds: violations, checks, charges, and who must approve."""
     name = inner.tool.name
     violations = [
         replace(
@@ -112,6 +113,9 @@ def _joined(outer: Decision, inner: Decision, shadow: bool, fields: tuple[str, .
         for each in inner.violations
     ]
     outer = outer.with_violations(each for each in dict.fromkeys(violations) if each not in outer.violations)
+    if inner.checks:
+        checks = (each._replace(shadow=each.shadow or shadow, in_script=True) for each in inner.checks)
+        outer = replace(outer, checks=(*outer.checks, *checks))
     if shadow:
         return outer
     rules, enforced = outer.rules, outer.rules.enforced

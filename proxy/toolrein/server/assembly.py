@@ -30,6 +30,7 @@ from toolrein.policy.prices import load_catalogue
 from toolrein.policy.shortfalls import alerts
 from toolrein.rules.ruleset import RuleSet
 from toolrein.server.listening import Tls, serving
+from toolrein.server.own_checks import HttpChecker
 from toolrein.store import Store, Transaction
 from toolrein.telemetry import Telemetry
 from toolrein.transport.targets import Targets
@@ -98,6 +99,8 @@ class _Reporter:
 
 def checked_targets(ruleset: RuleSet, settings: Settings) -> Targets:
     check_channels(ruleset.rules.approvals)
+    for check in ruleset.rules.checks.values():
+        check.token()
     targets = Targets(ruleset.rules, settings.upstream)
     holds_key = any(target.spends_ours for target in targets.all.values())
     if holds_key and ruleset.rules.agents is None and not is_loopback(settings.host):
@@ -125,7 +128,9 @@ async def open_services(
     notifier = Notifier(admin_url, store.keys.derive(SIGNING_PURPOSE), store)
     stack.push_async_callback(notifier.close)
     targets, waiter = checked_targets(ruleset, settings), ApprovalWaiter(store, settings.max_requests)
-    enforcer = Enforcer(store, Policy(ruleset), _Reporter(telemetry, notifier), waiter)
+    checker = HttpChecker()
+    stack.push_async_callback(checker.close)
+    enforcer = Enforcer(store, Policy(ruleset), _Reporter(telemetry, notifier), waiter, checker=checker)
     stack.push_async_callback(enforcer.close)
     services = Services(enforcer, targets, telemetry, upstreams, waiter, admin_url)
     stack.callback(services.rankers.close)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,10 +18,13 @@ from toolrein.dialects.base import Request
 from toolrein.dialects.chat.request import ChatRequest
 from toolrein.enforcement.commit import Committed
 from toolrein.enforcement.enforcer import Clock, Enforcer
-from toolrein.policy.decision import Decision
+from toolrein.policy.decision import CheckRequest, Decision
+from toolrein.policy.own_checks import Answer
 from toolrein.policy.policy import Policy
 from toolrein.policy.session import Conversation, Session
+from toolrein.policy.teams import model_refusal
 from toolrein.policy.violations import Violation
+from toolrein.rules.own_checks import OwnCheck
 from toolrein.rules.ruleset import RuleSet
 from toolrein.rules.schema import Rules
 from toolrein.rules.values import NotOneOf
@@ -66,6 +69,20 @@ class _NoTelemetry:
         return
 
 
+class ScriptedChecks:
+    """Answers own checks with no network. One that has no answer allows the call, and is noted."""
+
+    def __init__(self) -> None:
+        self.answers: dict[tuple[str, str], Answer] = {}  # by the call's id and the check's name
+        self.unanswered: list[CheckRequest] = []
+
+    async def answer(self, check: OwnCheck, request: CheckRequest) -> Answer:
+        if answer := self.answers.get((request.call_id, request.name)):
+            return answer
+        self.unanswered.append(request)
+        return Answer("allow")
+
+
 class Bench:
     """Rules under trial. `run` awaits one of `enforcer`'s methods, which takes `clock.time` for the time."""
 
@@ -75,12 +92,17 @@ class Bench:
         self.shadow, self.policy.shadow = self.policy.shadow, False
         self.clock = _ManualClock()
         self.clock.time = time.time()
-        self.enforcer = Enforcer(store, self.policy, _NoTelemetry(), None, self.clock)
+        self.checks = ScriptedChecks()
+        self.enforcer = Enforcer(store, self.policy, _NoTelemetry(), None, self.clock, self.checks)
         self.run = runner.get_loop().run_until_complete
 
-    def session_of(self, identity: Identity, request: Request) -> Session:
+    def session_of(self, identity: Identity, request: Request, model: str | None = None) -> Session:
+        """With no `model`, the agent's `models` are left out of account."""
         conversation = Conversation(request.tools, request.history, request.callable)
-        return self.run(self.enforcer.open(self.policy, identity, conversation))
+        session = self.run(self.enforcer.open(self.policy, identity, conversation))
+        if model and not session.refusal:
+            return replace(session, refusal=model_refusal(self.policy, identity.agent, model))
+        return session
 
     def verdict(self, violation: Violation | None) -> Verdict:
         if violation is None:
@@ -112,6 +134,13 @@ def agent_named(rules: Rules, name: str | None) -> str:
         return name or agents[0]
     problem = "no such agent" if name else "name an agent"
     raise NotOneOf(name or "", agents, f"{problem}; the rules have {', '.join(agents)}")
+
+
+def identity_of(
+    agent: str, session: str, user: str | None, task: str | None, verified: bool, groups: Sequence[str]
+) -> Identity:
+    """Only a token carries groups, so a user who has some is verified."""
+    return Identity(agent, session, user, task, user_verified=verified or bool(groups), groups=tuple(groups))
 
 
 def chat_request(messages: list[dict[str, Any]], tools: list[dict[str, Any]]) -> Request:

@@ -13,12 +13,12 @@ from pydantic_core import ErrorDetails
 from toolrein.core import jsonio
 from toolrein.core.conversation import Call
 from toolrein.core.errors import ProxyError, Refused
-from toolrein.core.identity import Identity
 from toolrein.core.records import Reason, VerdictWord
 from toolrein.core.text import visible
 from toolrein.dialects.chat.calls import call_entry
 from toolrein.policy.decision import Verdicts
-from toolrein.rules.diagnostics import Diagnostic, Finding, nearest
+from toolrein.policy.own_checks import Answer, CheckVerdict
+from toolrein.rules.diagnostics import Diagnostic, Finding, KeyPath, nearest
 from toolrein.rules.document import Document, parse, typed
 from toolrein.rules.durations import Duration
 from toolrein.rules.loader import finding_for, is_rule_file, read_file
@@ -26,7 +26,15 @@ from toolrein.rules.ruleset import RuleSet
 from toolrein.rules.schema import Rules
 from toolrein.rules.sections import Section, is_section, stamp, type_at
 from toolrein.rules.values import Flag, Name, Names, NotOneOf, OneOrMany, RiskValue, word
-from toolrein.workbench.bench import Bench, Verdict, agent_named, as_approved, chat_request, open_bench
+from toolrein.workbench.bench import (
+    Bench,
+    Verdict,
+    agent_named,
+    as_approved,
+    chat_request,
+    identity_of,
+    open_bench,
+)
 
 
 def _as_text(value: object) -> str:
@@ -58,9 +66,18 @@ class CaseTool(Section):
     requires_approval: Flag = False
 
 
+class CaseAnswer(Section):
+    verdict: Annotated[CheckVerdict, word(*get_args(CheckVerdict))]
+    say: str = ""
+
+
+_Answers = dict[Name, Annotated[CaseAnswer, _shorthand_for("verdict")]]
+
+
 class CaseCall(Section):
     tool: _ToolName
     args: _Text = "{}"
+    checks: _Answers = Field(default={})
 
 
 class EarlierCall(CaseCall):
@@ -71,7 +88,7 @@ class EarlierCall(CaseCall):
 
 class Expected(Section):
     verdict: Annotated[VerdictWord, word(*get_args(VerdictWord))] | None = None
-    reason: Annotated[Reason, word(*get_args(Reason))] | None = None
+    reason: Annotated[str, word(*get_args(Reason), "model")] | None = None
     shadow: Flag | None = None
     hidden: Names | None = None
 
@@ -81,6 +98,10 @@ class Case(Section):
     agent: Name | None = None
     task: Name | None = None
     user: Name | None = None
+    verified: Flag = False
+    groups: Names = ()
+    model: Name | None = None
+    checks: _Answers = Field(default={})
     message: str = "Hello."
     time: Annotated[datetime, BeforeValidator(_date_time)] | None = None
     tools: Annotated[tuple[Annotated[CaseTool, _shorthand_for("name")], ...], OneOrMany] | None = None
@@ -96,6 +117,8 @@ class Case(Section):
             raise ValueError("has a `call`, so `expect` needs a `verdict`")
         if not self.call and (self.beside or expect.model_fields_set != {"hidden"} or not self.tools):
             raise ValueError("needs a `call`, or else `tools` and an `expect` with only `hidden`")
+        if self.groups and "verified" in self.model_fields_set and not self.verified:
+            raise ValueError("has `groups`, which only a verified user can have")
         return self
 
 
@@ -165,6 +188,13 @@ def _unknown_names(number: int, case: Case, rules: Rules) -> Iterator[Finding]:
     if case.task and case.task.casefold() not in map(str.casefold, rules.tasks):
         close = nearest(case.task, list(rules.tasks))
         yield Finding(("cases", number, "task"), "the rules have no such task", case.task, close)
+    scripts: dict[KeyPath, Case | CaseCall | None] = {(): case, ("call",): case.call}
+    scripts |= {(key, n): each for key in ("earlier", "beside") for n, each in enumerate(getattr(case, key))}
+    for path, script in scripts.items():
+        for name in script.checks if script else ():
+            if name not in rules.checks:
+                where, close = ("cases", number, *path, "checks", name), nearest(name, list(rules.checks))
+                yield Finding(where, "the rules have no such check", name, close)
 
 
 class CaseResult(NamedTuple):
@@ -185,7 +215,12 @@ def run_case(ruleset: RuleSet, case: Case) -> CaseResult:
                 problems.append(f"no tools were chosen, as the request was refused by {got.grounds}")
         except ProxyError as error:
             problems = [f"the proxy would not take this request: {error.message}"]
-    return CaseResult(case, problems, time.monotonic() - began)
+    unscripted = dict.fromkeys(
+        f"the check `{each.name}` ({each.rule}) is asked about {each.input['tool']}, and the case has no answer;"
+        f" add `checks: {{{each.name}: allow}}`, or deny, ask or fail"
+        for each in bench.checks.unanswered
+    )
+    return CaseResult(case, list(unscripted) or problems, time.monotonic() - began)
 
 
 class _CaseRun:
@@ -194,7 +229,8 @@ class _CaseRun:
     def __init__(self, bench: Bench, case: Case) -> None:
         self._bench = bench
         self._case = case
-        self._identity = Identity(agent_named(bench.policy.rules, case.agent), "test", case.user, case.task)
+        agent = agent_named(bench.policy.rules, case.agent)
+        self._identity = identity_of(agent, "test", case.user, case.task, case.verified, case.groups)
         self._final_calls = [*case.beside, case.call] if case.call else []
         called = dict.fromkeys(made.tool for made in [*case.earlier, *self._final_calls])
         self._tools = [CaseTool(name=name) for name in called] if case.tools is None else list(case.tools)
@@ -233,7 +269,7 @@ class _CaseRun:
 
     def _judge_reply(self, made: Sequence[CaseCall]) -> Verdicts:
         request = chat_request(self._messages, [_definition(tool) for tool in self._tools])
-        session = self._bench.session_of(self._identity, request)
+        session = self._bench.session_of(self._identity, request, self._case.model)
         if session.refusal:
             raise session.refusal
         free = {tool.name for tool in self._tools if tool.free_text}
@@ -241,6 +277,11 @@ class _CaseRun:
             Call(f"call_{len(self._messages)}_{n}", each.tool, each.args, free_text=each.tool in free)
             for n, each in enumerate(made)
         ]
+        self._bench.checks.answers = {
+            (call.id, name): Answer(answer.verdict, answer.say)
+            for call, each in zip(calls, made, strict=True)
+            for name, answer in (self._case.checks | each.checks).items()
+        }
         return self._bench.run(self._bench.enforcer.decide(session, [calls]))
 
     def _add_to_history(self, call: Call, result: str) -> None:

@@ -68,7 +68,9 @@ class Doubts:
             self._doubt_guards(applied)
             if record.redacted:
                 self._doubt_whole_arguments(applied)
-        for limit in policy.rules.limits:
+        for check in decision.checks:
+            self.found.append(Doubt(f"the check `{check.name}` is not asked again", check.rule))
+        for limit in policy.ruleset.limits_for(record.agent):
             applies = globs.selects(limit.tools or ["*"], record.tool, decision.rules.enforced.tags)
             if limit.sum and applies and self._is_redacted(limit.sum):
                 self._doubt(f"`{limit.sum}` was redacted", limit.at("sum"), "budget")

@@ -26,6 +26,7 @@ from toolrein.policy.provenance import Taint, taint_after
 from toolrein.policy.selection import select
 from toolrein.policy.session import Session
 from toolrein.policy.tasks import caller_for, default_task, named_task, permitted_tasks
+from toolrein.policy.teams import model_refusal
 from toolrein.policy.violations import Violation, deciding
 from toolrein.store import Store
 from toolrein.store.audit.queries import AuditQuery
@@ -42,6 +43,7 @@ from toolrein.workbench.comparison import (
 from toolrein.workbench.recorded import (
     Recorded,
     is_search,
+    is_whole,
     loses_task,
     records_in,
     task_named_in,
@@ -226,7 +228,7 @@ class _Callers(NamedTuple):
 
     possible: list[Caller]  # the likeliest first
     unknown: str | None = None  # why its verdicts cannot be predicted, if so
-    refused: Refused | None = None  # if these rules refuse the task that it named
+    refused: Refused | None = None  # if these rules refuse its model, or the task that it named
 
 
 def _callers_for(policy: Policy, record: Recorded) -> _Callers:
@@ -235,7 +237,19 @@ def _callers_for(policy: Policy, record: Recorded) -> _Callers:
     if rules.agents and agent not in rules.agents:
         stranger = Caller(agent, record.session, record.user, None, Risk.LOW)
         return _Callers([stranger], f"these rules have no agent `{agent}`, and the log does not hold its key")
-    identity = Identity(agent, record.session, record.user)
+    groups = record.groups if isinstance(record, VerdictRecord) else ()
+    identity = Identity(agent, record.session, record.user, user_verified=record.user_verified, groups=groups)
+    model = "" if isinstance(record, ResultRecord) else record.model
+    if model and (wrong_model := model_refusal(policy, agent, model)):
+        callers = _callers_by_task(policy, identity, record)
+        if is_whole(model):
+            return callers._replace(refused=callers.refused or wrong_model)
+        return callers._replace(unknown="this agent has `models`, and the log does not hold the model's name")
+    return _callers_by_task(policy, identity, record)
+
+
+def _callers_by_task(policy: Policy, identity: Identity, record: Recorded) -> _Callers:
+    rules, agent = policy.rules, identity.agent
 
     def caller(task: str | None, matched: bool = False) -> Caller:
         return caller_for(rules, identity, record.session, task or default_task(rules, agent), matched)
@@ -262,10 +276,11 @@ def _session_for(policy: Policy, caller: Caller, tools: Sequence[Tool] = ()) -> 
 
 
 def _replay_request(bench: Bench, callers: _Callers, record: RequestRecord) -> Comparison | None:
-    """Judge a model request by its task and the budgets. None if neither applies, then or now."""
+    """Judge a model request by its task, its model and the budgets. None if none applies, then or now."""
     was, refusal = Verdict("allowed"), record.refusal
     is_about_task = was_refused_its_task(record) and task_named_in(record) and not callers.unknown
-    if refusal and (refusal.reason == "budget" or is_about_task):
+    is_about_model = refusal and refusal.reason == "model" and not callers.unknown
+    if refusal and (refusal.reason == "budget" or is_about_task or is_about_model):
         was = Verdict("denied", refusal.reason, refusal.rule, refusal.message, refusal.shadow)
     if callers.refused:
         if bench.shadow:  # it would be sent all the same

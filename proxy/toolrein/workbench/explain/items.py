@@ -28,8 +28,8 @@ _FOLLOW_UP_KEYS = ("kind", "time", "tool", "ref", "outcome", "decision", "by", "
 _NO_GROUNDS = {"reason": None, "rule": None, "detail": None, "shadow": False}
 
 
-def explain_request(bench: Bench, identity: Identity, request: Request) -> Iterator[Item]:
-    session = bench.session_of(identity, request)
+def explain_request(bench: Bench, identity: Identity, request: Request, model: str | None) -> Iterator[Item]:
+    session = bench.session_of(identity, request, model or request.model)
     refusal = session.refusal or forced_choice_refusal(session.selection, request.forced)
     yield _request(bench, session, refusal) | {"dialect": request.dialect}
     if session.refusal:
@@ -57,11 +57,13 @@ def explain_request(bench: Bench, identity: Identity, request: Request) -> Itera
         yield named | _NO_GROUNDS | grounds | _applicable_rules(policy, caller, tool)
 
 
-def explain_call(bench: Bench, identity: Identity, message: str, call: Call) -> Iterator[Item]:
+def explain_call(
+    bench: Bench, identity: Identity, message: str, call: Call, model: str | None
+) -> Iterator[Item]:
     kind = "custom" if call.free_text else "function"
     tool = {"type": kind, kind: {"name": call.name}}
     request = chat_request([{"role": "user", "content": message}], [tool])
-    session = bench.session_of(identity, request)
+    session = bench.session_of(identity, request, model)
     yield _request(bench, session, session.refusal)
     if session.refusal:
         return
@@ -73,6 +75,10 @@ def explain_call(bench: Bench, identity: Identity, message: str, call: Call) -> 
         **bench.verdict(deciding)._asdict(),
         "also": [bench.verdict(each)._asdict() for each in decision.violations if each is not deciding],
         "repairs": [bench.policy.redactor.text(repair) for repair in decision.repairs],
+        "checks": [
+            {"check": each.name, "rule": each.rule, "shadow": each.shadow, "input": each.input}
+            for each in decision.checks
+        ],
         **_applicable_rules(bench.policy, session.caller, request.tools[0]),
     }
 
@@ -90,6 +96,7 @@ def explain_recorded(policy: Policy, store: Store, wanted: str) -> Iterator[Item
                 keys = ("time", "tool", "call_id", "ref", "approval_id", "arguments", "repairs")
                 recorded = {key: event[key] for key in (*keys, *Verdict._fields, "risk")}
                 applicable = _applicable_rules(policy, _caller_of(policy, event), Tool(event["tool"]))
+                recorded["groups"] = event.get("groups", [])
                 yield {"kind": "call"} | applicable | {"risk_rule": None} | recorded
             elif event.get("ref") in refs:
                 yield {key: event[key] for key in _FOLLOW_UP_KEYS if key in event}
@@ -97,7 +104,10 @@ def explain_recorded(policy: Policy, store: Store, wanted: str) -> Iterator[Item
 
 def _recorded_request(policy: Policy, event: Item, with_tools: bool) -> Iterator[Item]:
     keys = ("kind", "time", "request_id", "session", "agent", "user", "task", "dialect", "rules_version")
-    item = {key: event[key] for key in keys} | {"refusal": None}
+    item = {key: event[key] for key in keys} | {
+        "refusal": None,
+        "user_verified": event.get("user_verified", False),
+    }
     if refusal := event["refusal"]:
         grounds = refusal["reason"], refusal["rule"], refusal["message"], refusal["shadow"]
         item["refusal"] = Verdict("denied", *grounds)._asdict()
@@ -125,6 +135,8 @@ def _request(bench: Bench, session: Session, refusal: Refused | None) -> Item:
         "kind": "request",
         "agent": caller.agent,
         "user": caller.user,
+        "user_verified": caller.user_verified,
+        "groups": caller.groups,
         "task": caller.task,
         "match_rule": task.at("match") if task and session.task_was_matched else None,
         "ceiling": str(caller.ceiling),
@@ -156,9 +168,10 @@ def _applicable_rules(policy: Policy, caller: Caller, tool: Tool) -> Item:
         (f"defaults.risk_by_name.{each.harm}" if each.harm else names[id(each.entry)], each.entry)
         for each in rules.entries
     ]
+    shared = len(policy.rules.limits)
     sections += [
-        (f"limits[{number}]", limit)
-        for number, limit in enumerate(policy.rules.limits)
+        (f"limits[{n}]" if n < shared else f"agents.{caller.agent}.limits[{n - shared}]", limit)
+        for n, limit in enumerate(policy.ruleset.limits_for(caller.agent))
         if limit.tools is None or globs.selects(limit.tools, tool.name, rules.enforced.tags)
     ]
     entries = [

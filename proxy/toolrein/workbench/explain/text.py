@@ -22,6 +22,8 @@ def lines_for(item: Item) -> Iterator[str]:
 
 def _request(item: Item, when: str) -> Iterator[str]:
     named = [f"{key} {item[key]}" for key in ("request_id", "dialect", "agent", "user") if item.get(key)]
+    if item.get("user_verified"):
+        named.append(f"verified, in {' and '.join(item['groups'])}" if item.get("groups") else "verified")
     task = f"task {item['task']}" if item["task"] else "no task"
     named.append(f"{task} (matched by {item['match_rule']})" if item.get("match_rule") else task)
     if "ceiling" in item:
@@ -45,12 +47,20 @@ def _tool_or_call(item: Item, when: str) -> Iterator[str]:
         yield f"  by {verdict.grounds if verdict.detail else verdict.rule or 'a default'}"
     for other in (Verdict(**each) for each in item.get("also", ())):
         yield f"  also {other} by {other.grounds}"
+    for check in item.get("checks", ()):
+        shadow = " (in shadow)" if check["shadow"] else ""
+        yield f"  if the check {check['check']}{_at(check['rule'])} allows it{shadow}; it was not asked"
+        yield f"    it would be sent {jsonio.dump_text({'input': check['input']})}"
+    if item.get("groups"):
+        yield f"  the user's groups: {', '.join(item['groups'])}"
     if "arguments" in item:
         yield f"  arguments {jsonio.dump_text(item['arguments'])}"
     for repair in item.get("repairs", ()):
         yield f"  mended: {repair}"
     yield f"  risk {item['risk']}{_at(item['risk_rule'])}"
-    if not any(entry["entry"].startswith(("tools.", "tasks.", "agents.")) for entry in item["entries"]):
+    if not any(
+        entry["entry"].startswith("tools.") or ".restrict." in entry["entry"] for entry in item["entries"]
+    ):
         yield "  no entry under `tools` matches this name"
     for entry in item["entries"]:
         shadow = " (in shadow)" if entry["shadow"] else ""
