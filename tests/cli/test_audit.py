@@ -1,14 +1,18 @@
 import csv
 import io
 import json
+import os
+import subprocess
 import time
 
 import pytest
 from click.testing import CliRunner
 
 from support.audit_records import append, request, result, sql, verdict
+from support.proxy import TOOLREIN
 from toolrein.cli import main
 from toolrein.store import open_store
+from toolrein.store.audit.feed import Feed
 
 
 @pytest.fixture
@@ -144,3 +148,36 @@ def test_a_missing_store_is_reported_and_not_made(audit, tmp_path, words):
     run = audit(*words.split())
     assert (run.exit_code, "There is no store" in run.stderr) == (1, True)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_dry_run_counts_and_changes_nothing(store, audit):
+    run = audit("prune", "--before", "2024-01-01", "--dry-run")
+    assert run.output == "Would prune 3 of 4 records from before 2024-01-01T00:00:00.000Z.\n"
+    assert audit("verify").stdout == "The audit log is intact: 4 records.\n"
+
+
+@pytest.mark.parametrize(("when", "said", "count"), [("1m", "means minutes", 3), ("2999-01-01", "future", 4)])
+def test_a_script_is_warned_of_a_likely_slip_and_goes_on(store, audit, when, said, count):
+    run = audit("prune", "--before", when)
+    assert said in run.stderr
+    assert run.stdout.startswith(f"Pruned {count} records")
+
+
+def test_prune_says_what_was_never_exported(store, audit):
+    Feed(store)
+    append(store, verdict("c"))
+    assert "1 record that OTLP export has not sent" in audit("prune", "--before", "0s").stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "typed", "status", "left"), [([], "\n", 1, 4), ([], "y\n", 0, 2), (["--yes"], "", 0, 2)]
+)
+def test_on_a_terminal_prune_asks_first(store, path, flags, typed, status, left):
+    ours, theirs = os.openpty()
+    with io.FileIO(ours, "r+") as screen, io.FileIO(theirs, "r+") as terminal:
+        screen.write(typed.encode())
+        command = [TOOLREIN, "audit", "prune", "--before", "2024-01-01", "--store", path, *flags]
+        run = subprocess.run(command, stdin=terminal, stdout=terminal, stderr=terminal, timeout=30)
+        shown = screen.read(4096).decode()
+    assert ("Prune 3 of 4 records from before 2024-01-01T00:00:00.000Z? [y/N]" in shown) == bool(typed)
+    assert (run.returncode, sql(path, "SELECT COUNT(*) FROM audit")) == (status, [(left,)])

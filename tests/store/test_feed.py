@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -16,9 +17,9 @@ def test_one_process_at_a_time_exports_and_the_next_goes_on_from_there(store):
 
 
 def test_a_lapsed_lease_is_taken_over_and_its_holder_cannot_turn_the_cursor_back(store, monkeypatch):
+    monkeypatch.setattr(feed, "LEASE_SECONDS", -1)
     slow, other = Feed(store), Feed(store)
     append(store, verdict(1), verdict(2))
-    monkeypatch.setattr(feed, "LEASE_SECONDS", -1)
     assert slow.backlog() == other.backlog() == 2
     other.mark_sent(2)
     slow.mark_sent(1)
@@ -30,7 +31,7 @@ def test_the_lease_of_a_dead_process_is_not_waited_for(store, monkeypatch):
     append(store, verdict(1))
     with subprocess.Popen([sys.executable, "-Sc", ""]) as ended, monkeypatch.context() as patch:
         ended.wait()
-        patch.setattr(feed.os, "getpid", lambda: ended.pid)
+        patch.setattr(os, "getpid", lambda: ended.pid)
         assert dead.backlog() == 1
     assert other.backlog() == 1
 

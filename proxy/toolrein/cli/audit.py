@@ -4,7 +4,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, get_args
@@ -15,8 +15,8 @@ from toolrein.cli import formats
 from toolrein.cli.options import flag, json_option, store_option, together
 from toolrein.core.records import VerdictWord
 from toolrein.rules.durations import UNIT_SECONDS
-from toolrein.store import open_store
-from toolrein.store.audit.pruning import WouldDiscardEvidence, prune
+from toolrein.store import Store, open_store
+from toolrein.store.audit.pruning import Plan, WouldDiscardEvidence, carry_out, plan, trust_clock
 from toolrein.store.audit.queries import AuditQuery, iso_time, list_calls, list_events, parse_time
 from toolrein.store.audit.verification import verify
 
@@ -134,24 +134,58 @@ def verify_command(store_location: str | None) -> None:
 @command.command("prune", epilog="Example: toolrein audit prune --before 90d")
 @store_option
 @audit_flag(
-    "before", metavar="WHEN", required=True, callback=read_moment, help="An age such as 90d, or a date (UTC)."
+    "before",
+    "cutoff",
+    metavar="WHEN",
+    required=True,
+    callback=lambda context, option, text: (text, read_moment(context, option, text)),
+    help="An age such as 90d, or a date (UTC).",
 )
 @audit_flag(
     "discard-evidence",
     is_flag=True,
     help="Prune even a part that fails verification. What was wrong with it is recorded.",
 )
-def prune_command(store_location: str | None, before: float, discard_evidence: bool) -> None:
+@audit_flag("dry-run", is_flag=True, help="Say what would be removed, and change nothing.")
+@audit_flag("yes", "-y", is_flag=True, help="Do not ask. Without a terminal, nothing is asked anyway.")
+def prune_command(
+    store_location: str | None, cutoff: tuple[str, float], discard_evidence: bool, dry_run: bool, yes: bool
+) -> None:
     """Remove old records. The rest of the log still verifies."""
+    written, before = cutoff
+    shown = iso_time(min(before, time.time()))
     with open_store(store_location, create=False) as store:
         try:
-            removed = prune(store, before, discard_evidence=discard_evidence)
+            planned = plan(store, before, discard_evidence=discard_evidence)
         except WouldDiscardEvidence as refusal:
             raise click.ClickException(
                 f"Nothing was pruned, because that would remove evidence of tampering. {refusal}"
                 " See `toolrein audit verify`. Once it is explained, add --discard-evidence."
             ) from None
-    click.echo(f"Pruned {_records(removed)} from before {iso_time(min(before, time.time()))}.")
+        for warning in _prune_warnings(written, before, planned):
+            click.echo(f"Warning: {warning}", err=True)
+        if dry_run:
+            click.echo(f"Would prune {_share(store, planned)} from before {shown}.")
+            return
+        if planned and not yes and sys.stdin.isatty() and sys.stderr.isatty():
+            click.confirm(f"Prune {_share(store, planned)} from before {shown}?", abort=True, err=True)
+        removed = carry_out(store, planned) if planned else 0
+        trust_clock(store)
+    click.echo(f"Pruned {_records(removed)} from before {shown}.")
+
+
+def _prune_warnings(written: str, before: float, planned: Plan | None) -> Iterator[str]:
+    if re.fullmatch(r"[\d.]+\s*m", written.strip().lower()):
+        yield f"In --before {written.strip()}, m means minutes. Write a month as 30d."
+    if before > time.time():
+        yield f"--before {written.strip()} is in the future, so even the newest records are removed."
+    if planned and planned.record.unexported:
+        yield f"This removes {_records(planned.record.unexported)} that OTLP export has not sent."
+
+
+def _share(store: Store, planned: Plan | None) -> str:
+    total = store.read_sync(lambda tx: tx.audit.count(0, tx.audit.last_number()))
+    return f"{planned.size if planned else 0:,} of {_records(total)}"
 
 
 def _records(count: int) -> str:

@@ -13,16 +13,22 @@ UNIT_SECONDS = {
     **dict.fromkeys(["h", "hr", "hrs", "hour", "hours"], 3600.0),
     **dict.fromkeys(["d", "day", "days"], 86_400.0),
     **dict.fromkeys(["w", "week", "weeks"], 7 * 86_400.0),
+    **dict.fromkeys(["y", "yr", "yrs", "year", "years"], 365 * 86_400.0),
 }
 _SECONDS = {**UNIT_SECONDS, "": 1.0, "ms": 0.001}
 _LONGEST_SECONDS = 365 * 86_400
 
 
-def _duration(value: object) -> float:
+def read_seconds(value: object) -> float | None:
+    """A length of time such as `45s`, or None if it is not one. A bare number is seconds."""
     found = re.fullmatch(r"([0-9]*\.?[0-9]+)\s*([a-z]*)", str(value).strip().lower())
-    if not found or found[2] not in _SECONDS:
+    return float(found[1]) * _SECONDS[found[2]] if found and found[2] in _SECONDS else None
+
+
+def _duration(value: object) -> float:
+    if (seconds := read_seconds(value)) is None:
         raise ValueError("expected a length of time, such as 45s, 10m, 24h or 7d")
-    if (seconds := float(found[1]) * _SECONDS[found[2]]) > _LONGEST_SECONDS:
+    if seconds > _LONGEST_SECONDS:
         raise ValueError("expected at most 365d")
     return seconds
 

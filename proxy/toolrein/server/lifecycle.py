@@ -1,4 +1,4 @@
-"""The main process. It owns the admin port, the rule files and the export of the audit log.
+"""The main process. It owns the admin port, the rule files and the audit log's export and retention.
 
 With one worker it serves the proxy port too; with more, it leaves that port to them.
 """
@@ -33,6 +33,7 @@ from toolrein.server.assembly import (
     use_rules,
 )
 from toolrein.server.listening import bind, serving, url_of
+from toolrein.server.retention import Retention
 from toolrein.server.supervisor import Supervisor, WorkerConfig
 from toolrein.store import Store, open_store
 from toolrein.store.audit.feed import Feed
@@ -86,6 +87,7 @@ async def running(settings: Settings, decisions: TextIO | None) -> AsyncIterator
         in_background(stack, run_chat_apps(store, lambda: services.policy, admin_url, services.waiter.wake))
         in_background(stack, every(1, lambda _: store.checkpoint(), services))
         in_background(stack, every(5, _update_totals, services))
+        in_background(stack, Retention(settings.store).run(lambda: services.policy.rules.audit.keep))
         with suppress(StoreDown):  # the next update tries again
             await _note_limits(services)
         admin = admin_app(backend, supervisor.gather_metrics if supervisor else None)

@@ -1,41 +1,31 @@
 """The audit log as a queue for export, with a cursor that outlives the process."""
 
-import os
-import secrets
-import socket
 import time
-
-from msgspec import Struct, convert
 
 from toolrein.core import jsonio, records
 from toolrein.core.records import Record
 from toolrein.store.audit.log import HeadLostRecord, PruneRecord
-from toolrein.store.connection import CLOCK_SKEW_SECONDS
+from toolrein.store.lease import Lease
 from toolrein.store.store import Store
 from toolrein.store.transaction import Transaction
 
 _TRAFFIC = records.RequestRecord | records.VerdictRecord | records.ResultRecord | records.DecisionRecord
 _read_record = jsonio.reader_of(_TRAFFIC | records.SwitchRecord | PruneRecord | HeadLostRecord)
 _CURSOR = "exported_through"
-_LEASE = "export_lease"
+_TRIED = "export_tried"
 LEASE_SECONDS = 30.0
+_OFF_AFTER_SECONDS = 7 * 86_400
 
 
-class _Lease(Struct):
-    holder: str
-    host: str
-    process: int
-    until: float
+def exported_through(tx: Transaction) -> int | None:
+    """The number of the last record that needs no export, or None if export was never on."""
+    cursor = tx.meta.get(_CURSOR)
+    return int(cursor) if cursor else None
 
-    def has_lapsed(self) -> bool:
-        if not 0 < self.until - time.time() <= LEASE_SECONDS + CLOCK_SKEW_SECONDS:  # past, or misdated
-            return True
-        if os.name == "posix" and self.host == socket.gethostname():  # a restart need not wait it out
-            try:
-                os.kill(self.process, 0)
-            except OSError as error:
-                return isinstance(error, ProcessLookupError)
-        return False
+
+def is_export_on(tx: Transaction, now: float) -> bool:
+    """Whether any process has lately tried to export, with success or not. The cursor outlives export."""
+    return now - float(tx.meta.get(_TRIED) or 0) < _OFF_AFTER_SECONDS
 
 
 class Feed:
@@ -46,16 +36,21 @@ class Feed:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._name = secrets.token_hex(8)
-        store.run_sync(lambda tx: tx.meta.put(_CURSOR, tx.meta.get(_CURSOR) or str(tx.audit.last_number())))
+        self._lease = Lease("export_lease", LEASE_SECONDS)
+
+        def begin(tx: Transaction) -> None:
+            tx.meta.put(_CURSOR, tx.meta.get(_CURSOR) or str(tx.audit.last_number()))
+            tx.meta.put(_TRIED, repr(time.time()))
+
+        store.run_sync(begin)
 
     def backlog(self) -> int:
         """How many records this process should send. If there are any, it takes the lease."""
 
         def claim(tx: Transaction) -> int:
             if waiting := self._waiting(tx):
-                lease = _Lease(self._name, socket.gethostname(), os.getpid(), time.time() + LEASE_SECONDS)
-                tx.meta.put(_LEASE, jsonio.dumps(lease).decode())
+                self._lease.take(tx)
+                tx.meta.put(_TRIED, repr(time.time()))
             return waiting
 
         return self._store.read_sync(self._waiting) and self._store.run_sync(claim)
@@ -70,21 +65,14 @@ class Feed:
     def mark_sent(self, through: int) -> None:
         def mark(tx: Transaction) -> None:
             tx.meta.put(_CURSOR, str(max(through, _sent(tx))))
-            if not self._is_leased_to_another(tx):
-                tx.meta.put(_LEASE, "")
+            self._lease.release(tx)
 
         self._store.run_sync(mark)
 
     def _waiting(self, tx: Transaction) -> int:
         waiting = tx.audit.last_number() - _sent(tx)
-        return waiting if waiting > 0 and not self._is_leased_to_another(tx) else 0
-
-    def _is_leased_to_another(self, tx: Transaction) -> bool:
-        if not (stored := tx.meta.get(_LEASE)):
-            return False
-        lease = convert(jsonio.loads(stored), _Lease)
-        return lease.holder != self._name and not lease.has_lapsed()
+        return waiting if waiting > 0 and not self._lease.is_held_by_another(tx) else 0
 
 
 def _sent(tx: Transaction) -> int:
-    return int(tx.meta.get(_CURSOR) or 0)
+    return exported_through(tx) or 0

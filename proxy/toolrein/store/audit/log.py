@@ -23,6 +23,7 @@ class PruneRecord(Record, kw_only=True, tag="prune"):
     before: float
     through: int
     discarded_evidence: tuple[str, ...] = ()
+    unexported: int = 0  # how many of them were past the export cursor
 
 
 class HeadLostRecord(Record, kw_only=True, tag="head_lost"):
@@ -83,6 +84,21 @@ class AuditLog:
         while rows:
             yield from map(AuditRow._make, rows)
             rows = self._db.execute(f"{select} WHERE seq > ? {page}", (rows[-1][0],)).fetchall()
+
+    def prunes_from(self, seq: int) -> list[AuditRow]:
+        rows = self._db.execute(f"SELECT {_COLUMNS} FROM audit WHERE seq >= ? AND kind = 'prune'", (seq,))
+        return list(map(AuditRow._make, rows.fetchall()))
+
+    def has_more_than_prunes(self, through: int) -> bool:
+        query = "SELECT 1 FROM audit WHERE seq <= ? AND kind <> 'prune' ORDER BY seq LIMIT 1"
+        return bool(self._db.execute(query, (through,)).fetchone())
+
+    def count(self, after: int, through: int) -> int:
+        query = "SELECT COUNT(*) FROM audit WHERE seq > ? AND seq <= ?"
+        return int(self._db.execute(query, (after, through)).fetchone()[0])
+
+    def first_number(self) -> int:
+        return int(self._db.execute("SELECT MIN(seq) FROM audit").fetchone()[0] or 0)
 
     def last_number(self) -> int:
         return int(self._db.execute("SELECT MAX(seq) FROM audit").fetchone()[0] or 0)

@@ -1,5 +1,6 @@
 """Verifies the audit chain, and reports each range of records that was edited, removed or replaced."""
 
+import math
 from typing import Literal
 
 from msgspec import Struct
@@ -9,6 +10,8 @@ from toolrein.store.audit.head import ChainLink, HeadFault
 from toolrein.store.audit.log import AuditRow
 from toolrein.store.store import Store
 from toolrein.store.transaction import Transaction
+
+NEWEST_PRUNE = "newest_prune"  # in `meta`: where to start looking for `prune` records, which have no index
 
 Damage = Literal["edited", "removed", "cut_off", "replaced", "head_lost"]
 
@@ -49,18 +52,19 @@ class ChainReport(Struct):
         return not self.findings and isinstance(self.head, ChainLink)
 
 
-def verify(store: Store) -> ChainReport:
+def verify(store: Store, through: float = math.inf) -> ChainReport:
+    """Verify the log, or only its records up to number `through`."""
     # The head is written after each commit and read here before the snapshot, so it is never ahead of it.
     head = store.head.read()
-    return store.read_sync(lambda tx: _walk(tx, head))
+    return store.read_sync(lambda tx: _walk(tx, head, through))
 
 
-def _walk(tx: Transaction, head: ChainLink | HeadFault) -> ChainReport:
+def _walk(tx: Transaction, head: ChainLink | HeadFault, through: float) -> ChainReport:
     report = ChainReport(records=0, pruned_through=0, head=head, findings=[], discarded_evidence=[])
     findings = report.findings
     last_seq, trusted_mac = 0, None
     for row in tx.audit.entries():
-        report.records += 1
+        report.records += row.seq <= through
         if row.seq > last_seq + 1:
             findings.append(ChainFault("removed", last_seq + 1, row.seq - 1))
             trusted_mac = None
@@ -69,19 +73,30 @@ def _walk(tx: Transaction, head: ChainLink | HeadFault) -> ChainReport:
                 _add_fault(findings, "replaced", last_seq)
             if isinstance(head, ChainLink) and row.seq == head.seq and row.mac != head.mac:
                 _add_fault(findings, "replaced", row.seq)
-            _apply_chain_record(row, report)
+            if row.seq <= through:
+                _apply_chain_record(row, report)
             trusted_mac = row.mac
         else:
             _add_fault(findings, "edited", row.seq)
             trusted_mac = None
         last_seq = max(row.seq, 0)
+        if row.seq > through:  # one more was read, since it vouches for the record before it
+            if any(fault.damage == "removed" for fault in findings):
+                report.pruned_through = max(report.pruned_through, _pruned_through(tx))
+            break
     if isinstance(head, ChainLink) and head.seq > last_seq:
         findings.append(ChainFault("cut_off", last_seq + 1, head.seq))
     for fault in findings:
         if fault.damage == "removed":  # pruned records are not missing
             fault.first = max(fault.first, report.pruned_through + 1)
-    report.findings = [fault for fault in findings if fault.first <= fault.last]
+    report.findings = [fault for fault in findings if fault.first <= min(fault.last, through)]
     return report
+
+
+def _pruned_through(tx: Transaction) -> int:
+    """The last number that the newest `prune` records account for."""
+    rows = filter(tx.audit.is_authentic, tx.audit.prunes_from(int(tx.meta.get(NEWEST_PRUNE) or 0)))
+    return max((jsonio.loads(row.body.encode())["through"] for row in rows), default=0)
 
 
 def _add_fault(findings: list[ChainFault], damage: Damage, seq: int) -> None:

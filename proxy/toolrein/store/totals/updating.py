@@ -77,23 +77,20 @@ async def catch_up(store: Store, seconds: float = math.inf) -> bool:
     return True
 
 
-def catch_up_sync(store: Store) -> None:
+def catch_up_sync(store: Store, through: float = math.inf) -> None:
     counted, last = store.read_sync(_progress)
-    while counted < last:
+    while counted < min(last, through):
         began = time.monotonic()
         counted = store.run_sync(lambda tx: _count_batch(tx, last))
         time.sleep(_pause(began))
 
 
-def before_pruning(store: Store, before: float) -> None:
+def before_pruning(store: Store, before: float, through: int) -> None:
     """Count the records that are about to go, and note that the log can no longer speak for their time."""
-    catch_up_sync(store)
-
-    def note(tx: Transaction) -> None:
-        (newest,) = tx.db.execute("SELECT MAX(time) FROM audit WHERE time < ?", (before,)).fetchone()
-        tx.meta.put(_PRUNED, repr(max(pruned_through(tx), newest or -1)))
-
-    store.run_sync(note)
+    catch_up_sync(store, through)
+    query = "SELECT MAX(time + 0) FROM audit WHERE seq <= ? AND time + 0 < ?"
+    (newest,) = store.read_sync(lambda tx: tx.db.execute(query, (through, before)).fetchone())
+    store.run_sync(lambda tx: tx.meta.put(_PRUNED, repr(max(pruned_through(tx), newest or -1))))
 
 
 def _progress(tx: Transaction) -> tuple[int, int]:
