@@ -60,6 +60,13 @@ lint: $(VENV)/.has-dev ## Check style, types and the direction of imports
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+.PHONY: lint-chart
+CHART := charts/toolrein --set image=toolrein:local,serviceMonitor.enabled=true,dashboards.enabled=true
+
+lint-chart: ## Lint and render the Helm chart; needs helm
+	helm lint --strict $(CHART) $(ARGS)
+	helm template toolrein $(CHART) $(ARGS) >/dev/null
+
 docs: $(VENV)/.has-toolrein ## Write docs/reference from the code
 	$(BIN)/python scripts/reference.py
 

@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from toolrein.core.variables import read_variable
+
 Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
 
@@ -14,10 +16,17 @@ EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
+class _Flag(click.Option):
+    """An option whose variable is not mistaken for one that Kubernetes injects."""
+
+    def resolve_envvar_value(self, ctx: click.Context) -> str | None:
+        return read_variable(str(self.envvar)) or None
+
+
 def flag(name: str, *aliases: str, prefix: str = "TOOLREIN_", **details: Any) -> Decorator:
     """The option `--name`, which an environment variable can set too. `aliases` are click's other names."""
     variable = prefix + name.upper().replace("-", "_")
-    return click.option(f"--{name}", *aliases, envvar=variable, show_envvar=True, **details)
+    return click.option(f"--{name}", *aliases, cls=_Flag, envvar=variable, show_envvar=True, **details)
 
 
 def together(*options: Decorator) -> Decorator:
