@@ -308,7 +308,8 @@ def test_an_open_request_outlives_its_token_but_not_its_agent(start_proxy, provi
             provider.script(reply(call("look"), gate=(gate := Gate())))
             answer = in_background(Agent(proxy, "look", key=issuer.token(**claims)).say)
             eventually(lambda: provider.requests)
-            assert proxy.edit_rules(rules := rules.replace(old, new))
+            rules = rules.replace(old, new)
+            assert proxy.edit_rules(rules)
             gate.set()
             with pytest.raises(openai.AuthenticationError, match=cause):
                 answer.result()
