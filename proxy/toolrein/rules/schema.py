@@ -25,6 +25,7 @@ from toolrein.rules.formats import (
 )
 from toolrein.rules.guards import ArgGuards, Outcome, ResultPaths
 from toolrein.rules.identity import IdentityProvider
+from toolrein.rules.mcp import McpServer
 from toolrein.rules.own_checks import OwnCheck
 from toolrein.rules.prices import Price
 from toolrein.rules.sections import Section
@@ -307,6 +308,7 @@ class Rules(Section):
     defaults: Defaults = Field(default=Defaults(), description="What holds where nothing else speaks.")
     tools: dict[Name, ToolEntry] = Field(default={}, description="Entries by tool name or glob.")
     checks: dict[Name, OwnCheck] = Field(default={}, description="HTTP services that judge calls, by name.")
+    mcp: dict[Name, McpServer] = Field(default={}, description="MCP servers to stand in front of, by name.")
     effects: Effects = Field(default=Effects(), description="What the tools that have `does` may do.")
     tasks: dict[Name, Task] = Field(default={}, description="Sets of tools that a request can choose.")
     identity: IdentityProvider | None = Field(
