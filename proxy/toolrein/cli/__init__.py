@@ -11,6 +11,7 @@ from toolrein.core.errors import SetupError, StoreDown
 _COMMANDS = {
     "serve": "Run the proxy.",
     "intercept": "Run the proxy behind HTTPS_PROXY, for a fixed base URL.",
+    "mcp": "Serve an MCP server over stdio, and review its tools.",
     "demo": "Watch a scripted agent go through the proxy. Needs no key.",
     "init": "Write starter rules.",
     "check": "Check rule files.",

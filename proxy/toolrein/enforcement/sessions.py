@@ -153,8 +153,10 @@ def check_still_admitted(identity: Identity, earlier: Policy, policy: Policy) ->
         is_admitted = identity.agent == DEFAULT_AGENT
     elif identity.key:
         is_admitted = identity.agent == policy.ruleset.agent_for_key(identity.key)
-    else:
+    elif identity.user_verified:
         is_admitted = identity.agent in policy.ruleset.agents_for_groups(identity.groups)
+    else:  # whoever started the process named the agent
+        is_admitted = identity.agent in policy.rules.agents and earlier.rules.agents is not None
     if not is_admitted:
         shown = "token" if identity.user_verified and not identity.key else "key"
         raise BadKey(

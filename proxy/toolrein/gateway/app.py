@@ -31,13 +31,13 @@ class Gateway:
     def __init__(self, services: Services, max_requests: int) -> None:
         self._services = services
         self._max_requests = max_requests
-        self._open = 0
+        self.open_requests = 0
         self._verifier = Verifier()
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         client = Client(scope, receive, send)
         route = route_for(client.method, client.raw_path, client.headers, self._services.targets.providers)
-        self._open += 1
+        self.open_requests += 1
         try:
             with ExitStack() as closing:
                 await self._serve(client, route, closing)
@@ -58,21 +58,17 @@ class Gateway:
             log_bug("serving a request", error)
             await _fail(client, route, ProxyError("toolrein failed. Its log has the cause."))
         finally:
-            self._open -= 1
+            self.open_requests -= 1
 
     async def _serve(self, client: Client, route: Route, closing: ExitStack) -> None:
         services = self._services
-        request_id = "req_" + secrets.token_hex(12)
-        client.our_headers[b"x-toolrein-request-id"] = request_id.encode()
         try:
-            if self._open - services.waiter.count > self._max_requests:
-                client.our_headers[b"retry-after"] = b"1"
-                raise Overloaded("toolrein has too many open requests. Try again shortly.")
+            request_id = self.admit(client)
             if client.headers.get("upgrade", "").lower() == "websocket":
                 raise UpgradeRefused("toolrein cannot judge calls on a WebSocket. Use HTTP.")
             # The key is checked before the body is read, and again if the rules changed meanwhile.
             policy = services.policy
-            identity = await self._identify(policy, client, route, request_id)
+            identity = await self.identify(policy, client, route.task, request_id)
             handler = None if route.kind or route.lacks else handler_for(client.method, route.at_maker)
             if route.kind is None and handler is None:
                 check_passes(client.method, route, policy.rules)
@@ -84,7 +80,7 @@ class Gateway:
                 if identity.user_verified:
                     check_still_admitted(identity, earlier, policy)
                 else:
-                    identity = await self._identify(policy, client, route, request_id)
+                    identity = await self.identify(policy, client, route.task, request_id)
             if route.kind is None:
                 await (handler or pass_through)(services, client, route, identity, body)
                 return
@@ -98,11 +94,20 @@ class Gateway:
         else:
             await count_tokens(services, client, flow)
 
-    async def _identify(self, policy: Policy, client: Client, route: Route, request_id: str) -> Identity:
+    def admit(self, client: Client) -> str:
+        """Give a request its id, or raise Overloaded."""
+        request_id = "req_" + secrets.token_hex(12)
+        client.our_headers[b"x-toolrein-request-id"] = request_id.encode()
+        if self.open_requests - self._services.waiter.count > self._max_requests:
+            client.our_headers[b"retry-after"] = b"1"
+            raise Overloaded("toolrein has too many open requests. Try again shortly.")
+        return request_id
+
+    async def identify(self, policy: Policy, client: Client, task: str | None, request_id: str) -> Identity:
         settings, user = policy.rules.identity, None
         if settings and (token := take_token(policy, settings, client)):
             user = await self._verifier.verify(settings, token)
-        return identify(policy, client.headers, route.task, self._services.digest_key, request_id, user)
+        return identify(policy, client.headers, task, self._services.digest_key, request_id, user)
 
 
 async def _fail(client: Client, route: Route, error: ProxyError) -> None:

@@ -3,8 +3,30 @@
 A message stays a plain dict, so that fields which toolrein does not know survive.
 """
 
+import re
 from collections.abc import Awaitable, Callable
 from typing import Any, Protocol
+
+from toolrein.core import jsonio
+from toolrein.core.errors import BadRequest, ProxyError, UpstreamFailed
+from toolrein.dialects.sse import BOM, MAX_EVENT_BYTES
+
+MAX_MESSAGE_BYTES = MAX_EVENT_BYTES
+VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
+CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
+LISTEN = "subscriptions/listen"
+CANCELLED = "notifications/cancelled"
+
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+HEADER_MISMATCH = -32020
+
+_MESSAGE_KEYS = {"jsonrpc", "id", "method", "params", "result", "error"}
+_PARAMS_KEYS = {"name", "arguments", "_meta", "task"}
+_METHOD = re.compile(r"[!-~]{1,256}")
 
 Message = dict[str, Any]
 Emit = Callable[[Message], Awaitable[None]]  # sends to the client, on the stream of the request in hand
@@ -15,3 +37,97 @@ class Connection(Protocol):
 
     async def request(self, message: Message, emit: Emit) -> Message:
         """Send a request and return its response. What the server sends about it meanwhile goes to `emit`."""
+
+
+class BadMessage(BadRequest):
+    """What a client or a server wrote is not a message that toolrein can pass on."""
+
+    def __init__(self, message: str, rpc_code: int = INVALID_REQUEST, request_id: object = None) -> None:
+        super().__init__(message)
+        self.rpc_code = rpc_code
+        self.request_id = request_id
+
+
+class ServerFailed(UpstreamFailed):
+    """A server gave no response. If `may_have_reached` is false, it certainly did not get the request."""
+
+    def __init__(
+        self, server: str, problem: str, *, may_have_reached: bool = True, code: str = "upstream_failed"
+    ) -> None:
+        super().__init__(f"The MCP server `{server}` {problem}.", code=code)
+        self.problem = problem
+        self.may_have_reached = may_have_reached
+
+
+def read_message(data: bytes) -> Message:
+    """Parse one message. Only what this returns is passed on, so a repeated key cannot hide a second value."""
+    try:
+        message = jsonio.loads(data.removeprefix(BOM))
+        jsonio.check_depth(message)
+    except jsonio.BadJson as error:
+        raise BadMessage(f"The message is not JSON: {error}.", PARSE_ERROR) from None
+    if not isinstance(message, dict):
+        raise BadMessage("Expected one JSON-RPC message, as an object. MCP has no batches.")
+    if problem := _problem(message):
+        known_id = message["id"] if is_id(message.get("id")) else None
+        raise BadMessage(f"The message is not valid: {problem}.", request_id=known_id)
+    return message
+
+
+def _problem(message: Message) -> str | None:
+    method, params = message.get("method"), message.get("params")
+    if message.get("jsonrpc") != "2.0":
+        return '`jsonrpc` must be "2.0"'
+    if not isinstance(params, dict | None) or not isinstance((params or {}).get("_meta"), dict | None):
+        return "`params` and its `_meta` must be objects"
+    for fields, known in ((message, _MESSAGE_KEYS), (params or {}, _PARAMS_KEYS)):
+        # Go's parser ignores the case of keys, so a server could read one that the rules did not.
+        if misspelt := next((key for key in fields.keys() - known if key.casefold() in known), None):
+            return f"`{misspelt}` must be written `{misspelt.casefold()}`"
+    if "method" not in message:
+        outcomes = [message[key] for key in ("result", "error") if message.get(key) is not None]
+        return None if [*map(type, outcomes)] == [dict] else "it needs a `method`, a `result` or an `error`"
+    if not isinstance(method, str) or not _METHOD.fullmatch(method):
+        return "`method` must be a name"
+    if method.lower().startswith("tools/") and not method.islower():
+        return "the methods of tools are in lower case"
+    if is_id(message.get("id")) or ("id" not in message and method.startswith("notifications/")):
+        return None
+    return "a request needs an `id` that is a string or an integer"
+
+
+def is_id(value: object) -> bool:
+    return type(value) in (str, int)
+
+
+def is_request(message: Message) -> bool:
+    return "method" in message and "id" in message
+
+
+def params_of(message: Message) -> Message:
+    return message.get("params") or {}
+
+
+def meta_of(message: Message) -> Message:
+    return params_of(message).get("_meta") or {}
+
+
+def is_stateless(message: Message) -> bool:
+    """Whether it is of revision 2026-07-28 or later, where each request names its version."""
+    return VERSION_KEY in meta_of(message) and message.get("method") != "initialize"
+
+
+def with_params(message: Message, **params: Any) -> Message:
+    return {**message, "params": params_of(message) | params}
+
+
+def notification(name: str, **params: Any) -> Message:
+    return {"jsonrpc": "2.0", "method": f"notifications/{name}", "params": params}
+
+
+def failure(request_id: object, error: ProxyError) -> Message:
+    """The response that tells of an error."""
+    code = INVALID_REQUEST if error.status < 500 else INTERNAL_ERROR
+    if isinstance(error, BadMessage):
+        code, request_id = error.rpc_code, error.request_id if request_id is None else request_id
+    return {"jsonrpc": "2.0", "id": request_id, "error": {"code": code, "message": error.message}}

@@ -11,6 +11,7 @@ from toolrein.rules.channels import channel_errors, channel_warnings
 from toolrein.rules.diagnostics import Finding, KeyPath, nearest, warning
 from toolrein.rules.globs import is_glob, is_tag, matches, selects, tag_in
 from toolrein.rules.identity import identity_errors
+from toolrein.rules.mcp import server_errors
 from toolrein.rules.own_checks import unknown_checks
 from toolrein.rules.ruleset import RuleSet
 from toolrein.rules.schema import Agent, Limit, Rules, Task, ToolEntry
@@ -25,6 +26,8 @@ def find_errors(rules: Rules) -> Iterator[Finding]:
     yield from channel_errors(rules.approvals)
     yield from _case_duplicates(("approvals", "approvers"), rules.approvals.approvers or ())
     yield from _case_duplicates(("prices",), rules.prices)
+    yield from _case_duplicates(("mcp",), rules.mcp)
+    yield from server_errors(rules.mcp)
     for path, entries in tool_tables(rules):
         yield from _case_duplicates(path, entries)
         for name, entry in entries.items():

@@ -1,16 +1,82 @@
 """The `mcp` section: the MCP servers that toolrein stands in front of."""
 
-from pydantic import Field
+import os
+import re
+from collections.abc import Iterator, Mapping
+from typing import Annotated
 
-from toolrein.rules.formats import Variable
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from toolrein.core.errors import SetupError
+from toolrein.rules.diagnostics import Finding
+from toolrein.rules.durations import Duration
+from toolrein.rules.formats import Variable, upstream_url
 from toolrein.rules.sections import Section
+from toolrein.rules.values import Name, OneOrMany
+
+# A dot or a double underscore would end the name in `mcp.SERVER.TOOL` or `mcp__SERVER__TOOL`.
+_SERVER_NAME = re.compile(r"[A-Za-z0-9]+([_-][A-Za-z0-9]+)*")
+
+
+def _words(value: object) -> object:
+    if not isinstance(value, list | tuple):
+        raise ValueError("expected a list, such as [npx, -y, my-server], since no shell reads it")
+    if any(type(word) not in (str, int) or "\0" in str(word) for word in value):
+        raise ValueError("expected text for each word; put quotes around a word such as 1.10 or true")
+    return [str(word) for word in value]
+
+
+def _url(text: str) -> str:
+    """Unlike an upstream's, it is used as written: with its last slash, and any query."""
+    upstream_url(text.partition("?")[0])
+    return text
 
 
 class McpServer(Section):
-    command: tuple[str, ...] = Field(default=(), description="The program to start, and its arguments.")
-    env: tuple[Variable, ...] = Field(default=(), description="Variables to pass on to that program.")
-    url: str | None = Field(default=None, description="A Streamable HTTP endpoint, in place of `command`.")
+    command: Annotated[tuple[str, ...], BeforeValidator(_words)] = Field(
+        default=(), description="The program to start, and its arguments."
+    )
+    env: Annotated[tuple[Variable, ...], OneOrMany] = Field(
+        default=(), description="Variables to pass on to that program."
+    )
+    url: Annotated[Name, AfterValidator(_url)] | None = Field(
+        default=None, description="A Streamable HTTP endpoint, in place of `command`."
+    )
     api_key_env: Variable | None = Field(
         default=None, description="The variable that holds its bearer token."
     )
+    timeout: Duration = Field(default=600.0, description="How long it may be silent about a request.")
     pin: bool = Field(default=False, description="Hide a tool whose definition changes, until `mcp accept`.")
+
+    @property
+    def address(self) -> object:
+        """Equal for two entries if one running server can serve both."""
+        return self.command, self.env, self.url, self.api_key_env
+
+    def variables(self) -> dict[str, str]:
+        """The values of the variables that it names. Raises SetupError if one cannot be used."""
+        for name in self.env:
+            if name not in os.environ:
+                raise SetupError(f"{self.at('env')}: the variable {name} is not set.")
+        if self.api_key_env is None:
+            return {name: os.environ[name] for name in self.env}
+        token = os.environ.get(self.api_key_env, "").strip()
+        if token and token.isascii() and token.isprintable():
+            return {self.api_key_env: token}
+        problem = "holds more than one line of ASCII" if token else "is not set"
+        raise SetupError(f"{self.at('api_key_env')}: the variable {self.api_key_env} {problem}.")
+
+
+def server_errors(servers: Mapping[str, McpServer]) -> Iterator[Finding]:
+    for name, server in servers.items():
+        path = ("mcp", name)
+        if not _SERVER_NAME.fullmatch(name):
+            yield Finding(path, "expected a name of letters and digits, with single - or _ between them")
+        if bool(server.command) == bool(server.url):
+            yield Finding(path, "needs either `command` or `url`, and not both")
+        elif server.url and server.env:
+            yield Finding((*path, "env"), "is for a `command`; a `url` takes its token from `api_key_env`")
+        elif server.command and server.api_key_env:
+            yield Finding((*path, "api_key_env"), "is for a `url`; list a program's variables under `env`")
+        if server.timeout <= 0:
+            yield Finding((*path, "timeout"), "must be more than 0")

@@ -24,11 +24,14 @@ from toolrein.enforcement.commit import Committed
 from toolrein.enforcement.enforcer import Enforcer
 from toolrein.gateway.app import Gateway
 from toolrein.gateway.services import Services
+from toolrein.mcp.endpoint import Endpoint
+from toolrein.mcp.workers import Workers
 from toolrein.policy.limits import shared_meters
 from toolrein.policy.policy import Policy
 from toolrein.policy.prices import load_catalogue
 from toolrein.policy.shortfalls import alerts
 from toolrein.rules.ruleset import RuleSet
+from toolrein.rules.schema import Rules
 from toolrein.server.listening import Tls, serving
 from toolrein.server.own_checks import HttpChecker
 from toolrein.store import Store, Transaction
@@ -49,6 +52,7 @@ class Settings:
     max_requests: int = 4096  # for each worker
     tls_cert: Path | None = None
     tls_key: Path | None = None
+    mcp_server: str | None = None  # the only thing that this process serves, over stdio
 
     @property
     def tls(self) -> Tls | None:
@@ -101,12 +105,18 @@ def checked_targets(ruleset: RuleSet, settings: Settings) -> Targets:
     check_channels(ruleset.rules.approvals)
     for check in ruleset.rules.checks.values():
         check.token()
+    for name, server in ruleset.rules.mcp.items():
+        if settings.mcp_server in (None, name):
+            server.variables()
+    if settings.mcp_server:
+        return Targets(Rules(), None)  # it calls no provider, so it needs none of their keys
     targets = Targets(ruleset.rules, settings.upstream)
     holds_key = any(target.spends_ours for target in targets.all.values())
-    if holds_key and ruleset.rules.agents is None and not is_loopback(settings.host):
+    if (holds_key or ruleset.rules.mcp) and ruleset.rules.agents is None and not is_loopback(settings.host):
+        held, abuse = ("a provider key", "spend it") if holds_key else ("an MCP server", "call its tools")
         raise SetupError(
-            f"Refusing to listen on {settings.host} with a provider key and no `agents`: anyone who can reach "
-            "the port could spend it. Add an agent with `toolrein key new NAME`, or use --host 127.0.0.1."
+            f"Refusing to listen on {settings.host} with {held} and no `agents`: anyone who can reach "
+            f"the port could {abuse}. Add an agent with `toolrein key new NAME`, or use --host 127.0.0.1."
         )
     return targets
 
@@ -140,16 +150,28 @@ async def open_services(
 
 
 async def serve_proxy(
-    stack: AsyncExitStack, services: Services, settings: Settings, listener: socket.socket
+    stack: AsyncExitStack,
+    services: Services,
+    settings: Settings,
+    listener: socket.socket,
+    workers: Workers | None = None,
 ) -> None:
-    waiter = services.waiter
     services.rankers.use_model(services.policy.rules.relevance.model)
     load_catalogue()  # now, so that the first request does not wait for it
-    gateway = Gateway(services, settings.max_requests)
-    in_background(stack, waiter.run())
+    endpoint = Endpoint(services, Gateway(services, settings.max_requests), workers)
+    stack.push_async_callback(endpoint.close)
+    in_background(stack, every(1, lambda _: endpoint.tend(), services))
+    watch_holds(stack, services)
+    if workers:
+        await stack.enter_async_context(serving(endpoint.serve_worker, workers.listener))
+    await stack.enter_async_context(serving(endpoint, listener, settings.tls))
+    stack.callback(endpoint.drain)
+    stack.callback(services.waiter.close)  # held replies end with their notes, and stay pending
+
+
+def watch_holds(stack: AsyncExitStack, services: Services) -> None:
+    in_background(stack, services.waiter.run())
     in_background(stack, every(leases.RENEW_SECONDS, renew_holds, services))
-    await stack.enter_async_context(serving(gateway, listener, settings.tls))
-    stack.callback(waiter.close)  # held replies end with their notes, and stay pending
 
 
 def in_background(stack: AsyncExitStack, work: Coroutine[Any, Any, None]) -> None:

@@ -31,6 +31,7 @@ from toolrein.server.assembly import (
     serve_proxy,
     tend_approvals,
     use_rules,
+    watch_holds,
 )
 from toolrein.server.listening import bind, serving, url_of
 from toolrein.server.retention import Retention
@@ -101,6 +102,26 @@ async def running(settings: Settings, decisions: TextIO | None) -> AsyncIterator
         yield Server(url_of(proxy_socket, settings.tls), admin_url, rules_path, services)
 
 
+@asynccontextmanager
+async def running_without_ports(settings: Settings, admin_url: str) -> AsyncIterator[Services]:
+    """For `mcp run`, whose stdout is the client's. The console, chat buttons and retention need `serve`."""
+    rules_path = locate_rules(settings.rules)
+    ruleset = build_rules(read_sources(rules_path))
+    checked_targets(ruleset, settings)
+    async with AsyncExitStack() as stack:
+        store = stack.enter_context(open_store(settings.store))
+        telemetry = Telemetry(sys.stderr, lambda: Feed(store))
+        stack.callback(telemetry.close)
+        services = await open_services(stack, settings, ruleset, store, telemetry, admin_url)
+        _announce(ruleset, telemetry)
+        in_background(stack, _follow_rules(rules_path, services, settings, None))
+        in_background(stack, every(1, tend_approvals, services))
+        in_background(stack, every(1, lambda _: store.checkpoint(), services))
+        in_background(stack, every(5, _update_totals, services))
+        watch_holds(stack, services)
+        yield services
+
+
 async def _update_totals(services: Services) -> None:
     await _note_limits(services)
     await catch_up(services.store)
@@ -133,7 +154,7 @@ async def _follow_rules(
         checked_targets(ruleset, settings)  # an edit that is refused goes no further
         if supervisor:
             _share(supervisor, path, ruleset)
-        else:
+        elif not settings.mcp_server:
             services.rankers.use_model(ruleset.rules.relevance.model)
         use_rules(services, ruleset, settings)
         services.rules_error = None

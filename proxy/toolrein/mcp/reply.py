@@ -1,0 +1,56 @@
+"""The HTTP reply to one MCP request: plain JSON, or a stream once there is more to send than a response."""
+
+import asyncio
+
+from toolrein.core import jsonio
+from toolrein.core.concurrency import await_uncancelled
+from toolrein.mcp.messages import Message
+from toolrein.transport.downstream import KEEP_ALIVE_SECONDS, Client
+
+JSON = [(b"content-type", b"application/json")]
+_STREAM = [
+    (b"content-type", b"text/event-stream"),
+    (b"cache-control", b"no-cache"),
+    (b"x-accel-buffering", b"no"),
+]
+
+
+class Reply:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        accept = client.headers.get("accept", "*/*").lower()
+        self._may_stream = any(kind in accept for kind in ("text/event-stream", "text/*", "*/*"))
+
+    async def emit(self, message: Message) -> None:
+        await self.event(jsonio.dumps(message))
+
+    async def event(self, data: bytes) -> None:
+        await self._write(b"event: message\ndata: %b\n\n" % data)
+
+    async def keep_alive(self) -> None:
+        await self._write(b": keep-alive\n\n")
+
+    async def wait_for(self, task: asyncio.Task[Message | None], *, quietly: bool = False) -> Message | None:
+        """The task's result, or None if it was cancelled. `quietly` leaves the status open until then."""
+        try:
+            while not (await asyncio.wait([task], timeout=None if quietly else KEEP_ALIVE_SECONDS))[0]:
+                await self.keep_alive()
+        finally:
+            if task.cancel():  # the door still has to record how the call ended
+                await await_uncancelled(asyncio.ensure_future(asyncio.wait([task])))
+        return None if task.cancelled() else task.result()
+
+    async def end(self, response: Message | None, status: int = 200) -> None:
+        if response and not self._client.started:
+            return await self._client.respond(status, JSON, jsonio.dumps(response))
+        if response:
+            await self.emit(response)
+        elif not self._client.started:
+            await self._client.start(200, _STREAM)
+        await self._client.end()
+
+    async def _write(self, data: bytes) -> None:
+        if self._may_stream:
+            if not self._client.started:
+                await self._client.start(200, _STREAM)
+            await self._client.write(data)
