@@ -6,7 +6,7 @@ Times are seconds since the epoch; money is in millionths of a dollar.
 
 from typing import Any, ClassVar, Literal
 
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
 
 from toolrein.core.conversation import CallContext, Usage
 
@@ -107,7 +107,7 @@ class VerdictRecord(TrafficRecord, kw_only=True, tag="verdict"):
     """What was decided about one call. A later verdict with the same `ref` supersedes it."""
 
     ref: str  # our own id of the call, which is unique where the provider's is not
-    model: str
+    model: str | None  # None for a call that came to the MCP door
     tool: str
     call_id: str
     risk: str
@@ -128,6 +128,7 @@ class VerdictRecord(TrafficRecord, kw_only=True, tag="verdict"):
     groups: tuple[str, ...] = ()  # the user's, by their token
     repairs: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()  # anything else an operator should know about this call
+    hinted_risk: str | UnsetType = UNSET  # what its MCP server's annotations said, if anything
 
 
 class ResultRecord(TrafficRecord, kw_only=True, tag="result"):
@@ -138,6 +139,9 @@ class ResultRecord(TrafficRecord, kw_only=True, tag="result"):
     call_id: str
     outcome: Outcome
     duration_ms: float  # from release to `time`
+    unanswered: bool | UnsetType = (
+        UNSET  # its MCP server failed or its client left, so it may have had its effect
+    )
 
 
 ApprovalStatus = Literal["pending", "approved", "rejected", "expired"]

@@ -1,6 +1,7 @@
 """The interface through which every door enforces the rules."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -42,6 +43,7 @@ class Observer(Protocol):
 
     def committed(self, committed: Committed) -> None: ...
     def store_failed(self) -> None: ...
+    def tools_changed(self, policy: Policy, server: str, tools: Sequence[str]) -> None: ...
 
 
 class Clock:
@@ -78,7 +80,7 @@ class Enforcer:
         self.store = store
         self.policy = policy  # replaced when the rules are edited
         self.clock = clock or Clock()
-        self._observer = observer
+        self.observer = observer
         self._waiter = waiter
         self._checker = checker
         self._backlog = Backlog(store)
@@ -87,7 +89,7 @@ class Enforcer:
 
     async def stored_reply(self, policy: Policy, agent: str, key: str) -> StoredReply | None:
         """What was saved about the reply that a request continues. The door needs it to read the request."""
-        return await self._transact(policy, lambda tx: StoredReply.read(tx, agent, key, self.clock.now()))
+        return await self.transact(policy, lambda tx: StoredReply.read(tx, agent, key, self.clock.now()))
 
     async def stored_contexts(self, policy: Policy, agent: str, keys: Sequence[str]) -> list[StoredContext]:
         """What was saved about the cache or the compacted histories that a request builds on."""
@@ -95,12 +97,12 @@ class Enforcer:
         def read(tx: Transaction) -> list[StoredContext]:
             return [each for key in keys if (each := StoredContext.read(tx, agent, key, self.clock.now()))]
 
-        return await self._transact(policy, read) or []
+        return await self.transact(policy, read) or []
 
     async def save_context(self, session: Session, key: str, context: StoredContext) -> None:
         """Raises `StoreDown`, since a client that got the context anyway would be rid of its taint."""
         agent = session.caller.agent
-        await self._transact(session.policy, lambda tx: context.write(tx, agent, key, self.clock.now()))
+        await self.transact(session.policy, lambda tx: context.write(tx, agent, key, self.clock.now()))
 
     async def released_calls(self, agent: str, call_ids: Iterable[str]) -> dict[str, ReleasedCall]:
         """Those of `call_ids` that were released to this agent, by id."""
@@ -108,9 +110,7 @@ class Enforcer:
         return await self.store.run(lambda tx: tx.calls.find(agent, ids)) if ids else {}
 
     async def journal_of(self, policy: Policy, agent: str, session: str) -> dict[str, Any]:
-        return (
-            await self._transact(policy, lambda tx: tx.journal.read(agent, session, self.clock.now())) or {}
-        )
+        return await self.transact(policy, lambda tx: tx.journal.read(agent, session, self.clock.now())) or {}
 
     async def open_without_history(self, policy: Policy, identity: Identity) -> Session:
         """`open`, for a request with no conversation. Only a header names its session, and nothing is written."""
@@ -157,7 +157,7 @@ class Enforcer:
                 tx.counters.release(reservation.id)  # so that `reserve` finds the refusal, and reports it
             return session, results, refusal is None
 
-        loaded = await self._transact(policy, load)
+        loaded = await self.transact(policy, load)
         session, results, is_held = loaded or (
             sessions.without_store(policy, identity, conversation),
             [],
@@ -166,10 +166,10 @@ class Enforcer:
         if reservation:
             reservation.is_held = is_held
         if results:
-            self._observer.committed(Committed(session, results))
+            self.observer.committed(Committed(session, results))
         session = await offload_if_large(sessions.effort_of(session), lambda: sessions.complete(session))
         if session.selection.has_hosted:
-            limited = await self._transact(
+            limited = await self.transact(
                 policy, lambda tx: sessions.without_exhausted(tx, session, self.clock.now())
             )
             return limited or session
@@ -180,7 +180,7 @@ class Enforcer:
         if not session.policy.limits_spend or (reservation.is_held and most.input <= reservation.most.input):
             return None
         reservation.most = most
-        refusal = await self._transact(
+        refusal = await self.transact(
             session.policy, lambda tx: reservation.take(tx, session, self.clock.now())
         )
         reservation.is_held = refusal is None or refusal.shadow
@@ -213,12 +213,12 @@ class Enforcer:
             if committed is not None:
                 return committed
 
-    async def wait(self, verdicts: Verdicts) -> Verdicts:
+    async def wait(self, verdicts: Verdicts, most_seconds: float = math.inf) -> Verdicts:
         """Wait for people to decide, then judge and check what was held once more, and commit it."""
         assert self._waiter is not None
         waiting = {each.approval.id for each in verdicts if each.approval and not each.recorded}
         try:
-            await self._waiter.wait(waiting, verdicts.session.policy.rules.approvals.hold)
+            await self._waiter.wait(waiting, min(verdicts.session.policy.rules.approvals.hold, most_seconds))
             checks = CheckRound(self._checker)
             while True:
                 approvals = await self.store.read(
@@ -259,7 +259,11 @@ class Enforcer:
         changes.add_session_state(session, delivered)
         if changes:
             with suppress(StoreDown):  # the calls are released by now, and must not be lost over this
-                await self._transact(session.policy, lambda tx: changes.write(tx, session, self.clock.now()))
+                await self.transact(session.policy, lambda tx: changes.write(tx, session, self.clock.now()))
+
+    def write_later(self, write: Callable[[Transaction], object]) -> None:
+        """Keep a write that releases nothing until the store is back."""
+        self._backlog.add(write)
 
     async def catch_up(self) -> None:
         """Write what a store outage left unwritten, and renew the open reservations. Call it regularly."""
@@ -307,13 +311,13 @@ class Enforcer:
         try:
             done = await self.store.run(work)
         except StoreDown:
-            self._observer.store_failed()
+            self.observer.store_failed()
             raise
         if done is None:
             return None
         if commit.spend and commit.spend.reservation:
             commit.spend.reservation.is_held = False
-        self._observer.committed(done[1])
+        self.observer.committed(done[1])
         return done[0]
 
     async def _abandon(
@@ -334,15 +338,15 @@ class Enforcer:
         """The money is spent and the calls are refused whether or not the store can be told now."""
         verdicts, records, write = commit.without_store()
         self._backlog.add(write)
-        self._observer.committed(Committed(verdicts.session, records))
+        self.observer.committed(Committed(verdicts.session, records))
         return verdicts
 
-    async def _transact(self, policy: Policy, work: Callable[[Transaction], T]) -> T | None:
+    async def transact(self, policy: Policy, work: Callable[[Transaction], T]) -> T | None:
         """Shadow mode changes no traffic, so there a store that is down gives None."""
         try:
             return await self.store.run(work)
         except StoreDown:
-            self._observer.store_failed()
+            self.observer.store_failed()
             if policy.shadow:
                 return None
             raise

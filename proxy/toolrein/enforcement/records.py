@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
-from toolrein.core.records import RequestRecord, VerdictRecord
+from toolrein.core.identity import owner_of
+from toolrein.core.records import Outcome, ReleasedCall, RequestRecord, ResultRecord, VerdictRecord
 from toolrein.core.text import clip, digest, random_id
 from toolrein.policy.decision import Decision, Verdicts
 from toolrein.policy.policy import Policy
@@ -44,7 +46,7 @@ def draft(session: Session, request: RequestRecord | None, decision: Decision, n
         time=now,
         parent_span_id=request.span_id if request else session.identity.parent_span_id,
         ref=random_id(12),
-        model=request.model if request else "",
+        model=request.model if request else None,
         tool=session.policy.stored_name(call.name),
         call_id="",
         risk=str((rules.shadow or rules.enforced).risk),
@@ -60,6 +62,7 @@ def draft(session: Session, request: RequestRecord | None, decision: Decision, n
         attempt=request.attempt if request else 0,
         groups=session.caller.groups,
         repairs=tuple(map(redactor.text, decision.repairs)),
+        hinted_risk=str(decision.tool.hinted_risk) if decision.tool.hinted_risk else UNSET,
     )
 
 
@@ -79,6 +82,26 @@ def with_verdict(policy: Policy, drafted: VerdictRecord, decision: Decision) -> 
         record.reason, record.rule = violation.reason, violation.rule
         record.detail = policy.redactor.text(violation.message)
     return record
+
+
+def of_result(policy: Policy, call: ReleasedCall, outcome: Outcome, now: float) -> ResultRecord:
+    return ResultRecord(
+        time=now,
+        request_id=call.request_id,
+        trace_id=call.trace_id,
+        span_id=random_id(8),
+        parent_span_id=call.span_id,
+        session=call.session,
+        agent=call.agent,
+        user=call.user,
+        user_verified=bool(owner_of(call.session)),
+        task=call.task,
+        ref=call.ref,
+        tool=call.tool,
+        call_id=policy.stored_name(call.call_id),
+        outcome=outcome,
+        duration_ms=round(max(now - call.released_at, 0) * 1000, 1),
+    )
 
 
 def with_ending(request: RequestRecord, verdicts: Verdicts, follows_refusal: bool) -> RequestRecord:

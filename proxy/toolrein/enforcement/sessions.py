@@ -14,10 +14,11 @@ from toolrein.approvals.stops import stop_for
 from toolrein.core.concurrency import QUICK_PASS
 from toolrein.core.conversation import ModelTurn, Result, Shaping, Tool
 from toolrein.core.errors import BadKey, NotYours, Refused
-from toolrein.core.identity import DEFAULT_AGENT, Caller, Identity, owner_of
-from toolrein.core.records import Record, ReleasedCall, ResultRecord
-from toolrein.core.text import digest, random_id
+from toolrein.core.identity import DEFAULT_AGENT, Caller, Identity
+from toolrein.core.records import Record, ReleasedCall
+from toolrein.core.text import digest
 from toolrein.enforcement import session_lookup
+from toolrein.enforcement.records import of_result
 from toolrein.enforcement.session_lookup import LookupKeys
 from toolrein.policy import limits, tasks
 from toolrein.policy.advice import suggests_tools
@@ -81,7 +82,7 @@ def load(
     if refusal:
         refusal.shadow = policy.shadow
     caller = tasks.caller_for(policy.rules, identity, session_id, task, matched)
-    records = list(_record_results(tx, policy, caller, results, released, now))
+    records = list(record_results(tx, policy, caller, results, released, now))
     tx.audit.append(records)
     session = Session(
         policy,
@@ -119,11 +120,12 @@ def effort_of(session: Session) -> int:
 def complete(session: Session) -> Session:
     """Add the selection of tools and the loop state. They can take long, so the store is not locked for them."""
     policy, caller, conversation = session.policy, session.caller, session.conversation
-    return replace(
-        session,
-        selection=select(policy, caller, conversation.tools),
-        loops=loop_state(policy, caller, conversation.history, session.released),
+    loops = (
+        session.loops
+        if conversation.is_unseen
+        else loop_state(policy, caller, conversation.history, session.released)
     )
+    return replace(session, selection=select(policy, caller, conversation.tools), loops=loops)
 
 
 def under(session: Session, policy: Policy) -> Session:
@@ -208,7 +210,7 @@ def _task(
     rules, agent = policy.rules, identity.agent
     if identity.task:
         return tasks.named_task(rules, agent, identity.task), False
-    if not policy.matches_tasks:
+    if not policy.matches_tasks or (conversation.is_unseen and TASK not in journal):
         return tasks.default_task(rules, agent), False
     matched = journal.get(TASK)
     if TASK not in journal or (matched and matched not in tasks.permitted_tasks(rules, agent)):
@@ -247,7 +249,7 @@ def _with_provenance(session: Session, new_entries: dict[str, Any]) -> Session:
     return replace(session, taint=taint, origins=origins)
 
 
-def _record_results(
+def record_results(
     tx: Transaction,
     policy: Policy,
     caller: Caller,
@@ -272,20 +274,4 @@ def _record_results(
         released[call_id] = replace(call, outcome=outcome, context=replace(call.context, shaping=shaping))
         if shaping != Shaping():
             tx.calls.put(released[call_id])
-        yield ResultRecord(
-            time=now,
-            request_id=call.request_id,
-            trace_id=call.trace_id,
-            span_id=random_id(8),
-            parent_span_id=call.span_id,
-            session=call.session,
-            agent=call.agent,
-            user=call.user,
-            user_verified=bool(owner_of(call.session)),
-            task=call.task,
-            ref=call.ref,
-            tool=call.tool,
-            call_id=policy.stored_name(call_id),
-            outcome=outcome,
-            duration_ms=round(max(now - call.released_at, 0) * 1000, 1),
-        )
+        yield of_result(policy, call, outcome, now)

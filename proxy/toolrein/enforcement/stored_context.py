@@ -16,7 +16,11 @@ from toolrein.policy.session import Session
 from toolrein.store import Transaction
 
 _CONTEXT = "context"  # its name in the journal
-MASKED = "masked"  # in a session's journal
+MASKED = "masked"  # in a session's journal: the values that a later request might not find again by itself
+
+
+def stored_masks(journal: Mapping[str, Any]) -> list[Masked]:
+    return [Masked(*each) for each in journal.get(MASKED, ())]
 
 
 class StoredContext(Struct):
@@ -39,8 +43,7 @@ class StoredContext(Struct):
     @classmethod
     def of_journal(cls, journal: Mapping[str, Any]) -> Self:
         """Of a session whose stored reply is continued in another session."""
-        masked = [Masked(*each) for each in journal.get(MASKED, ())]
-        return cls(None, None, journal.get(TAINT), masked, stored_origins(journal))
+        return cls(None, None, journal.get(TAINT), stored_masks(journal), stored_origins(journal))
 
     @classmethod
     def read(cls, tx: Transaction, agent: str, key: str, now: float) -> Self | None:
@@ -56,7 +59,7 @@ class StoredContext(Struct):
             return replace(session, refusal=session.refusal or NotYours(session.policy.shadow))
         if isinstance(session.refusal, NotYours):
             return session
-        masked = dict.fromkeys([*self.masked, *(Masked(*each) for each in session.journal.get(MASKED, ()))])
+        masked = dict.fromkeys([*self.masked, *stored_masks(session.journal)])
         known = {(each.kind, each.tool, each.text) for each in session.origins}
         earlier = [each for each in self.origins if (each.kind, each.tool, each.text) not in known]
         return replace(

@@ -1,16 +1,120 @@
 """Applies the rules to the requests that clients send to MCP servers."""
 
+import re
+
+from msgspec.structs import replace
+
+from toolrein.core import jsonio
+from toolrein.core.conversation import Tool
 from toolrein.core.identity import Identity
+from toolrein.dialects.fields import object_of, text_of
+from toolrein.enforcement.direct_calls import DirectCalls, RunningCall
 from toolrein.gateway.services import Services
+from toolrein.mcp import results
+from toolrein.mcp.calls import Calls
+from toolrein.mcp.definitions import Definitions, definitions_on
+from toolrein.mcp.exchange import INVALID_REQUEST, Exchange
 from toolrein.mcp.messages import Connection, Emit, Message
+from toolrein.mcp.tasks import Tasks
+from toolrein.policy.selection import select
+
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_JUDGED_KEYS = frozenset({"method", "params", "name", "arguments", "requestState", "taskId"})
+_JUDGED_KEYS_FOLDED = frozenset(map(str.casefold, _JUDGED_KEYS))
 
 
 class Door:
     def __init__(self, services: Services) -> None:
         self._services = services
+        self._direct = DirectCalls(services.enforcer, services.mask_key)
+        self._definitions = Definitions(services.enforcer)
+        self._tasks = Tasks(self._direct)
+        self._calls = Calls(services, self._direct, self._definitions, self._tasks)
 
     async def handle(
         self, server: str, identity: Identity, request: Message, connection: Connection, emit: Emit
     ) -> Message:
         """The response to a client's request, whatever its method."""
-        return await connection.request(request, emit)
+
+        async def watch(message: Message) -> None:
+            self.notice(server, message)
+            is_task = message.get("method") == "notifications/tasks"
+            if (
+                not is_task
+                or await self._tasks.may_pass(exchange, object_of(message.get("params")))
+                or shadow
+            ):
+                await emit(message)
+
+        exchange, shadow = (
+            Exchange(server, identity, request, connection, watch),
+            self._services.policy.shadow,
+        )
+        if not identity.session and _UUID.fullmatch(thread := text_of(exchange.meta.get("threadId"))):
+            exchange.identity = replace(
+                identity, session=thread + identity.owner
+            )  # Codex's, as at the other door
+        if not shadow and (_is_ambiguous(request) or _is_ambiguous(exchange.params)):
+            return exchange.error(
+                INVALID_REQUEST, "The request has a key of the protocol in another letter case."
+            )
+        method = text_of(request.get("method"))
+        if method == "tools/call":
+            return await self._calls.handle(exchange)
+        if method == "tools/list":
+            return await self._list(exchange)
+        if method in ("resources/read", "prompts/get"):
+            return await self._read(exchange, exchange.tool_name(method))
+        if method.startswith("tasks/"):
+            return await self._tasks.handle(exchange, shadow)
+        return await exchange.forward()
+
+    def notice(self, server: str, message: Message) -> None:
+        """Take note of a message from a server, on whichever stream it came."""
+        if message.get("method") == "notifications/tools/list_changed":
+            self._definitions.forget(server)
+
+    async def _list(self, exchange: Exchange) -> Message:
+        """Stops and limits hide nothing here: clients keep a list for long, and would not see the tool come back."""
+        policy = self._services.policy
+        session = await self._services.enforcer.open_without_history(policy, exchange.identity)
+        if session.refusal and not policy.shadow:
+            raise session.refusal
+        response = await exchange.forward()
+        if "tools" not in (page := object_of(response.get("result"))):
+            return response
+        tools = (await self._definitions.on_page(exchange, page)).tools
+        if not policy.shadow:
+            usable = set(select(policy, session.caller, list(tools.values())).usable)
+            page["tools"] = [
+                results.with_room_for_edits(session, tools[name], each)
+                for each in definitions_on(page)
+                if (name := exchange.tool_name(each["name"])) in usable
+            ]
+            if "cacheScope" in page:
+                page["cacheScope"] = "private"
+        return response
+
+    async def _read(self, exchange: Exchange, name: str) -> Message:
+        """A resource or a prompt is no call, but the entries that match `name` can ban it, and treat its text."""
+        session, identity = await self._direct.open(exchange.identity), exchange.identity
+        if not session.policy.shadow:
+            if session.refusal:
+                raise session.refusal
+            entries = session.policy.tool_rules(session.caller, Tool(name)).entries
+            if ban := next((each.entry for each in entries if each.entry.deny and not each.shadow), None):
+                return exchange.error(INVALID_REQUEST, ban.say or f"The rules do not allow `{name}`.")
+        response = await exchange.forward()
+        result = object_of(response.get("result"))
+        if result.get("resultType") != "input_required":
+            asked = jsonio.dump_text(exchange.params)
+            running = RunningCall(identity.agent, identity.owner, name, arguments=asked)
+            await results.deliver(self._direct, session, running, response)
+        if session.masker and "cacheScope" in result:  # its placeholders are this agent's
+            result["cacheScope"] = "private"
+        return response
+
+
+def _is_ambiguous(message: Message) -> bool:
+    """Servers that are written in Go would read `Name` in the place of the `name` that was judged."""
+    return any(key.casefold() in _JUDGED_KEYS_FOLDED for key in message.keys() - _JUDGED_KEYS)

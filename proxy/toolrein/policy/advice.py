@@ -89,5 +89,13 @@ def note_for(policy: Policy, decision: Decision, admin_url: str) -> str:
     return f"[toolrein] `{name}` was not run: {sentence(message)}"
 
 
+def advice_to_repeat(policy: Policy, decision: Decision, admin_url: str) -> str:
+    """For a pending call at a door that would run it itself, and so does that only when it is made again."""
+    return (
+        f"{note_for(policy, decision, admin_url)}\nTell the user. Once it has been approved, make the same call "
+        "again, with the same arguments: it runs only then."
+    )
+
+
 def sentence(text: str) -> str:
     return text if text.endswith((".", "!", "?", "。", "！", "？")) else text + "."

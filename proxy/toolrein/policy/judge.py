@@ -96,9 +96,9 @@ def _admitted(decision: Decision, session: Session) -> Decision:
         advice = f"its arguments {error}. Send exactly one complete JSON object"
         malformed = [Violation("malformed", f"its arguments {error}", advice=advice)]
     if tool.hosted or call.name not in session.selection.offered:
-        unknown = [Violation("not_offered", "there is no such tool")]
+        unknown = session.barriers or [Violation("not_offered", "there is no such tool")]
         return decision.with_violations(malformed if malformed and call.cut_off else unknown)
-    barriers = list(access_violations(decision.rules, session.caller, tool))
+    barriers = [*access_violations(decision.rules, session.caller, tool), *session.barriers]
     if allowed is not None and call.name not in allowed:
         barriers.append(Violation("not_offered", "the application does not allow this tool on this turn"))
     if tool.free_text != call.free_text:

@@ -1,4 +1,4 @@
-"""Works out the `LoopState`: what the model has step since the user last spoke.
+"""Works out the `LoopState`: what the model has done since the user last spoke.
 
 It is read from the history, so a fresh session id does not clear it. Each released call also stores the
 state that led to it, so a trimmed history does not either.
@@ -18,6 +18,7 @@ from toolrein.policy.policy import Policy
 from toolrein.policy.results import outcome_of
 
 LONGEST_CYCLE = 4
+PAUSE_SECONDS = 120  # where the conversation is unseen, so long without a call stands for the user speaking
 _MOST_FAILURES = 32
 
 
@@ -51,7 +52,12 @@ def loop_state(
         if orphans:
             turns.append([_Step(released[result.call_id].context.fingerprint, result) for result in orphans])
             start = released[orphans[0].call_id].context.loops
-    return _extended(start, turns[::-1], failed, (policy.rules.loops.repeats or 0) * LONGEST_CYCLE)
+    return _extended(start, turns[::-1], failed, policy)
+
+
+def after_call(policy: Policy, state: LoopState, call: str, result: Result, failed: bool) -> LoopState:
+    """The state after one more turn, which made the call with this fingerprint."""
+    return _extended(state, [[_Step(call, result)]], lambda _: failed, policy)
 
 
 def _since_user_spoke(history: History) -> History:
@@ -67,8 +73,9 @@ def _fingerprint_of(call: Call) -> str:
 
 
 def _extended(
-    start: LoopState, turns: Sequence[Sequence[_Step]], failed: Callable[[Result], bool], keep: int
+    start: LoopState, turns: Sequence[Sequence[_Step]], failed: Callable[[Result], bool], policy: Policy
 ) -> LoopState:
+    keep = (policy.rules.loops.repeats or 0) * LONGEST_CYCLE
     steps, failures = list(start.steps), dict(start.failures)
     for step in (step for turn in turns for step in turn):
         if keep:

@@ -59,7 +59,9 @@ class Policy:
 
     def tool_rules(self, caller: Caller, tool: Tool) -> ToolRules:
         return self._resolve(
-            ToolKey(tool.name, caller.agent, caller.task, tool.asks_approval, tool.declared_risk)
+            ToolKey(
+                tool.name, caller.agent, caller.task, tool.asks_approval, tool.declared_risk, tool.hinted_risk
+            )
         )
 
     def stored_name(self, name: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from itertools import takewhile
 from typing import Any
 
 import re2
@@ -15,6 +16,7 @@ from toolrein.policy.tools import ToolRules
 
 _EMPTY = ("", "[]", "{}", "null", "None", '""')
 _LONGEST_ERROR_OBJECT = 64 * 1024
+_SHORTEST_CUT = 64  # a shorter text in a JSON value may be an id, a date or one of a few choices
 _ERROR_TEXT = re.compile(
     r"""[\s"'\[<]*(?:
         (?i:(?:tool[ _](?:use_|call\ |execution\ )?)?(?:error|exception|failed|failure|fatal))
@@ -79,6 +81,25 @@ def shaped(policy: Policy, result: Result, shaping: Shaping) -> str | None:
     if shaping.mark_empty and not result.flagged_error and _is_empty(result):
         return "[The tool ran and returned an empty result.]"
     return None
+
+
+def cut_value(policy: Policy, value: Any, most: int) -> Any:
+    """A JSON value with about `most` characters left. Long texts and lists end early, and objects keep their keys."""
+    room = most
+
+    def cut(value: Any) -> Any:
+        nonlocal room
+        if isinstance(value, dict):
+            room -= sum(map(len, value))
+            return {key: cut(child) for key, child in value.items()}
+        if isinstance(value, list):
+            return [cut(child) for child in takewhile(lambda _: room > 0, value)]
+        allowed, room = max(room, _SHORTEST_CUT), room - len(str(value)) - 1
+        if isinstance(value, str):
+            return shaped(policy, Result(None, "", value), Shaping(allowed)) or value
+        return value
+
+    return cut(value)
 
 
 def _is_empty(result: Result) -> bool:

@@ -11,7 +11,7 @@ from toolrein.core.risk import Risk
 from toolrein.policy.arguments import arguments_of
 from toolrein.policy.decision import Batch, Decision, OnceClaim
 from toolrein.policy.fingerprints import fingerprint
-from toolrein.policy.loops import LONGEST_CYCLE, cycle_length
+from toolrein.policy.loops import LONGEST_CYCLE, PAUSE_SECONDS, cycle_length
 from toolrein.policy.paths import ABSENT, WRONG_SHAPE, values_at
 from toolrein.policy.repairs import declared_by
 from toolrein.policy.results import outcome_of, shaping_for
@@ -48,6 +48,9 @@ def _loops(decision: Decision, batch: Batch, repeats_apply: bool) -> Iterator[Vi
             f"you have taken {loops.steps} steps since the user last spoke. Call no more tools: "
             "tell the user what you have done and what is left"
         )
+        if batch.session.conversation.is_unseen:
+            message = f"the agent has made {loops.steps} calls without a pause of {PAUSE_SECONDS} seconds"
+            advice = f"{message}. Call no more tools: tell the user what you have done and what is left"
         yield Violation("loop", message, loops.at("steps"), advice=advice)
     if loops.repeats and repeats_apply:
         steps = [*state.steps, *((each, "") for each in batch.allowed[-loops.repeats * LONGEST_CYCLE :])]

@@ -14,6 +14,7 @@ from toolrein.policy.masking import Masker
 from toolrein.policy.policy import Policy
 from toolrein.policy.provenance import Taint
 from toolrein.policy.selection import Selection
+from toolrein.policy.violations import Violation
 
 
 class Conversation(Struct, frozen=True):
@@ -24,6 +25,7 @@ class Conversation(Struct, frozen=True):
     callable: Set[str] | None = None  # if set, the client forbids calls to any other tool
     size: int = 0  # in bytes, which decides whether work on it leaves the event loop
     digest: Callable[[], str] = str  # of the request's body, to recognise it if it is sent again
+    is_unseen: bool = False  # the door sees calls and results alone, so the history is empty
 
 
 class Session(Struct, frozen=True, eq=False):
@@ -42,6 +44,7 @@ class Session(Struct, frozen=True, eq=False):
     task_was_matched: bool = False  # the user's words chose the task
     refusal: Refused | None = None  # of the whole request, for its task or by a stop switch
     stop: SwitchRecord | None = None  # the switch that `refusal` is for
+    barriers: tuple[Violation, ...] = ()  # what the door knows against the request's call
     # Offered tools that are stopped or out of limits. A commit that refuses a call fills it, for the advice.
     unavailable: Set[str] = frozenset()
     # True if a header, a call id or a stored reply identifies this session, so no lookup key need be saved.

@@ -69,6 +69,7 @@ class ToolKey(NamedTuple):
     task: str | None
     asks_approval: bool = False
     declared_risk: Risk | None = None
+    hinted_risk: Risk | None = None
 
 
 def resolve(ruleset: RuleSet, key: ToolKey) -> ToolRules:
@@ -112,7 +113,9 @@ def _effective_rule(ruleset: RuleSet, key: ToolKey, entries: Sequence[AppliedEnt
     rating = _setting(entries, "risk")
     unlisted = Risk.CRITICAL if defaults.unlisted == "deny" else defaults.unlisted
     listed = [(entry.risk, entry.at("risk")) for entry in rating if entry.risk] or [
-        (unlisted, defaults.at("unlisted"))
+        (key.hinted_risk, None)
+        if key.hinted_risk and key.hinted_risk > unlisted
+        else (unlisted, defaults.at("unlisted"))
     ]
     raised = [
         (each.entry.risk, each.entry.at("risk"))

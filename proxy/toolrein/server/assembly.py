@@ -6,7 +6,7 @@ import logging
 import socket
 import sys
 import time
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -95,6 +95,10 @@ class _Reporter:
 
     def store_failed(self) -> None:
         self.telemetry.store_failed()
+
+    def tools_changed(self, policy: Policy, server: str, tools: Sequence[str]) -> None:
+        log.warning("Pinned tools have changed. Run `toolrein mcp accept %s` to see how.", server)
+        self.notifier.tools_changed(policy.rules.approvals, server, tools)
 
 
 def checked_targets(ruleset: RuleSet, settings: Settings) -> Targets:

@@ -68,6 +68,9 @@ class _NoTelemetry:
     def store_failed(self) -> None:
         return
 
+    def tools_changed(self, policy: Policy, server: str, tools: Sequence[str]) -> None:
+        return
+
 
 class ScriptedChecks:
     """Answers own checks with no network. One that has no answer allows the call, and is noted."""

@@ -1,7 +1,7 @@
 """What a notification says, whichever service carries it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -139,6 +139,16 @@ def budget_notice(alert: BudgetAlert, agent: str, console: str) -> Notice:
         ("\n".join(lines),),
         {"message": alert.message, "agent": agent, "rule": alert.rule},
     )
+
+
+def pin_notice(server: str, tools: Sequence[str], console: str) -> Notice:
+    lines = (
+        f"Server: {defang(server, _NAME)}",
+        f"Tools: {defang(', '.join(tools), _REQUEST)}",
+        "`toolrein mcp accept` shows the difference.",
+    )
+    title, facts = "toolrein: pinned MCP tools have changed", {"server": server, "tools": tools}
+    return Notice("mcp.changed", title, f"{console}/", "Open the console", ("\n".join(lines),), facts)
 
 
 def iso_seconds(seconds: float) -> str:

@@ -4,14 +4,14 @@ import asyncio
 import secrets
 import time
 from collections import defaultdict, deque
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
 
 import aiohttp
 
 from toolrein.approvals.notify.apps import app_of
 from toolrein.approvals.notify.delivery import ChannelKey, DeliveryError, Pacer, exchange, new_session
-from toolrein.approvals.notify.notices import Notice, budget_notice, held_notice
+from toolrein.approvals.notify.notices import Notice, budget_notice, held_notice, pin_notice
 from toolrein.approvals.notify.services import SERVICES, ChatService, QueuedNotice, find_endpoint
 from toolrein.core.approvals import Approval
 from toolrein.core.charges import BudgetAlert
@@ -46,6 +46,9 @@ class Notifier:
 
     def budget(self, settings: Approvals, alert: BudgetAlert, agent: str) -> None:
         self._announce(settings, settings.notify, lambda console: budget_notice(alert, agent, console))
+
+    def tools_changed(self, settings: Approvals, server: str, tools: Sequence[str]) -> None:
+        self._announce(settings, settings.notify, lambda console: pin_notice(server, tools, console))
 
     async def close(self) -> None:
         """Give what is queued a moment to leave, and report the rest as lost."""

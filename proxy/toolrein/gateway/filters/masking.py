@@ -14,10 +14,9 @@ from toolrein.core.conversation import ModelTurn
 from toolrein.core.records import RequestRecord
 from toolrein.dialects.base import Reply, TextFilter
 from toolrein.enforcement.journal import JournalChanges
+from toolrein.enforcement.stored_context import MASKED, stored_masks
 from toolrein.gateway.flow import Filter, Flow
 from toolrein.policy.masking import Masked, Masker, TextUnmasker
-
-_MASKED = "masked"  # in the journal: the values that a later request might not find again by itself
 
 
 class Masking(Filter):
@@ -45,13 +44,14 @@ class Masking(Filter):
         if masker := session.masker:
             provider_keeps_history = bool(changes.replies) and not self.flow.request.may_sign
             values = list(masker.table.values()) if provider_keeps_history else masker.known_by_context
-            if len(values) > len(session.journal.get(_MASKED, ())):
-                changes.entries[_MASKED] = values
+            remembered = stored_masks(session.journal)
+            if len(known := dict.fromkeys([*remembered, *values])) > len(remembered):
+                changes.entries[MASKED] = list(known)
 
     def _mask(self) -> Masker:
         masker = self._mask_knowing([])
         # The provider keeps the history, or the client trimmed it, so some values have no text here to come from.
-        remembered = [Masked(*masked) for masked in self.flow.session.journal.get(_MASKED, ())]
+        remembered = stored_masks(self.flow.session.journal)
         present = set(masker.table.values()) if remembered else ()
         absent = [masked for masked in remembered if masked not in present]
         return self._mask_knowing(absent) if absent else masker

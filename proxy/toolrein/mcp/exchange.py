@@ -1,0 +1,51 @@
+"""A client's request to an MCP server, with all that is needed to answer it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from toolrein.core.identity import Identity
+from toolrein.dialects.fields import object_of
+from toolrein.mcp.messages import Connection, Emit, Message
+
+INVALID_REQUEST, INVALID_PARAMS = -32600, -32602
+
+
+@dataclass(slots=True)
+class Exchange:
+    server: str
+    identity: Identity
+    request: Message
+    connection: Connection
+    emit: Emit
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return object_of(self.request.get("params"))
+
+    @property
+    def meta(self) -> dict[str, Any]:
+        return object_of(self.params.get("_meta"))
+
+    def tool_name(self, name: str) -> str:
+        """What the rules and the audit log call one of the server's tools."""
+        return f"mcp.{self.server}.{name}"
+
+    async def forward(self, params: dict[str, Any] | None = None) -> Message:
+        request = self.request if params is None else self.request | {"params": params}
+        return await self.connection.request(request, self.emit)
+
+    def error(self, code: int, message: str) -> Message:
+        return {"jsonrpc": "2.0", "id": self.request.get("id"), "error": {"code": code, "message": message}}
+
+    def tool_error(self, text: str) -> Message:
+        """A result that the model reads. A client that asked for a task takes only that, or an error."""
+        if self.params.get("task") is not None:
+            return self.error(INVALID_REQUEST, text)
+        result = {"content": [{"type": "text", "text": text}], "isError": True}
+        if "io.modelcontextprotocol/protocolVersion" in self.meta:
+            result["resultType"] = "complete"
+        return {"jsonrpc": "2.0", "id": self.request.get("id"), "result": result}
+
+
+def objects_in(value: object) -> list[dict[str, Any]]:
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
