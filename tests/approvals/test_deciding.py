@@ -9,6 +9,7 @@ from toolrein.approvals import deciding
 from toolrein.approvals.people import THE_ADMIN, DecisionError, Person, admin_token, authenticate
 from toolrein.approvals.stops import set_switch, stop_for
 from toolrein.rules.loader import load_rules
+from toolrein.rules.mcp_names import NO_SERVERS
 from toolrein.store import open_store
 from toolrein.store.audit.queries import AuditQuery, list_calls, list_events
 from toolrein.store.audit.verification import verify
@@ -169,4 +170,4 @@ def test_a_switch_stops_what_it_names_and_outlives_the_process(store, scope, nam
     with open_store(store.location) as reopened:
         stops = reopened.read_sync(lambda tx: tx.stops.all())
     askers = [("a", "send_mail"), ("a", None), ("b", "read")]
-    assert [n for n, asker in enumerate(askers) if stop_for(stops, *asker)] == stopped
+    assert [n for n, asker in enumerate(askers) if stop_for(stops, *asker, NO_SERVERS)] == stopped

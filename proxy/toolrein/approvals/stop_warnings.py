@@ -11,7 +11,8 @@ from msgspec import Struct
 from toolrein.core import jsonio
 from toolrein.core.records import SwitchRecord
 from toolrein.rules.checks import every_entry
-from toolrein.rules.globs import covers, is_glob, is_tag, matches
+from toolrein.rules.globs import is_glob, is_tag, matches
+from toolrein.rules.mcp_names import McpNames
 from toolrein.rules.schema import Rules
 from toolrein.store import Transaction
 
@@ -46,16 +47,18 @@ def warnings_for(tx: Transaction, rules: Rules, stops: Sequence[SwitchRecord]) -
     """A warning or None for each stop. The log is read only until every stopped tool has been found."""
     unmatched = {stop.name for stop in stops if stop.scope == "tool" and stop.name != "*"}
     known: set[str] = set()
-    sources = _sources(tx, rules)
+    sources, spellings = _sources(tx, rules), rules.mcp_names()
     while unmatched and (names := next(sources, None)) is not None:
         new = names - known
-        unmatched = {pattern for pattern in unmatched if not any(_matches(pattern, name) for name in new)}
+        unmatched = {
+            pattern for pattern in unmatched if not any(_matches(spellings, pattern, name) for name in new)
+        }
         known |= new
 
     def warning(stop: SwitchRecord) -> StopWarning | None:
         if stop.scope == "agent":
             return agent_warning(rules, stop.name)
-        return _tool_warning(stop.name, sorted(known)) if stop.name in unmatched else None
+        return _tool_warning(spellings, stop.name, sorted(known)) if stop.name in unmatched else None
 
     return [warning(stop) for stop in stops]
 
@@ -66,24 +69,26 @@ def agent_warning(rules: Rules, name: str) -> StopWarning | None:
     return StopWarning(f"The rules have no such agent. They have: {', '.join(agents)}.", _alike(name, agents))
 
 
-def _tool_warning(pattern: str, known: list[str]) -> StopWarning:
+def _tool_warning(spellings: McpNames, pattern: str, known: list[str]) -> StopWarning:
     parts = [part.strip() for part in pattern.replace("，", ",").split(",")]
     if len(parts) == 1:
         message = f"No tool in the rules or in recent traffic matches `{pattern}`, so this may stop nothing."
         return StopWarning(message, _alike(pattern, known))
     meant = (
-        part if any(_matches(part, name) for name in known) else next(iter(_alike(part, known)), part)
+        part
+        if any(_matches(spellings, part, name) for name in known)
+        else next(iter(_alike(part, known)), part)
         for part in filter(None, parts)
     )
     message = "A stop takes one name or glob, and a comma does not make a list. Stop each tool by itself."
     return StopWarning(message, list(dict.fromkeys(meant)))
 
 
-def _matches(pattern: str, known: str) -> bool:
+def _matches(spellings: McpNames, pattern: str, known: str) -> bool:
     """A glob in the rules vouches for no single name: `web_*` fits `web_serach` too."""
     if pattern.casefold() == known.casefold():
         return True
-    return covers(pattern, known) if is_glob(known) else matches(pattern, known)
+    return spellings.covers(pattern, known) if is_glob(known) else spellings.matches(pattern, known)
 
 
 def _alike(typed: str, names: Sequence[str]) -> list[str]:

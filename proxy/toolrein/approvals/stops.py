@@ -1,11 +1,13 @@
 """Stop switches: for a tool, an agent or everything."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Literal
 
 from toolrein.approvals.people import DecisionError
 from toolrein.core.records import SwitchRecord
-from toolrein.rules.globs import covers, is_glob, is_tag, matches
+from toolrein.rules.globs import is_glob, is_tag
+from toolrein.rules.mcp_names import McpNames
+from toolrein.rules.schema import Rules
 from toolrein.store import Transaction
 
 Scope = Literal["tool", "agent", "all"]
@@ -31,9 +33,11 @@ def set_switch(
     return switch
 
 
-def stop_for(stops: Iterable[SwitchRecord], agent: str, tool: str | None) -> SwitchRecord | None:
+def stop_for(
+    stops: Iterable[SwitchRecord], agent: str, tool: str | None, names: McpNames
+) -> SwitchRecord | None:
     """The switch that stops a call of `tool`, or with no tool, the agent's requests."""
-    return next((stop for stop in stops if _covers(stop, agent, tool)), None)
+    return next((stop for stop in stops if _covers(stop, agent, tool, names)), None)
 
 
 def described(stop: SwitchRecord) -> str:
@@ -43,23 +47,25 @@ def described(stop: SwitchRecord) -> str:
 
 
 def remaining_stops(
-    stops: Iterable[SwitchRecord], scope: Scope, name: str, agents: Sequence[str]
+    stops: Iterable[SwitchRecord], scope: Scope, name: str, rules: Rules
 ) -> tuple[list[SwitchRecord], list[SwitchRecord]]:
     """The stops that still hold all of what was resumed, and those that may hold a part of it."""
-    whole, part = [], []
+    whole, part, names = [], [], rules.mcp_names()
     for stop in stops:
-        if stop.scope == "all" or (stop.scope == "agent" and [stop.name] == list(agents)):
+        if stop.scope == "all" or (stop.scope == "agent" and [stop.name] == rules.agent_names()):
             whole.append(stop)
         elif stop.scope != scope:
             part.append(stop)
-        elif scope == "tool" and covers(stop.name, name):
+        elif scope == "tool" and names.covers(stop.name, name):
             whole.append(stop)
-        elif scope == "tool" and is_glob(name) and (is_glob(stop.name) or matches(name, stop.name)):
+        elif scope == "tool" and is_glob(name) and (is_glob(stop.name) or names.matches(name, stop.name)):
             part.append(stop)
     return whole, part
 
 
-def _covers(stop: SwitchRecord, agent: str, tool: str | None) -> bool:
+def _covers(stop: SwitchRecord, agent: str, tool: str | None, names: McpNames) -> bool:
     if stop.scope == "tool":
-        return tool is not None and (stop.name.casefold() == tool.casefold() or matches(stop.name, tool))
+        return tool is not None and (
+            stop.name.casefold() == tool.casefold() or names.matches(stop.name, tool)
+        )
     return stop.scope == "all" or stop.name == agent

@@ -110,7 +110,7 @@ def resume(tool: str | None, agent: str | None, everything: bool, why: str | Non
     still = f" {'Still on' if is_shadow else 'Still stopped'}: {_subjects(stops)}." if stops else ""
     if not changed:
         raise click.ClickException(f"There is no stop for {subject}.{still}")
-    holding, _ = remaining_stops(stops, scope, name, rules.agent_names())
+    holding, _ = remaining_stops(stops, scope, name, rules)
     if is_shadow:
         click.echo(f"The switch for {subject} is off. In shadow mode it stopped nothing.{still}")
     elif holding:

@@ -128,6 +128,7 @@ class VerdictRecord(TrafficRecord, kw_only=True, tag="verdict"):
     groups: tuple[str, ...] = ()  # the user's, by their token
     repairs: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()  # anything else an operator should know about this call
+    handed_off: bool = False  # the MCP door's verdict on a call that the model's door had released
 
 
 class ResultRecord(TrafficRecord, kw_only=True, tag="result"):

@@ -14,8 +14,8 @@ from toolrein.core.approvals import Approval
 from toolrein.core.cache import lazy
 from toolrein.core.charges import Charge, Level
 from toolrein.core.conversation import Call, CallContext, ModelTurn, new_call_id
-from toolrein.core.records import Record, ReleasedCall, VerdictRecord
-from toolrein.enforcement import records, sessions
+from toolrein.core.records import Record, ReleasedCall, SwitchRecord, VerdictRecord
+from toolrein.enforcement import handoff, records, sessions
 from toolrein.enforcement.budgets import Spend
 from toolrein.enforcement.grants import Grants, end_hold
 from toolrein.enforcement.own_checks import unless_endless
@@ -93,7 +93,8 @@ class Commit:
         record = records.with_verdict(self.verdicts.session.policy, self.drafts[decision.original], decision)
         if (violation := decision.violation) and violation.detail:
             record.detail = violation.detail
-        return record
+        taken = self.verdicts.session.handoff
+        return handoff.continued(record, taken) if taken else record
 
     @property
     def _reservation_id(self) -> str | None:
@@ -143,6 +144,8 @@ class _Release:
         self._now = now
         self._committed = committed
         self._grants = Grants(tx, self._session, now, answered=not commit.may_hold)
+        taken = self._session.handoff  # its call is already remembered, and gets one outcome under that id
+        self._continued_id = taken.call_id if taken and not taken.in_script else None
 
     def run(self) -> Verdicts:
         commit = self._commit
@@ -180,10 +183,7 @@ class _Release:
         """A stop switch, or an earlier release of a `once` call."""
         if decision.state == "denied":
             return decision
-        stops, names = self._tx.stops.all(), (decision.call.name, *decision.inner_tools)
-        if stops and (
-            stop := next(filter(None, (stop_for(stops, self._agent, name) for name in names)), None)
-        ):
+        if stop := self._stop_for(decision):
             message = f"an operator has stopped {'this tool' if stop.scope == 'tool' else 'the agent'}"
             stopped = Violation("banned", message, final=stop.scope != "tool", detail=described(stop))
             decision = self._add(decision, stopped)
@@ -192,6 +192,15 @@ class _Release:
             if call_id and (earlier := self._tx.calls.find(self._agent, [call_id]).get(call_id)):
                 decision = self._add(decision, repeat_violation(claim, call_id, earlier.outcome))
         return decision
+
+    def _stop_for(self, decision: Decision) -> SwitchRecord | None:
+        if not (stops := self._tx.stops.all()):
+            return None
+        tools, names = (
+            (each.call.name for each in (decision, *decision.inner_calls)),
+            self._session.policy.names,
+        )
+        return next(filter(None, (stop_for(stops, self._agent, tool, names) for tool in tools)), None)
 
     def _ask(self, decision: Decision, was_held: bool) -> Decision:
         """Record a pending call. Nobody is asked about one that could not be released anyway."""
@@ -217,6 +226,10 @@ class _Release:
             if decision.recorded or state == "pending" or (holding and state == "allowed"):
                 yield decision
                 continue
+            if self._continued_id:
+                decision = replace(
+                    decision, call=replace(decision.call, id=self._continued_id, id_is_fixed=True)
+                )
             if state == "allowed":
                 decision = self._take_claims(decision, released)
             if decision.approval and decision.approval.status == "pending":
@@ -224,8 +237,10 @@ class _Release:
             record = self._commit.record_of(decision)
             self._committed.records.append(record)
             self._grants.use(decision)
-            if decision.state == "allowed":
+            if decision.state == "allowed" and not self._continued_id:
                 self._remember(decision, record)
+                if self._session.policy.names.servers and self._commit.verdicts.request:
+                    handoff.leave(self._tx, self._session, decision, record, self._now)
             yield replace(decision, recorded=True)
 
     def _check_limits(self, decision: Decision) -> tuple[list[Charge], Violation | None]:

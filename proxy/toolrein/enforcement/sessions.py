@@ -76,7 +76,7 @@ def load(
         task, matched, refusal = tasks.default_task(policy.rules, agent), False, refused.with_traceback(None)
     if cites_anothers:
         refusal = NotYours(policy.shadow)
-    if stop := stop_for(tx.stops.all(), agent, None):
+    if stop := stop_for(tx.stops.all(), agent, None, policy.names):
         refusal = Refused("An operator has stopped this agent.", code="banned")
     if refusal:
         refusal.shadow = policy.shadow
@@ -177,7 +177,10 @@ def without_exhausted(tx: Transaction, session: Session, now: float) -> Session:
 def with_unavailable(tx: Transaction, session: Session, refused: Sequence[Decision], now: float) -> Session:
     """Add the tools that advice on these calls must not recommend."""
     stops, agent, selection = tx.stops.all(), session.caller.agent, session.selection
-    if not any(suggests_tools(each) or stop_for(stops, agent, each.call.name) for each in refused):
+    if not any(
+        suggests_tools(each) or stop_for(stops, agent, each.call.name, session.policy.names)
+        for each in refused
+    ):
         return session
     barriers = {name: _barrier(tx, session, selection.offered[name], now) for name in selection.usable}
     return replace(session, unavailable={name for name, each in barriers.items() if each and not each.shadow})
@@ -186,7 +189,7 @@ def with_unavailable(tx: Transaction, session: Session, refused: Sequence[Decisi
 def _barrier(tx: Transaction, session: Session, tool: Tool, now: float) -> Violation | None:
     """The stop or the full limit that any call of this tool would meet now."""
     policy, caller = session.policy, session.caller
-    if stop_for(tx.stops.all(), caller.agent, tool.name):
+    if stop_for(tx.stops.all(), caller.agent, tool.name, policy.names):
         return Violation("banned", "an operator has stopped this tool", shadow=policy.shadow)
     claims, _ = limits.call_claims(policy, caller, tool.name, policy.tool_rules(caller, tool), {})
     shortfall = worst(tx.counters.check(limits.charges_at(policy, claims, now), now)) if claims else None

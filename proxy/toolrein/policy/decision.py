@@ -54,7 +54,7 @@ class Decision(Struct, frozen=True, eq=False):
     claims: tuple[Claim, ...] = ()  # what its release would count against limits
     once: tuple[OnceClaim, ...] = ()
     checks: tuple[CheckRequest, ...] = ()  # none if the rules refuse it
-    inner_tools: tuple[str, ...] = ()  # those that it calls, if it is a code-mode script
+    inner_calls: "tuple[Decision, ...]" = ()  # those that it makes, if it is a code-mode script
     approval: Approval | None = None  # the one that it waits for, or is granted by
     session_grants: tuple[str, ...] = ()  # the ids of those that waived its reasons to ask
     recorded: bool = False  # its final verdict is committed

@@ -11,7 +11,6 @@ from toolrein.core.text import visible
 from toolrein.policy.schemas import compile_schema
 from toolrein.rules.checks import every_entry
 from toolrein.rules.fields import ToolFields, field_uses, missing_fields, nearest_field
-from toolrein.rules.globs import matches, selects
 from toolrein.rules.ruleset import RuleSet
 
 log = logging.getLogger("toolrein")
@@ -78,13 +77,14 @@ class FieldWarnings:
     def _missing(
         self, tool: Tool, agent: str, task: str | None
     ) -> Iterator[tuple[str | None, str, str | None]]:
+        names = self._ruleset.names
         for path, pattern, entry in self._entries:
             applies = path[0] == "tools" or path[:2] in (("agents", agent), ("tasks", task))
-            if applies and matches(pattern, tool.name):
+            if applies and names.matches(pattern, tool.name):
                 for use, near in missing_fields(pattern, entry, tool_fields(tool)):
                     yield entry.at(str(use.at[0])), use.field, near
         for limit in self._ruleset.limits_for(agent):
-            if limit.sum and selects(limit.tools or (), tool.name, self._ruleset.tags_of(tool.name)):
+            if limit.sum and names.selects(limit.tools or (), tool.name, self._ruleset.tags_of(tool.name)):
                 fields = tool_fields(tool)
                 if not fields.declares(limit.sum):
                     yield limit.at("sum"), limit.sum, nearest_field(limit.sum, fields.names)

@@ -15,6 +15,7 @@ from toolrein.rules.fields import fields_in
 from toolrein.rules.guards import Guard
 from toolrein.rules.guards.check import LEAST_EFFORT, Check
 from toolrein.rules.guards.scalars import as_json
+from toolrein.rules.mcp_names import NO_SERVERS, McpNames
 
 _LONGEST_QUOTE = 120
 _LONGEST_ADVICE = 600
@@ -41,6 +42,7 @@ def guard_violations(
     caller: Caller,
     now: datetime,
     declares: Callable[[str], bool],
+    spellings: McpNames = NO_SERVERS,
 ) -> Iterator[Violation]:
     """Every failed guard and condition. `now` is in the rules' zone; `declares` finds a path in the schema."""
     names = {
@@ -52,7 +54,7 @@ def guard_violations(
         "groups": list(caller.groups),
     }
     for applied in entries:
-        yield from _from_guards(applied, tool_name, arguments, declares)
+        yield from _from_guards(applied, spellings.canonical(tool_name), arguments, declares)
         yield from _from_rules(applied, {"args": arguments, **names}, now)
 
 

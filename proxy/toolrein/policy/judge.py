@@ -18,11 +18,12 @@ from toolrein.policy.arguments import Malformed, arguments_of
 from toolrein.policy.decision import Batch, Decision
 from toolrein.policy.fingerprints import fingerprint
 from toolrein.policy.policy import Policy
-from toolrein.policy.session import Session
+from toolrein.policy.session import Handoff, Session
 from toolrein.policy.violations import Violation
 
 _CALL_EFFORT = 2048  # of any call, however short
 _EFFECTS_EFFORT = 128  # of a byte of a script
+_NEED_THE_CONVERSATION = ("loop", "retry", "duplicate", "untrusted")  # the model's door judges these better
 
 # A check is given a decision whose arguments are final, and returns that one with its findings added.
 CallCheck = Callable[[Decision, Batch], Decision]
@@ -53,6 +54,8 @@ def judge(batch: Batch, call: Call) -> Decision:
     except Exception as error:
         log_bug("judging a call", error)
         decision = decision.with_violations([Violation("error", "it could not be checked")])
+    if session.handoff:
+        decision = _without_settled(decision, session.handoff)
     if decision.checks and decision.state == "denied":
         decision = replace(decision, checks=())
     if session.policy.shadow:
@@ -107,13 +110,37 @@ def _admitted(decision: Decision, session: Session) -> Decision:
     return decision.with_violations(barriers + malformed)
 
 
+def _without_settled(decision: Decision, handoff: Handoff) -> Decision:
+    """Leave out what the model's door has already counted, asked or judged with the conversation in view."""
+    violations = [
+        each
+        for each in decision.violations
+        if each.reason not in _NEED_THE_CONVERSATION and not (each.asks and handoff.was_approved)
+    ]
+    return replace(
+        decision,
+        violations=tuple(filter(None, [handoff.shadow_violation, *violations])),
+        delay=0.0,
+        claims=tuple(each for each in decision.claims if each.meter.key not in handoff.settled),
+        once=tuple(each for each in decision.once if each.key not in handoff.settled),
+        checks=tuple(each for each in decision.checks if each.name not in handoff.settled),
+        secret_fields=decision.secret_fields + handoff.secret_fields,
+    )
+
+
 def _guards(decision: Decision, batch: Batch) -> Decision:
     session, entries = batch.session, decision.rules.entries
     now = datetime.fromtimestamp(batch.now, session.policy.ruleset.zone)
     declares = repairs.declared_by(decision)
     return decision.with_violations(
         guards.guard_violations(
-            entries, decision.tool.name, decision.arguments or {}, session.caller, now, declares
+            entries,
+            decision.tool.name,
+            decision.arguments or {},
+            session.caller,
+            now,
+            declares,
+            session.policy.names,
         )
     )
 
@@ -160,7 +187,12 @@ def _provenance(decision: Decision, batch: Batch) -> Decision:
     sources = provenance.source_violations(entries, arguments, session.origins, policy, session.caller)
     untyped = mentions.mention_violations(entries, arguments, session.origins, policy.redactor)
     of_this_tool = [
-        replace(each, scopes=tuple(f"{scope}, in `{decision.tool.name}`" for scope in each.scopes))
+        replace(
+            each,
+            scopes=tuple(
+                f"{scope}, in `{policy.names.canonical(decision.tool.name)}`" for scope in each.scopes
+            ),
+        )
         for each in (*sources, *untyped)
     ]
     return decision.with_violations(
@@ -178,7 +210,8 @@ def _approval(decision: Decision, batch: Batch) -> Decision:
     for rule, shadow in ((decision.rules.enforced, False), (decision.rules.shadow, True)):
         if rule and rule.needs_approval:
             message = rule.say or f"it needs a person's approval (its risk is {rule.risk})"
-            scopes = (f"any call to `{decision.tool.name}` that nothing but its risk holds",)
+            name = batch.session.policy.names.canonical(decision.tool.name)
+            scopes = (f"any call to `{name}` that nothing but its risk holds",)
             asking = Violation("approval", message, rule.approval_rule, True, shadow, scopes=scopes)
             decision = decision.with_violations([asking])
     return decision

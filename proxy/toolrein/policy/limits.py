@@ -18,7 +18,6 @@ from toolrein.policy.paths import values_at
 from toolrein.policy.policy import Policy
 from toolrein.policy.tools import ToolRules
 from toolrein.policy.violations import Violation
-from toolrein.rules import globs
 from toolrein.rules.schema import Limit
 from toolrein.rules.values import LARGEST_AMOUNT, Quota
 
@@ -55,7 +54,7 @@ def call_claims(
     violations = []
     effective = rules.enforced
     for limit in policy.ruleset.limits_for(caller.agent):
-        if limit.tools is not None and not globs.selects(limit.tools, name, effective.tags):
+        if limit.tools is not None and not policy.names.selects(limit.tools, name, effective.tags):
             continue
         if limit.calls:
             claims.append(_claim(policy, caller, limit, "calls", limit.calls, MILLION))
@@ -130,7 +129,8 @@ def _rate_claims(policy: Policy, name: str, rules: ToolRules) -> Iterator[Claim]
             cap = Cap(
                 rate.millionths, "rate", words, applied.entry.at("rate"), applied.shadow or policy.shadow
             )
-            key = _key("rate", applied.scope, applied.subject, name.casefold(), rate.window or "")
+            tool = policy.names.key(name).casefold()
+            key = _key("rate", applied.scope, applied.subject, tool, rate.window or "")
             yield Claim(
                 Meter(key, "calls", (cap,), 0, True, applied.scope, applied.subject), MILLION, rate.window
             )

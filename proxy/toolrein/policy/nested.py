@@ -130,6 +130,6 @@ def _joined(outer: Decision, inner: Decision, shadow: bool, fields: tuple[str, .
         rules=replace(rules, enforced=enforced, entries=(*rules.entries, *entries)),
         claims=outer.claims + inner.claims,
         once=outer.once + inner.once,
-        inner_tools=(*outer.inner_tools, name),
+        inner_calls=(*outer.inner_calls, inner),
         secret_fields=outer.secret_fields + (fields if inner.rules.redact else ()),
     )

@@ -26,6 +26,7 @@ class Policy:
     def __init__(self, ruleset: RuleSet) -> None:
         self.ruleset = ruleset
         self.rules = ruleset.rules
+        self.names = ruleset.names
         self.shadow = self.rules.mode == "shadow"
         self.redactor = redactor = Redactor(self.rules.redact.patterns)
         self.prices = PriceBook(self.rules.prices)

@@ -29,7 +29,7 @@ def check_repeats(decision: Decision, batch: Batch) -> Decision:
         failures += batch.not_denied[decision.fingerprint]
     retrying = [applied for applied in decision.rules.entries if applied.entry.retry] if failures else []
     # A tool's own `retry` says how often a failure may be repeated, in place of `loops.repeats`.
-    repeats_apply = all(applied.shadow for applied in retrying)
+    repeats_apply = all(applied.shadow or applied.loosely for applied in retrying)
     decision = decision.with_violations(_loops(decision, batch, repeats_apply))
     for applied in retrying:
         decision = _retry(decision, batch.session, applied, failures)
@@ -88,7 +88,8 @@ def check_once(decision: Decision, batch: Batch) -> Decision:
             message = f"the rules are wrong: `once` names `{unknown[0]}`, which this tool does not have"
             violation: Violation | None = Violation("rule", message, rule, shadow=applied.shadow, final=True)
         else:
-            claim = OnceClaim(_once_key(decision.call.name, decision.arguments or {}, fields), applied)
+            tool = batch.session.policy.names.key(decision.call.name)
+            claim = OnceClaim(_once_key(tool, decision.arguments or {}, fields), applied)
             decision = replace(decision, once=(*decision.once, claim))
             violation = _earlier_use(decision, batch, claim)
         decision = decision.with_violations([violation])
@@ -123,11 +124,12 @@ def _results_by_key(batch: Batch, name: str, fields: Sequence[str]) -> dict[str,
     found = batch.once_results.get((name, *fields))
     if found is None:
         found = batch.once_results[name, *fields] = {}
+        tool = batch.session.policy.names.key(name)
         for item in batch.session.conversation.history:
             if not (isinstance(item, Result) and item.call and item.call.name == name):
                 continue
             if (arguments := arguments_of(item.call)) is not None:
-                found.setdefault(_once_key(name, arguments, fields), []).append(item)
+                found.setdefault(_once_key(tool, arguments, fields), []).append(item)
     return found
 
 

@@ -9,11 +9,12 @@ from toolrein.core.approvals import Approval
 from toolrein.core.conversation import History, LoopState, Origin, Tool
 from toolrein.core.errors import Refused
 from toolrein.core.identity import Caller, Identity
-from toolrein.core.records import ReleasedCall, SwitchRecord
+from toolrein.core.records import ReleasedCall, SwitchRecord, VerdictRecord
 from toolrein.policy.masking import Masker
 from toolrein.policy.policy import Policy
 from toolrein.policy.provenance import Taint
 from toolrein.policy.selection import Selection
+from toolrein.policy.violations import Violation
 
 
 class Conversation(Struct, frozen=True):
@@ -24,6 +25,22 @@ class Conversation(Struct, frozen=True):
     callable: Set[str] | None = None  # if set, the client forbids calls to any other tool
     size: int = 0  # in bytes, which decides whether work on it leaves the event loop
     digest: Callable[[], str] = str  # of the request's body, to recognise it if it is sent again
+
+
+class Handoff(Struct, frozen=True):
+    """What the model's door did about a call that it released, for the MCP door not to do again."""
+
+    call_id: str  # as the client got it
+    expires: float
+    in_script: bool  # the call is one that the script `call_id` makes
+    settled: frozenset[str]  # the keys of its counters and `once` claims, and the names of its own checks
+    secret_fields: tuple[str, ...]
+    shadow_violation: Violation | None
+    record: VerdictRecord  # without its arguments
+
+    @property
+    def was_approved(self) -> bool:
+        return bool(self.record.approval_id or self.record.session_grants)
 
 
 class Session(Struct, frozen=True, eq=False):
@@ -46,3 +63,4 @@ class Session(Struct, frozen=True, eq=False):
     unavailable: Set[str] = frozenset()
     # True if a header, a call id or a stored reply identifies this session, so no lookup key need be saved.
     is_followable: bool = False
+    handoff: Handoff | None = None  # at the MCP door, if the model's door released the call

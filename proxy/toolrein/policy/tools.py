@@ -1,6 +1,6 @@
 """Everything that the rules say about one tool, for one agent and task."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -12,7 +12,7 @@ from toolrein.rules import globs
 from toolrein.rules.ruleset import RuleSet
 from toolrein.rules.schema import ToolEntry
 from toolrein.rules.sections import stamp
-from toolrein.rules.tool_names import Harm, harms_in
+from toolrein.rules.tool_names import Harm
 
 _APPROVALS = {Risk.HIGH: 1, Risk.CRITICAL: 2}
 
@@ -25,6 +25,8 @@ class AppliedEntry(NamedTuple):
     scope: str = "all"  # or agent or task, for an entry under `restrict`
     subject: str = ""
     harm: Harm | None = None  # set if it stands for a line of `defaults.risk_by_name`
+    # Set if it may have been written for another tool: the entry as written, while `entry` can only tighten.
+    loosely: ToolEntry | None = None
 
     @property
     def shadow(self) -> bool:
@@ -73,28 +75,33 @@ class ToolKey(NamedTuple):
 
 def resolve(ruleset: RuleSet, key: ToolKey) -> ToolRules:
     rules = ruleset.rules
-    entries = [
-        AppliedEntry(entry, not globs.is_glob(pattern)) for pattern, entry in ruleset.entries_for(key.name)
-    ]
+    entries = list(_applied(ruleset, key.name, ruleset.entries_for(key.name)))
     entries += _entries_by_name(ruleset, key.name)
     for scope, subject, owner in (
         ("agent", key.agent, (rules.agents or {}).get(key.agent)),
         ("task", key.task or "", rules.tasks.get(key.task or "")),
     ):
-        entries += [
-            AppliedEntry(entry, not globs.is_glob(pattern), scope, subject)
-            for pattern, entry in (owner.restrict.items() if owner else ())
-            if globs.matches(pattern, key.name)
-        ]
+        entries += _applied(ruleset, key.name, owner.restrict.items() if owner else (), scope, subject)
     enforced = [applied for applied in entries if not applied.shadow]
     shadow = _effective_rule(ruleset, key, entries) if len(enforced) < len(entries) else None
     return ToolRules(tuple(entries), _effective_rule(ruleset, key, enforced), shadow)
 
 
+def _applied(
+    ruleset: RuleSet, name: str, table: Iterable[tuple[str, ToolEntry]], scope: str = "all", subject: str = ""
+) -> Iterator[AppliedEntry]:
+    for pattern, entry in table:
+        match = ruleset.names.match(pattern, name)
+        if match == "sure":
+            yield AppliedEntry(entry, not globs.is_glob(pattern), scope, subject)
+        elif match == "loose":
+            yield AppliedEntry(ruleset.tightening_part(entry), False, scope, subject, loosely=entry)
+
+
 def _entries_by_name(ruleset: RuleSet, name: str) -> Iterator[AppliedEntry]:
     """For each harm that the name says and `risk_by_name` rates, an entry that works as a glob's would."""
     rated = ruleset.rules.defaults.risk_by_name
-    for harm in sorted(harms_in(name) & rated.keys()) if rated else ():
+    for harm in sorted(ruleset.rated_harms(name)):
         entry = ToolEntry.model_construct(risk=rated[harm], tags=(harm,))
         places, path = ruleset.source.places, ("defaults", "risk_by_name")
         stamp(entry, places, (*path, harm) if (*path, harm) in places else path)
@@ -107,10 +114,19 @@ def _setting(entries: Sequence[AppliedEntry], field: str) -> list[ToolEntry]:
     return [each.entry for each in [each for each in setting if each.exact] or setting]
 
 
+def _rating(entries: Sequence[AppliedEntry], unlisted: Risk) -> list[ToolEntry]:
+    """The entries that decide the risk. A loose match counts as a glob does, but only if it raises the risk."""
+    sure = _setting([each for each in entries if not each.loosely], "risk")
+    otherwise = max((entry.risk for entry in sure if entry.risk), default=unlisted)
+    return _setting(
+        [each for each in entries if not each.loosely or (each.entry.risk or otherwise) > otherwise], "risk"
+    )
+
+
 def _effective_rule(ruleset: RuleSet, key: ToolKey, entries: Sequence[AppliedEntry]) -> EffectiveRule:
     defaults = ruleset.rules.defaults
-    rating = _setting(entries, "risk")
     unlisted = Risk.CRITICAL if defaults.unlisted == "deny" else defaults.unlisted
+    rating = _rating(entries, unlisted)
     listed = [(entry.risk, entry.at("risk")) for entry in rating if entry.risk] or [
         (unlisted, defaults.at("unlisted"))
     ]
@@ -138,7 +154,9 @@ def _effective_rule(ruleset: RuleSet, key: ToolKey, entries: Sequence[AppliedEnt
     by_closeness = sorted(entries, key=lambda each: not each.exact)
     say = next((each.entry.say for each in by_closeness if each.entry.say), None)
     # Whoever wrote the tool chose its name, so a name alone gets nothing past `unlisted: deny`.
-    is_listed = any(each.entry.risk and each.scope == "all" and not each.harm for each in entries)
+    is_listed = any(
+        each.entry.risk and each.scope == "all" and not (each.harm or each.loosely) for each in entries
+    )
     return EffectiveRule(
         risk=risk,
         risk_rule=risk_rule,
@@ -190,8 +208,11 @@ def _barred(
         )
     if task := rules.tasks.get(key.task or ""):
         words = say or "this tool is not available for the current task"
-        if task.tools is not None and not globs.selects(task.tools, key.name, tags):
+        sure_tags = frozenset(
+            tag.casefold() for each in entries if not each.loosely for tag in each.entry.tags
+        )
+        if task.tools is not None and not ruleset.names.admits(task.tools, key.name, sure_tags):
             return Violation("task", words, task.at("tools"))
-        if globs.selects(task.except_, key.name, tags):
+        if ruleset.names.selects(task.except_, key.name, tags):
             return Violation("task", words, task.at("except_"))
     return None

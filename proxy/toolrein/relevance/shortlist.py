@@ -10,7 +10,6 @@ from toolrein.dialects.base import Request
 from toolrein.policy.arguments import arguments_of
 from toolrein.policy.session import Session
 from toolrein.relevance.rankers import Ranker
-from toolrein.rules import globs
 
 _SEARCH_NAMES = ("find_tools", "toolrein_find_tools")
 _SEARCH_DESCRIPTION = (
@@ -102,7 +101,7 @@ async def shortlist_for(rankers: Ranker, request: Request, session: Session) -> 
     always = {
         name
         for name, tool in selection.offered.items()
-        if selectors and globs.selects(selectors, name, policy.tool_rules(caller, tool).enforced.tags)
+        if selectors and policy.names.selects(selectors, name, policy.tool_rules(caller, tool).enforced.tags)
     }
     shortlist = Shortlist(rankers, request, session)
     await shortlist.update(keep, always, {call.tool for call in session.released.values()})

@@ -9,8 +9,9 @@ from toolrein.core.risk import Risk
 from toolrein.rules.approvers import approver_errors, quorum_errors, quorum_warnings
 from toolrein.rules.channels import channel_errors, channel_warnings
 from toolrein.rules.diagnostics import Finding, KeyPath, nearest, warning
-from toolrein.rules.globs import is_glob, is_tag, matches, selects, tag_in
+from toolrein.rules.globs import is_glob, is_tag, tag_in
 from toolrein.rules.identity import identity_errors
+from toolrein.rules.mcp_names import McpNames
 from toolrein.rules.own_checks import unknown_checks
 from toolrein.rules.ruleset import RuleSet
 from toolrein.rules.schema import Agent, Limit, Rules, Task, ToolEntry
@@ -27,6 +28,7 @@ def find_errors(rules: Rules) -> Iterator[Finding]:
     yield from _case_duplicates(("prices",), rules.prices)
     for path, entries in tool_tables(rules):
         yield from _case_duplicates(path, entries)
+        yield from _spelling_duplicates(path, entries, rules.mcp_names())
         for name, entry in entries.items():
             if is_tag(name):
                 yield Finding((*path, name), "expected a tool name or a glob; `tag:` works only in lists")
@@ -62,6 +64,13 @@ def _case_duplicates(path: KeyPath, names: Iterable[str]) -> Iterator[Finding]:
     for name in names:
         if seen.setdefault(name.casefold(), name) != name:
             yield Finding((*path, name), "already defined in another letter case, which names ignore")
+
+
+def _spelling_duplicates(path: KeyPath, patterns: Iterable[str], names: McpNames) -> Iterator[Finding]:
+    seen: dict[str, str] = {}
+    for pattern in patterns:
+        if (first := seen.setdefault(names.pattern_key(pattern), pattern)).casefold() != pattern.casefold():
+            yield Finding((*path, pattern), f"already defined as `{first}`, and one entry serves both doors")
 
 
 def _agent_errors(rules: Rules) -> Iterator[Finding]:
@@ -129,17 +138,29 @@ def find_warnings(ruleset: RuleSet) -> Iterator[Finding]:
         for n, selector in enumerate(selectors):
             if is_tag(selector) and f"tag:{tag_in(selector)}" not in tags:
                 yield warning((*path, n), "no tool has this tag", selector, nearest(selector, tags))
+            yield from _names_a_server(ruleset, (*path, n), selector)
     retried = [pattern for _, pattern, entry in every_entry(rules) if entry.retry]
     for path, name, entry in every_entry(rules):
+        yield from _names_a_server(ruleset, path, name)
         if entry.risk is Risk.CRITICAL and _may_be_shown_if_critical(ruleset, name):
             yield from quorum_warnings(rules, path, entry)
         if not entry.model_fields_set - {"mode"}:
             yield warning(path, "sets nothing, so it has no effect")
-        if entry.fallback and not is_glob(name) and not any(matches(pattern, name) for pattern in retried):
+        if (
+            entry.fallback
+            and not is_glob(name)
+            and not any(ruleset.names.matches(each, name) for each in retried)
+        ):
             yield warning((*path, "fallback"), "has no effect without `retry`")
     for name in rules.tools:
-        if not is_glob(name) and (why := _why_unreachable(ruleset, name)):
+        if not (is_glob(name) or _may_be_bare(ruleset, name)) and (why := _why_unreachable(ruleset, name)):
             yield warning(("tools", name), f"no task can reach this tool: {why}")
+
+
+def _names_a_server(ruleset: RuleSet, path: KeyPath, pattern: str) -> Iterator[Finding]:
+    for server in ruleset.names.servers:
+        if pattern.casefold() in (f"mcp.{server}".casefold(), f"mcp__{server}".casefold()):
+            yield warning(path, f"names a server and none of its tools; write `mcp.{server}.*`")
 
 
 def _selectors(rules: Rules) -> Iterator[tuple[KeyPath, tuple[str, ...]]]:
@@ -152,31 +173,37 @@ def _selectors(rules: Rules) -> Iterator[tuple[KeyPath, tuple[str, ...]]]:
         yield (*path, "tools"), limit.tools or ()
 
 
+def _may_be_bare(ruleset: RuleSet, name: str) -> bool:
+    """Whether it may be the bare name of a configured server's tool, which a task lists by its full name."""
+    full = (f"mcp.{server}.{name}" for server in ruleset.names.servers if not ruleset.names.read(name))
+    return any(_why_unreachable(ruleset, each) is None for each in full)
+
+
 def _why_unreachable(ruleset: RuleSet, name: str) -> str | None:
     rules = ruleset.rules
     entries = ruleset.entries_for(name)
     if any(entry.deny for _, entry in entries):
         return None  # out of reach on purpose
-    risks = [entry.risk for _, entry in entries if entry.risk and entry.mode == "enforce"]
-    own = rules.tools[name]
+    sure = [entry for pattern, entry in entries if ruleset.names.match(pattern, name) == "sure"]
+    risks = [entry.risk for entry in sure if entry.risk and entry.mode == "enforce"]
+    own = rules.tools.get(name) or ToolEntry()
     risk = (own.risk if own.mode == "enforce" else None) or max(risks, default=rules.defaults.unlisted)
     if not isinstance(risk, Risk):
         return "no entry sets its `risk`, and defaults.unlisted is deny"
-    tags = ruleset.tags_of(name)
-    offering = [(agent, task) for agent, task in _callers(rules) if _lists(task, name, tags)]
+    offering = [(agent, task) for agent, task in _callers(rules) if _lists(ruleset, task, name)]
     if not offering:
         return "no task in use lists it"
-    if not any(_admits(rules, agent, task, name, risk) for agent, task in offering):
+    if not any(_admits(ruleset, agent, task, name, risk) for agent, task in offering):
         return f"a `max_risk` or `restrict` keeps it out everywhere (its risk is {risk})"
     return None
 
 
 def _may_be_shown_if_critical(ruleset: RuleSet, pattern: str) -> bool:
-    rules, tags = ruleset.rules, ruleset.tags_of(pattern)
+    rules = ruleset.rules
     with_no_task = [(agent, Task()) for agent in agents_of(rules).values() if agent.tasks is None]
     return any(
-        (is_glob(pattern) or _lists(task, pattern, tags))
-        and _admits(rules, agent, task, pattern, Risk.CRITICAL)
+        (is_glob(pattern) or _lists(ruleset, task, pattern))
+        and _admits(ruleset, agent, task, pattern, Risk.CRITICAL)
         for agent, task in [*_callers(rules), *with_no_task]
     )
 
@@ -194,14 +221,23 @@ def _callers(rules: Rules) -> Iterator[tuple[Agent, Task]]:
             yield agent, task
 
 
-def _lists(task: Task, name: str, tags: frozenset[str]) -> bool:
-    return (task.tools is None or selects(task.tools, name, tags)) and not selects(task.except_, name, tags)
+def is_listed(ruleset: RuleSet, task: Task, name: str) -> bool:
+    """Whether the task's `tools` let it in."""
+    return task.tools is None or ruleset.names.admits(task.tools, name, ruleset.tags_of(name, only_sure=True))
 
 
-def _admits(rules: Rules, agent: Agent, task: Task, name: str, risk: Risk) -> bool:
-    ceiling = task.max_risk or agent.max_risk or rules.defaults.max_risk
+def _lists(ruleset: RuleSet, task: Task, name: str) -> bool:
+    return is_listed(ruleset, task, name) and not ruleset.names.selects(
+        task.except_, name, ruleset.tags_of(name)
+    )
+
+
+def _admits(ruleset: RuleSet, agent: Agent, task: Task, name: str, risk: Risk) -> bool:
+    ceiling = task.max_risk or agent.max_risk or ruleset.rules.defaults.max_risk
     ceiling = min(ceiling, agent.max_risk or ceiling)
     return risk <= ceiling and not any(
-        entry.mode == "enforce" and matches(pattern, name) and (entry.deny or (entry.risk or risk) > ceiling)
+        entry.mode == "enforce"
+        and ruleset.names.matches(pattern, name)
+        and (entry.deny or (entry.risk or risk) > ceiling)
         for pattern, entry in [*agent.restrict.items(), *task.restrict.items()]
     )

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from toolrein.core.risk import Risk
-from toolrein.rules.checks import agents_of, every_entry, tool_tables
+from toolrein.rules.checks import agents_of, every_entry, is_listed, tool_tables
 from toolrein.rules.diagnostics import Finding, KeyPath, warning
 from toolrein.rules.fields import FieldUse, ToolFields, missing_fields, names_one_tool, nearest_field
-from toolrein.rules.globs import covers, is_glob, is_tag, matches, selects
+from toolrein.rules.globs import is_glob, is_tag
 from toolrein.rules.guards import CHECKS, Guard
+from toolrein.rules.mcp_names import McpNames
 from toolrein.rules.ruleset import RuleSet
 from toolrein.rules.schema import Rules, Task, ToolEntry
 from toolrein.rules.values import Quota
@@ -66,12 +67,14 @@ def _idle_in_task(ruleset: RuleSet, name: str, task: Task) -> Iterator[Finding]:
 
 
 def _why_out(ruleset: RuleSet, task: Task, selector: str) -> str | None:
-    if ban := _ban_on(ruleset.rules.tools, selector) or _ban_on(task.restrict, selector):
+    if ban := _ban_on(ruleset, task.restrict, selector):
         return f"it is banned at {ban.at('deny')}"
     if is_tag(selector):
         is_excepted = selector.casefold() in map(str.casefold, task.except_)
     else:
-        is_excepted = any(covers(outer, selector) for outer in task.except_ if not is_tag(outer))
+        is_excepted = any(
+            ruleset.names.covers(outer, selector) for outer in task.except_ if not is_tag(outer)
+        )
     if is_excepted:
         return "`except` takes it out again"
     return "`tools` does not list it" if _is_unlisted(ruleset, task, selector) else None
@@ -80,7 +83,8 @@ def _why_out(ruleset: RuleSet, task: Task, selector: str) -> str | None:
 def _is_unlisted(ruleset: RuleSet, task: Task, name: str) -> bool:
     if task.tools is None or is_glob(name) or is_tag(name):
         return False
-    return not selects(task.tools, name, ruleset.tags_of(name))
+    in_servers = (f"mcp.{server}.{name}" for server in ruleset.names.servers if not ruleset.names.read(name))
+    return not any(is_listed(ruleset, task, each) for each in (name, *in_servers))
 
 
 def _idle_limits(ruleset: RuleSet) -> Iterator[Finding]:
@@ -89,13 +93,21 @@ def _idle_limits(ruleset: RuleSet) -> Iterator[Finding]:
     for path, limit in rules.every_limit():
         restrict = agents_of(rules)[str(path[1])].restrict if path[0] == "agents" else {}
         for m, selector in enumerate(limit.tools or ()):
-            if ban := _ban_on(rules.tools, selector) or _ban_on(restrict, selector):
+            if ban := _ban_on(ruleset, restrict, selector):
                 message = f"counts nothing: it is banned at {ban.at('deny')}"
                 yield warning((*path, "tools", m), message, selector)
         if limit.usd and limit.tools:
             pairs = ((pattern, selector) for pattern in priced for selector in limit.tools)
-            if not any(is_glob(each) or is_tag(each) or covers(pattern, each) for pattern, each in pairs):
+            if not any(
+                is_glob(each) or is_tag(each) or _overlap(ruleset.names, pattern, each)
+                for pattern, each in pairs
+            ):
                 yield warning((*path, "usd"), "counts nothing: none of its `tools` has a `cost`")
+
+
+def _overlap(names: McpNames, pattern: str, name: str) -> bool:
+    """Whether a tool may match both. A bare name may be that of any server's tool."""
+    return any(names.covers(pattern, each) for each in (name, *(f"mcp.{s}.{name}" for s in names.servers)))
 
 
 def _lone_keys(rules: Rules) -> Iterator[Finding]:
@@ -136,8 +148,9 @@ _BEATS: dict[str, Callable[[Any, Any], bool]] = {
 
 def shadowed_rules(rules: Rules, passes: _Passes) -> Iterator[Finding]:
     """Warn of each overridden setting. `passes` says whether a guard accepts a value."""
+    names = rules.mcp_names()
     for path, pattern, entry in every_entry(rules):
-        others = _beside(rules, path)
+        others = _beside(rules, names, path)
         if ban := next((each for each in others if each.deny), None):
             yield from _banned(path, entry, ban)
             continue
@@ -173,7 +186,8 @@ def _overridden_risk(
 ) -> Iterator[Finding]:
     """Overridden `risk` and `requires_approval`. These differ from other keys: an exact name beats a glob."""
     if path[0] != "tools":
-        exact = (each for name, each in rules.tools.items() if name.casefold() == pattern.casefold())
+        key = rules.mcp_names().pattern_key
+        exact = (each for name, each in rules.tools.items() if key(name) == key(pattern))
         # A high risk under `restrict` also brings back a waived approval.
         is_moot = not is_glob(pattern) and entry.risk is Risk.MEDIUM
         others = [each for each in exact if is_moot and each.mode == "enforce"]
@@ -262,7 +276,7 @@ def unknown_fields(
     ruleset: RuleSet, given: Mapping[str, list[ToolFields]], read: Callable[[bytes], ToolFields]
 ) -> Iterator[Finding]:
     """Warn of unknown fields. `given` has the application's schemas by tool; `read` takes a rule's own."""
-    entries = list(every_entry(ruleset.rules))
+    entries, matches = list(every_entry(ruleset.rules)), ruleset.names.matches
     own = [(pattern, read(entry.schema_.json)) for _, pattern, entry in entries if entry.schema_]
 
     def shapes_of(name: str) -> list[ToolFields]:
@@ -291,7 +305,7 @@ def unknown_fields(
         selectors = limit.tools or ()
         known = [*given, *(name for name in [*ruleset.rules.tools, *selectors] if not is_glob(name))]
         for name in {name.casefold(): name for name in known}.values():
-            shapes = shapes_of(name) if selects(selectors, name, ruleset.tags_of(name)) else []
+            shapes = shapes_of(name) if ruleset.names.selects(selectors, name, ruleset.tags_of(name)) else []
             if limit.sum and (without := [each for each in shapes if not each.declares(limit.sum)]):
                 message = f"the schema of {name} has no such field, so its calls are refused"
                 near = nearest_field(limit.sum, without[0].names)
@@ -303,19 +317,21 @@ def _either(shapes: list[ToolFields]) -> ToolFields:
     return ToolFields(lambda path: any(each.declares(path) for each in shapes), names)
 
 
-def _covering(table: dict[str, ToolEntry], pattern: str) -> list[ToolEntry]:
+def _covering(names: McpNames, table: dict[str, ToolEntry], pattern: str) -> list[ToolEntry]:
     """The enforced entries that apply to every tool that `pattern` names."""
-    return [entry for outer, entry in table.items() if entry.mode == "enforce" and covers(outer, pattern)]
+    return [
+        entry for outer, entry in table.items() if entry.mode == "enforce" and names.covers(outer, pattern)
+    ]
 
 
-def _beside(rules: Rules, path: KeyPath) -> list[ToolEntry]:
+def _beside(rules: Rules, names: McpNames, path: KeyPath) -> list[ToolEntry]:
     """The enforced entries that apply wherever the one at `path` does."""
     own = dict(tool_tables(rules))[path[:-1]]
     tables = [own] if own is rules.tools else [own, rules.tools]
-    return [entry for table in tables for entry in _covering(table, str(path[-1]))]
+    return [entry for table in tables for entry in _covering(names, table, str(path[-1]))]
 
 
-def _ban_on(table: dict[str, ToolEntry], selector: str) -> ToolEntry | None:
-    return (
-        None if is_tag(selector) else next((each for each in _covering(table, selector) if each.deny), None)
-    )
+def _ban_on(ruleset: RuleSet, restrict: dict[str, ToolEntry], selector: str) -> ToolEntry | None:
+    tables = () if is_tag(selector) else (ruleset.rules.tools, restrict)
+    covering = (each for table in tables for each in _covering(ruleset.names, table, selector))
+    return next((each for each in covering if each.deny), None)

@@ -9,8 +9,9 @@ from toolrein.rules.diagnostics import Diagnostic
 from toolrein.rules.document import Document
 from toolrein.rules.formats import key_digest
 from toolrein.rules.globs import is_glob, matches
+from toolrein.rules.mcp_names import McpNames
 from toolrein.rules.schema import Limit, Rules, ToolEntry
-from toolrein.rules.tool_names import harms_in
+from toolrein.rules.tool_names import Harm, harms_in
 
 _Numbered = tuple[int, str, ToolEntry]
 
@@ -24,22 +25,49 @@ class RuleSet:
     warnings: tuple[Diagnostic, ...] = ()
     files: tuple[str, ...] = ()  # the rule files that are not empty
     source: Document = field(default_factory=Document, repr=False)  # knows the line of every key
+    _tightening: dict[int, ToolEntry] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def zone(self) -> ZoneInfo:
         return ZoneInfo(self.rules.timezone)
 
+    @cached_property
+    def names(self) -> McpNames:
+        return self.rules.mcp_names()
+
     def entries_for(self, tool_name: str) -> list[tuple[str, ToolEntry]]:
         """The pattern and entry of every top-level entry that matches, in file order."""
+        if self.names.read(tool_name):
+            return [each for each in self.rules.tools.items() if self.names.matches(each[0], tool_name)]
         found = [numbered for numbered in self._globs if matches(numbered[1], tool_name)]
         if exact := self._exact.get(tool_name.casefold()):
             found.append(exact)
         return [(pattern, entry) for _, pattern, entry in sorted(found)]
 
-    def tags_of(self, tool_name: str) -> frozenset[str]:
+    def tags_of(self, tool_name: str, *, only_sure: bool = False) -> frozenset[str]:
         """The tool's tags from all matching entries, casefolded."""
-        tags = frozenset(tag.casefold() for _, entry in self.entries_for(tool_name) for tag in entry.tags)
-        return tags | (harms_in(tool_name) & self.rules.defaults.risk_by_name.keys())
+        tags = frozenset(
+            tag.casefold()
+            for pattern, entry in self.entries_for(tool_name)
+            if not only_sure or self.names.match(pattern, tool_name) == "sure"
+            for tag in entry.tags
+        )
+        return tags | self.rated_harms(tool_name)
+
+    def rated_harms(self, tool_name: str) -> set[Harm]:
+        """The harms that a tool's name says, of those that `defaults.risk_by_name` rates."""
+        if not (rated := self.rules.defaults.risk_by_name):
+            return set()
+        harms = harms_in(self.names.canonical(tool_name))
+        if (tool := self.names.read(tool_name)) and tool.is_guess:
+            harms |= harms_in(tool_name)
+        return harms & rated.keys()
+
+    def tightening_part(self, entry: ToolEntry) -> ToolEntry:
+        """An entry without the keys that could loosen. Each has one such copy, since entries are told apart by id."""
+        if id(entry) not in self._tightening:
+            self._tightening.setdefault(id(entry), entry.without_loosening())
+        return self._tightening[id(entry)]
 
     def limits_for(self, agent: str) -> tuple[Limit, ...]:
         """The global limits, then the agent's own."""

@@ -26,6 +26,7 @@ from toolrein.rules.formats import (
 from toolrein.rules.guards import ArgGuards, Outcome, ResultPaths
 from toolrein.rules.identity import IdentityProvider
 from toolrein.rules.mcp import McpServer
+from toolrein.rules.mcp_names import McpNames
 from toolrein.rules.own_checks import OwnCheck
 from toolrein.rules.prices import Price
 from toolrein.rules.sections import Section
@@ -226,6 +227,18 @@ class ToolEntry(Section):
     )
     unmask: Flag | None = Field(default=None, description="Let masked secrets into its calls.")
 
+    def without_loosening(self) -> "ToolEntry":
+        """For a tool that it may not have been written for. `risk` stays, and counts only if it is a rise."""
+        return self.model_copy(
+            update={
+                "requires_approval": self.requires_approval or None,
+                "unmask": None if self.unmask else self.unmask,
+                "output": None if self.output == "trusted" else self.output,
+                "trusted_fields": (),
+                "failed_when": (),
+            }
+        )
+
 
 class Task(Section):
     tools: Names | None = Field(default=None, description="Names, globs and `tag:` words. Absent: all.")
@@ -333,3 +346,6 @@ class Rules(Section):
 
     def agent_names(self) -> list[str]:
         return list(self.agents or ["default"])
+
+    def mcp_names(self) -> McpNames:
+        return McpNames(self.mcp, self.tools)

@@ -17,7 +17,6 @@ from toolrein.policy.policy import Policy
 from toolrein.policy.redaction.detectors import DETECTORS
 from toolrein.policy.tools import AppliedEntry
 from toolrein.policy.violations import Violation
-from toolrein.rules import globs
 from toolrein.store.audit.queries import AuditQuery, iso_time
 from toolrein.workbench.bench import Verdict
 from toolrein.workbench.recorded import MARKER
@@ -71,7 +70,7 @@ class Doubts:
         for check in decision.checks:
             self.found.append(Doubt(f"the check `{check.name}` is not asked again", check.rule))
         for limit in policy.ruleset.limits_for(record.agent):
-            applies = globs.selects(limit.tools or ["*"], record.tool, decision.rules.enforced.tags)
+            applies = policy.names.selects(limit.tools or ["*"], record.tool, decision.rules.enforced.tags)
             if limit.sum and applies and self._is_redacted(limit.sum):
                 self._doubt(f"`{limit.sum}` was redacted", limit.at("sum"), "budget")
 

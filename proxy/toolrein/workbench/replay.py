@@ -97,7 +97,9 @@ class _Replay:
                 elif isinstance(record, ResultRecord):
                     self._result(record)
             if reply := [
-                each for each in together if isinstance(each, VerdictRecord) and not is_search(each)
+                each
+                for each in together
+                if isinstance(each, VerdictRecord) and not (is_search(each) or each.handed_off)
             ]:
                 yield from self._reply(reply)
 

@@ -135,7 +135,7 @@ async def throw_switch(context: ApiContext, given: Switch) -> Switched:
     if given.stopped:
         reply.warning = next((shown.warning for stop, shown in checked if stop.is_for(scope, name)), None)
     else:
-        whole, part = remaining_stops([stop for stop, _ in checked], scope, name, policy.rules.agent_names())
+        whole, part = remaining_stops([stop for stop, _ in checked], scope, name, policy.rules)
         reply.still_stopped_by, reply.partly_stopped_by = _shown(whole, policy), _shown(part, policy)
     return reply
 

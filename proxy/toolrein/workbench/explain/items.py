@@ -15,7 +15,6 @@ from toolrein.policy.session import Session
 from toolrein.policy.violations import Violation
 from toolrein.relevance.rankers import Ranker
 from toolrein.relevance.shortlist import shortlist_for
-from toolrein.rules import globs
 from toolrein.rules.checks import tool_tables
 from toolrein.rules.schema import Limit, ToolEntry
 from toolrein.store import Store
@@ -165,14 +164,17 @@ def _applicable_rules(policy: Policy, caller: Caller, tool: Tool) -> Item:
         for name, entry in table.items()
     }
     sections: list[tuple[str, ToolEntry | Limit]] = [
-        (f"defaults.risk_by_name.{each.harm}" if each.harm else names[id(each.entry)], each.entry)
+        (
+            f"defaults.risk_by_name.{each.harm}" if each.harm else names[id(each.loosely or each.entry)],
+            each.entry,
+        )
         for each in rules.entries
     ]
     shared = len(policy.rules.limits)
     sections += [
         (f"limits[{n}]" if n < shared else f"agents.{caller.agent}.limits[{n - shared}]", limit)
         for n, limit in enumerate(policy.ruleset.limits_for(caller.agent))
-        if limit.tools is None or globs.selects(limit.tools, tool.name, rules.enforced.tags)
+        if limit.tools is None or policy.names.selects(limit.tools, tool.name, rules.enforced.tags)
     ]
     entries = [
         {
