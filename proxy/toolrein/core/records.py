@@ -129,6 +129,7 @@ class VerdictRecord(TrafficRecord, kw_only=True, tag="verdict"):
     repairs: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()  # anything else an operator should know about this call
     hinted_risk: str | UnsetType = UNSET  # what its MCP server's annotations said, if anything
+    handed_off: bool = False  # the MCP door's verdict on a call that the model's door had released
 
 
 class ResultRecord(TrafficRecord, kw_only=True, tag="result"):
