@@ -14,10 +14,11 @@ from toolrein.approvals.stops import stop_for
 from toolrein.core.concurrency import QUICK_PASS
 from toolrein.core.conversation import ModelTurn, Result, Shaping, Tool
 from toolrein.core.errors import BadKey, NotYours, Refused
-from toolrein.core.identity import DEFAULT_AGENT, Caller, Identity, owner_of
-from toolrein.core.records import Record, ReleasedCall, ResultRecord
-from toolrein.core.text import digest, random_id
+from toolrein.core.identity import DEFAULT_AGENT, Caller, Identity
+from toolrein.core.records import Record, ReleasedCall
+from toolrein.core.text import digest
 from toolrein.enforcement import session_lookup
+from toolrein.enforcement.records import of_result
 from toolrein.enforcement.session_lookup import LookupKeys
 from toolrein.policy import limits, tasks
 from toolrein.policy.advice import suggests_tools
@@ -76,12 +77,12 @@ def load(
         task, matched, refusal = tasks.default_task(policy.rules, agent), False, refused.with_traceback(None)
     if cites_anothers:
         refusal = NotYours(policy.shadow)
-    if stop := stop_for(tx.stops.all(), agent, None):
+    if stop := stop_for(tx.stops.all(), agent, None, policy.names):
         refusal = Refused("An operator has stopped this agent.", code="banned")
     if refusal:
         refusal.shadow = policy.shadow
     caller = tasks.caller_for(policy.rules, identity, session_id, task, matched)
-    records = list(_record_results(tx, policy, caller, results, released, now))
+    records = list(record_results(tx, policy, caller, results, released, now))
     tx.audit.append(records)
     session = Session(
         policy,
@@ -119,11 +120,12 @@ def effort_of(session: Session) -> int:
 def complete(session: Session) -> Session:
     """Add the selection of tools and the loop state. They can take long, so the store is not locked for them."""
     policy, caller, conversation = session.policy, session.caller, session.conversation
-    return replace(
-        session,
-        selection=select(policy, caller, conversation.tools),
-        loops=loop_state(policy, caller, conversation.history, session.released),
+    loops = (
+        session.loops
+        if conversation.is_unseen
+        else loop_state(policy, caller, conversation.history, session.released)
     )
+    return replace(session, selection=select(policy, caller, conversation.tools), loops=loops)
 
 
 def under(session: Session, policy: Policy) -> Session:
@@ -179,7 +181,10 @@ def without_exhausted(tx: Transaction, session: Session, now: float) -> Session:
 def with_unavailable(tx: Transaction, session: Session, refused: Sequence[Decision], now: float) -> Session:
     """Add the tools that advice on these calls must not recommend."""
     stops, agent, selection = tx.stops.all(), session.caller.agent, session.selection
-    if not any(suggests_tools(each) or stop_for(stops, agent, each.call.name) for each in refused):
+    if not any(
+        suggests_tools(each) or stop_for(stops, agent, each.call.name, session.policy.names)
+        for each in refused
+    ):
         return session
     barriers = {name: _barrier(tx, session, selection.offered[name], now) for name in selection.usable}
     return replace(session, unavailable={name for name, each in barriers.items() if each and not each.shadow})
@@ -188,7 +193,7 @@ def with_unavailable(tx: Transaction, session: Session, refused: Sequence[Decisi
 def _barrier(tx: Transaction, session: Session, tool: Tool, now: float) -> Violation | None:
     """The stop or the full limit that any call of this tool would meet now."""
     policy, caller = session.policy, session.caller
-    if stop_for(tx.stops.all(), caller.agent, tool.name):
+    if stop_for(tx.stops.all(), caller.agent, tool.name, policy.names):
         return Violation("banned", "an operator has stopped this tool", shadow=policy.shadow)
     claims, _ = limits.call_claims(policy, caller, tool.name, policy.tool_rules(caller, tool), {})
     shortfall = worst(tx.counters.check(limits.charges_at(policy, claims, now), now)) if claims else None
@@ -210,7 +215,7 @@ def _task(
     rules, agent = policy.rules, identity.agent
     if identity.task:
         return tasks.named_task(rules, agent, identity.task), False
-    if not policy.matches_tasks:
+    if not policy.matches_tasks or (conversation.is_unseen and TASK not in journal):
         return tasks.default_task(rules, agent), False
     matched = journal.get(TASK)
     if TASK not in journal or (matched and matched not in tasks.permitted_tasks(rules, agent)):
@@ -249,7 +254,7 @@ def _with_provenance(session: Session, new_entries: dict[str, Any]) -> Session:
     return replace(session, taint=taint, origins=origins)
 
 
-def _record_results(
+def record_results(
     tx: Transaction,
     policy: Policy,
     caller: Caller,
@@ -274,20 +279,4 @@ def _record_results(
         released[call_id] = replace(call, outcome=outcome, context=replace(call.context, shaping=shaping))
         if shaping != Shaping():
             tx.calls.put(released[call_id])
-        yield ResultRecord(
-            time=now,
-            request_id=call.request_id,
-            trace_id=call.trace_id,
-            span_id=random_id(8),
-            parent_span_id=call.span_id,
-            session=call.session,
-            agent=call.agent,
-            user=call.user,
-            user_verified=bool(owner_of(call.session)),
-            task=call.task,
-            ref=call.ref,
-            tool=call.tool,
-            call_id=policy.stored_name(call_id),
-            outcome=outcome,
-            duration_ms=round(max(now - call.released_at, 0) * 1000, 1),
-        )
+        yield of_result(policy, call, outcome, now)
