@@ -33,6 +33,7 @@ FLOOD_MESSAGES = 20_000  # besides responses, within FLOOD_SECONDS
 FLOOD_SECONDS = 10
 _FLOOD_BYTES_PER_MESSAGE = 8192  # a longer message counts as several
 _SHORTEST_SECRET = 8
+_TIMEOUTS_OF_A_HUNG_SERVER = 2  # one may be a slow tool, and a restart would lose the server's state
 _SUBSCRIPTION_KEY = "io.modelcontextprotocol/subscriptionId"
 _LOG_LEVEL_KEY = "io.modelcontextprotocol/logLevel"
 _ids = count(1)  # never reused, so that a late response cannot answer a request of a restarted server
@@ -60,6 +61,7 @@ class Channel(ABC):
         self._asked: dict[int, Any] = {}  # the server's own id for each request that it has sent the client
         self._tasks: set[asyncio.Task[None]] = set()
         self._junk = 0
+        self._timeouts = 0  # since its last message
         self._flood, self._flood_since = 0, 0.0
 
     @abstractmethod
@@ -94,6 +96,8 @@ class Channel(ABC):
                 async with asyncio.timeout(patience):
                     received = await request.inbox.get()
         except TimeoutError:
+            self._timeouts += 1
+            self.has_ended |= self._timeouts >= _TIMEOUTS_OF_A_HUNG_SERVER
             junk = ", apart from text that is not JSON-RPC" if self._junk > junk_before else ""
             problem = f"was silent for {patience:g} seconds{junk}"
             raise ServerFailed(self.name, problem, code="upstream_timeout") from None
@@ -162,13 +166,15 @@ class Channel(ABC):
             if b'"method"' not in data and (request := self._by_id(error.request_id)):
                 self._finish(request, ServerFailed(self.name, "sent a response that is not valid JSON-RPC"))
         else:
+            self._timeouts = 0
             if "method" in message:
                 self._route(message, about)
             elif request := (about if message.get("id") is None else self._by_id(message["id"])):
                 kind = "error" if message.get("result") is None else "result"
                 message.pop("result" if kind == "error" else "error", None)
                 _restore_subscription(message[kind], request)
-                return self._finish(request, {**message, "id": request.message["id"]})
+                self._finish(request, {**message, "id": request.message["id"]})
+                return
         if (now := time.monotonic()) - self._flood_since > FLOOD_SECONDS:
             self._flood, self._flood_since = 0, now
         self._flood += 1 + len(data) // _FLOOD_BYTES_PER_MESSAGE

@@ -22,7 +22,6 @@ from toolrein.mcp.messages import (
     BadMessage,
     Message,
     failure,
-    is_id,
     is_request,
     is_stateless,
     meta_of,
@@ -44,7 +43,8 @@ _AUTHORITY = re.compile(r"(?:https?://)?(?:\[([\da-f:.]+)\]|([\w.-]+))(?::\d+)?"
 _SESSION_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 _MAX_INITIALIZE_BYTES = 2**16  # it is kept, to begin the session again after a crash
 # From revision 2026-07-28 on, these errors have a status of their own.
-_STATUSES = {METHOD_NOT_FOUND: 404, -32020: 400, -32021: 400, -32022: 400}
+_STATUSES = {"-32601": 404, "-32020": 400, "-32021": 400, "-32022": 400}
+_PROBE = "server/discover"
 
 
 class WrongMethod(ProxyError):
@@ -71,6 +71,7 @@ class Endpoint:
         if not found:
             return await self._gateway(scope, receive, send)
         client = Client(scope, receive, send)
+        reply = Reply(client)
         is_secure = "https" in (scope["scheme"], client.headers.get("x-forwarded-proto"))
         root = f"http{'s' * is_secure}://{client.headers.get('host', '')}"
         provider, path = self._services.policy.rules.identity, quote(found[2])
@@ -78,7 +79,7 @@ class Endpoint:
         try:
             _check_site(client, has_keys=self._services.policy.rules.agents is not None)
             if not found[1]:
-                await self._serve(client)
+                await self._serve(client, reply)
             elif provider:
                 metadata = {"resource": root + path, "authorization_servers": [provider.issuer]}
                 await client.respond(
@@ -94,7 +95,7 @@ class Endpoint:
             if error.status == 401:
                 where = f' resource_metadata="{root}{_METADATA}{path}"' if provider else ""
                 client.our_headers[b"www-authenticate"] = f"Bearer{where}".encode()
-            await Reply(client).end(failure(None, error), error.status)
+            await reply.end(failure(reply.request_id, error), error.status)
         finally:
             self._gateway.open_requests -= 1
 
@@ -122,7 +123,7 @@ class Endpoint:
     async def close(self) -> None:
         await self._sessions.close()
 
-    async def _serve(self, client: Client) -> None:
+    async def _serve(self, client: Client, reply: Reply) -> None:
         task, path = split_task(client.raw_path)
         server, headers = path.removeprefix("/mcp/"), client.header_list
         request_id, policy = self._gateway.admit(client), self._services.policy
@@ -133,57 +134,51 @@ class Endpoint:
             raise UnknownRoute("The rules have no MCP server of this name under `mcp`.")
         session_id = client.headers.get(SESSION_HEADER, "")
         if self._workers and (port := self._workers.port_for(session_id)):
-            return await hand_over(client, headers, body, port)
-        if client.method == "POST":
-            if client.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
-                raise NotJson("The Content-Type must be application/json.")
-            message = read_message(body)
-            try:
-                return await self._post(client, server, identity, message, len(body))
-            except BadMessage as error:
-                error.request_id = message.get("id")
-                raise
-        if not session_id or client.method not in ("GET", "DELETE"):
+            await hand_over(client, headers, body, port)
+        elif client.method == "POST":
+            await self._post(client, reply, server, identity, body)
+        elif client.method == "GET" and session_id:
+            await self._listen(client, reply, self._sessions.find(server, identity, session_id), identity)
+        elif client.method == "DELETE" and session_id:
+            self._sessions.end(self._sessions.find(server, identity, session_id))
+            await client.respond(200, [], b"")
+        else:
             client.our_headers[b"allow"] = b"POST"
             raise WrongMethod("Use POST. GET and DELETE are for a session, and need its Mcp-Session-Id.")
-        session = self._sessions.find(server, identity, session_id)
-        if client.method == "GET":
-            return await self._listen(client, session, identity)
-        self._sessions.end(session)
-        await client.respond(200, [], b"")
 
-    async def _post(
-        self, client: Client, server: str, identity: Identity, message: Message, size: int
-    ) -> None:
-        version, session_id = client.headers.get(VERSION_HEADER), client.headers.get(SESSION_HEADER)
-        reply, method = Reply(client), message.get("method")
-        is_older = version in (None, *_SESSION_VERSIONS)
-        if method == "initialize" and (is_older or VERSION_KEY not in meta_of(message)):
-            return await self._initialize(client, server, identity, message, size)
-        if is_stateless(message) or not (is_older or session_id):
-            return await self._post_stateless(client, server, identity, message)
-        if not session_id:
-            raise BadMessage("The header Mcp-Session-Id is missing. Begin with `initialize`.")
-        session = self._sessions.find(server, identity, session_id)
-        if not is_older:
-            raise BadMessage(
-                f"A session's MCP-Protocol-Version must be one of {', '.join(_SESSION_VERSIONS)}."
+    async def _post(self, client: Client, reply: Reply, server: str, identity: Identity, body: bytes) -> None:
+        if client.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+            raise NotJson("The Content-Type must be application/json.")
+        message, session_id = read_message(body), client.headers.get(SESSION_HEADER)
+        reply.request_id = message.get("id")
+        is_older = client.headers.get(VERSION_HEADER) in (None, *_SESSION_VERSIONS)
+        if message.get("method") == "initialize" and (is_older or VERSION_KEY not in meta_of(message)):
+            if len(body) > _MAX_INITIALIZE_BYTES:
+                raise TooLarge(f"`initialize` is over {_MAX_INITIALIZE_BYTES >> 10} KiB.")
+            await self._initialize(client, reply, server, identity, message)
+        elif is_stateless(message) or not (is_older or session_id):
+            await self._post_stateless(
+                client, reply, self._sessions.shared(server, identity), identity, message
             )
-        if is_request(message):  # in this revision, to hang up is not to cancel
-            return await reply.end(await reply.wait_for(session.start(identity, message, reply.emit)))
-        await session.pass_on(message)
-        await client.respond(202, [], b"")
+        elif not session_id:
+            raise BadMessage("The header Mcp-Session-Id is missing. Begin with `initialize`.")
+        elif not is_older:
+            raise BadMessage(f"In a session, MCP-Protocol-Version is one of {', '.join(_SESSION_VERSIONS)}.")
+        elif is_request(message):  # in this revision, to hang up is not to cancel
+            session = self._sessions.find(server, identity, session_id)
+            await reply.end(await reply.wait_for(session.start(identity, message, reply.emit)))
+        else:
+            await self._sessions.find(server, identity, session_id).pass_on(message)
+            await client.respond(202, [], b"")
 
     async def _initialize(
-        self, client: Client, server: str, identity: Identity, request: Message, size: int
+        self, client: Client, reply: Reply, server: str, identity: Identity, request: Message
     ) -> None:
-        if size > _MAX_INITIALIZE_BYTES:
-            raise TooLarge(f"`initialize` is over {_MAX_INITIALIZE_BYTES >> 10} KiB.")
         session_id, session = self._sessions.begin(
             server, identity, self._workers.prefix if self._workers else ""
         )
         client.our_headers[SESSION_HEADER.encode()] = session_id.encode()
-        reply, response = Reply(client), None
+        response = None
         try:
             async with client.present():
                 response = await reply.wait_for(session.start(identity, request, reply.emit))
@@ -194,35 +189,30 @@ class Endpoint:
         await reply.end(response)
 
     async def _post_stateless(
-        self, client: Client, server: str, identity: Identity, message: Message
+        self, client: Client, reply: Reply, session: Session, identity: Identity, message: Message
     ) -> None:
-        session, reply = self._sessions.shared(server, identity), Reply(client)
+        method = message.get("method")
         if not is_request(message):
-            if message.get("method") != CANCELLED:  # its id could be another client's
+            if method != CANCELLED:  # its id could be another client's
                 await session.pass_on(message)
-            return await client.respond(202, [], b"")
-        self._sessions.mirrored[server].check(message, client.header_list)
-        if message["method"] == "initialize":  # it would turn the shared program to the older revision
-            return await reply.end(
-                failure(message["id"], BadMessage("Method not found", METHOD_NOT_FOUND)), 404
-            )
-        is_probe = message["method"] == "server/discover"
+            await client.respond(202, [], b"")
+            return
+        self._sessions.mirrored[session.server].check(message, client.header_list)
+        if method == "initialize":  # it would turn the shared program to the older revision
+            refusal = BadMessage("This revision has no `initialize`.", METHOD_NOT_FOUND)
+            await reply.end(failure(message["id"], refusal), 404)
+            return
         async with client.present():
             task = session.start(identity, message, reply.emit)
-            if message["method"] == LISTEN:
+            if method == LISTEN:
                 self._watch(task, identity)
-            response = await reply.wait_for(task, quietly=is_probe)
-        if response and "error" in response:
-            # A client falls back to `initialize` on a 400, which is how an older server answers a probe.
-            code = response["error"].get("code")
-            return await reply.end(
-                response, 400 if is_probe else _STATUSES.get(code, 200) if is_id(code) else 200
-            )
-        await reply.end(response)
+            response = await reply.wait_for(task, quietly=method == _PROBE)
+        error = (response or {}).get("error")
+        # A client falls back to `initialize` on a 400, which is how an older server answers the probe.
+        status = 400 if method == _PROBE else _STATUSES.get(str(error and error.get("code")), 200)
+        await reply.end(response, status if error else 200)
 
-    async def _listen(self, client: Client, session: Session, identity: Identity) -> None:
-        reply = Reply(client)
-
+    async def _listen(self, client: Client, reply: Reply, session: Session, identity: Identity) -> None:
         async def relay() -> None:
             await reply.keep_alive()
             while True:

@@ -53,11 +53,12 @@ class Remote(Channel):
         self._listener: asyncio.Task[None] | None = None
 
     async def start(self) -> None:
+        token = self._variables.get(self.server.api_key_env or "")
         self._http = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),  # many servers close after 5 s
             timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
             headers={"user-agent": "toolrein", "accept": "application/json, text/event-stream"}
-            | {"authorization": f"Bearer {token}" for token in self._variables.values()},
+            | ({"authorization": f"Bearer {token}"} if token else {}),
         )
 
     async def send(self, message: Message, request: OpenRequest | None = None) -> None:
@@ -106,11 +107,10 @@ class Remote(Channel):
                         last_event = await self._read_events(response, request) or last_event
                 except ServerFailed as error:
                     raise ServerFailed(self.name, error.problem) from None  # it did get the request
-            problem = "ended its reply with no valid response"
-            if request.id in self._open:
-                self._finish(request, ServerFailed(self.name, problem))
+            raise ServerFailed(self.name, "ended its reply with no valid response")
         except ServerFailed as error:
-            self._finish(request, error)
+            if request.id in self._open:
+                self._finish(request, error)
 
     async def _read_whole(self, response: aiohttp.ClientResponse, request: OpenRequest) -> None:
         body = await self._body(response)

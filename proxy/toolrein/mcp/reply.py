@@ -8,6 +8,7 @@ from toolrein.mcp.messages import Message
 from toolrein.transport.downstream import KEEP_ALIVE_SECONDS, Client
 
 JSON = [(b"content-type", b"application/json")]
+_EVENT = b"event: message\ndata: %b\n\n"
 _STREAM = [
     (b"content-type", b"text/event-stream"),
     (b"cache-control", b"no-cache"),
@@ -17,6 +18,7 @@ _STREAM = [
 
 class Reply:
     def __init__(self, client: Client) -> None:
+        self.request_id: object = None  # for an error's response, once the request has been read
         self._client = client
         accept = client.headers.get("accept", "*/*").lower()
         self._may_stream = any(kind in accept for kind in ("text/event-stream", "text/*", "*/*"))
@@ -25,7 +27,7 @@ class Reply:
         await self.event(jsonio.dumps(message))
 
     async def event(self, data: bytes) -> None:
-        await self._write(b"event: message\ndata: %b\n\n" % data)
+        await self._write(_EVENT % data)
 
     async def keep_alive(self) -> None:
         await self._write(b": keep-alive\n\n")
@@ -41,13 +43,12 @@ class Reply:
         return None if task.cancelled() else task.result()
 
     async def end(self, response: Message | None, status: int = 200) -> None:
-        if response and not self._client.started:
-            return await self._client.respond(status, JSON, jsonio.dumps(response))
-        if response:
-            await self.emit(response)
-        elif not self._client.started:
-            await self._client.start(200, _STREAM)
-        await self._client.end()
+        if self._client.started:
+            await self._client.end(_EVENT % jsonio.dumps(response) if response else b"")
+        elif response:
+            await self._client.respond(status, JSON, jsonio.dumps(response))
+        else:
+            await self._client.respond(200, _STREAM, b"")
 
     async def _write(self, data: bytes) -> None:
         if self._may_stream:

@@ -44,7 +44,8 @@ class Session:
     async def pass_on(self, message: Message) -> None:
         """Take a notification or a response."""
         if message.get("method") != CANCELLED:
-            return await self.link.pass_on(message)
+            await self.link.pass_on(message)
+            return
         # The server knows the request by another id, and is told if the request has got that far.
         cancelled = params_of(message).get("requestId")
         for task, request_id in self._running.items():
@@ -65,6 +66,7 @@ class Session:
         await self.link.close()
 
     def _keep(self, message: Message) -> None:
+        self._door.notice(self.server, message)
         if self._waiting_bytes < _MAX_WAITING_BYTES:
             self._waiting.put_nowait(data := jsonio.dumps(message))
             self._waiting_bytes += len(data)

@@ -59,12 +59,13 @@ class StdioClient:
                 raise TooLarge(f"The message is over {MAX_MESSAGE_BYTES >> 20} MiB.")
             message = read_message(line)
             if not is_request(message):
-                return await self._session.pass_on(message)
+                await self._session.pass_on(message)
+                return
             check_still_admitted(self._identity, self._first_policy, self._services.policy)
         except ProxyError as error:
             if not message or is_request(message):
                 await self._emit(failure(message.get("id"), error))
-            return None
+            return
         identity = replace(self._identity, request_id="req_" + secrets.token_hex(12))
         answering = self._session.start(identity, message, self._emit)
         task = asyncio.create_task(self._respond(answering))
@@ -99,7 +100,7 @@ class StdioClient:
 
     def _read(self, loop: asyncio.AbstractEventLoop) -> None:
         # Python could not exit while a thread holds the lock of `sys.stdin`.
-        with suppress(RuntimeError, CancelledError), open(os.dup(sys.stdin.fileno()), "rb") as stdin:
+        with suppress(RuntimeError, CancelledError), os.fdopen(os.dup(sys.stdin.fileno()), "rb") as stdin:
             line = b"\n"
             while line:
                 line = rest = stdin.readline(MAX_MESSAGE_BYTES + 1)

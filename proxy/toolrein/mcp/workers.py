@@ -1,12 +1,12 @@
 """Takes a request to the worker that holds its session, since the system gives it to any of them."""
 
 import socket
-from contextlib import suppress
 from typing import NamedTuple
 
 import aiohttp
 from yarl import URL
 
+from toolrein.core.errors import UpstreamFailed
 from toolrein.transport.downstream import Client
 
 _FRAMING = ("content-length", "content-encoding", "transfer-encoding", "connection", "expect")
@@ -33,17 +33,14 @@ class Workers(NamedTuple):
 async def hand_over(client: Client, headers: list[tuple[str, str]], body: bytes, port: int) -> None:
     url = URL(f"http://127.0.0.1:{port}{client.raw_path}", encoded=True)
     headers = [header for header in headers if header[0] not in _FRAMING]
-    async with (
-        client.present(),
-        aiohttp.request(
-            client.method, url, headers=headers, data=body, timeout=aiohttp.ClientTimeout()
-        ) as reply,
-    ):
-        client.our_headers.clear()
-        await client.start(
-            reply.status, [each for each in reply.raw_headers if each[0].decode() not in _FRAMING]
-        )
-        with suppress(aiohttp.ClientError):  # that worker has died, and the stream ends with no response
+    sending = aiohttp.request(client.method, url, headers=headers, data=body, timeout=aiohttp.ClientTimeout())
+    try:
+        async with client.present(), sending as reply:
+            client.our_headers.clear()
+            relayed = [each for each in reply.raw_headers if each[0].decode() not in _FRAMING]
+            await client.start(reply.status, relayed)
             async for data in reply.content.iter_any():
                 await client.write(data)
-        await client.end()
+            await client.end()
+    except aiohttp.ClientError:
+        raise UpstreamFailed("The worker of toolrein that held this session has ended.") from None

@@ -17,7 +17,7 @@ from toolrein.core.errors import SetupError
 from toolrein.core.log import log
 from toolrein.rules.loader import Sources
 from toolrein.server.assembly import Settings
-from toolrein.server.listening import DRAIN_SECONDS
+from toolrein.server.listening import DRAIN_SECONDS, bind
 from toolrein.telemetry.pooling import Pool
 
 _LENGTH_BYTES = 8
@@ -32,6 +32,8 @@ class WorkerConfig:
     rules: Sources
     admin_url: str
     listener: int  # the inherited descriptor of the proxy port
+    own_listener: int = -1  # that of the port on which other workers hand over requests of MCP sessions
+    worker_ports: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -106,14 +108,17 @@ class Supervisor:
         """Start the workers and wait until all serve. On exit, let them finish their requests and stop."""
         loop = asyncio.get_running_loop()
         started = [loop.create_future() for _ in range(self._start.settings.workers)]
-        slots = [asyncio.create_task(self._keep_running(each)) for each in started]
+        own = [bind("127.0.0.1", 0, "--workers") for _ in started]
+        self._start = replace(self._start, worker_ports=tuple(each.getsockname()[1] for each in own))
+        slots = [asyncio.create_task(self._keep_running(*each)) for each in zip(started, own, strict=True)]
         try:
             if failure := next(filter(None, await asyncio.gather(*started)), None):
                 raise SetupError(f"A worker could not start: {failure}")
             yield
         finally:
             self._stopping = True
-            self._listener.close()  # or connections would queue with nobody to accept them
+            for listener in (self._listener, *own):
+                listener.close()  # or connections would queue with nobody to accept them
             for worker in self._workers:
                 with suppress(ProcessLookupError):
                     worker.process.terminate()
@@ -142,11 +147,11 @@ class Supervisor:
                         worker.updated.clear()
                         await worker.updated.wait()
 
-    async def _keep_running(self, started: asyncio.Future[str | None]) -> None:
+    async def _keep_running(self, started: asyncio.Future[str | None], own: socket.socket) -> None:
         """Run one worker, and replace it if it ends. `started` gets None once it serves, or why it failed to."""
         while not self._stopping:
             try:
-                ending = await self._read_until_exit(await self._spawn(), started)
+                ending = await self._read_until_exit(await self._spawn(own.fileno()), started)
             except OSError as error:
                 ending = f"{error.strerror}."
             if not started.done():
@@ -156,7 +161,7 @@ class Supervisor:
                 log.error("A worker ended, and another takes its place: %s", ending)
                 await asyncio.sleep(_RESTART_SECONDS)
 
-    async def _spawn(self) -> _Worker:
+    async def _spawn(self, own_listener: int) -> _Worker:
         ours, theirs = socket.socketpair()
         channel = await ControlChannel.over(ours)
         try:
@@ -164,7 +169,7 @@ class Supervisor:
                 # -P: nothing is imported from the current folder, where an agent may be able to write.
                 process = await asyncio.create_subprocess_exec(
                     *(sys.executable, "-P", "-m", "toolrein.server.worker", str(theirs.fileno())),
-                    pass_fds=(theirs.fileno(), self._start.listener),
+                    pass_fds=(theirs.fileno(), self._start.listener, own_listener),
                     start_new_session=True,  # Ctrl-C is for the supervisor
                 )
         except OSError:
@@ -172,7 +177,7 @@ class Supervisor:
             raise
         if self._stopping:
             process.terminate()
-        channel.send(self._start)
+        channel.send(replace(self._start, own_listener=own_listener))
         return _Worker(process, channel)
 
     async def _read_until_exit(self, worker: _Worker, started: asyncio.Future[str | None]) -> str:

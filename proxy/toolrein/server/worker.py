@@ -11,6 +11,7 @@ from contextlib import AsyncExitStack
 from toolrein.core.errors import SetupError, StoreDown
 from toolrein.core.log import log_bug
 from toolrein.gateway.services import Services
+from toolrein.mcp.workers import Workers
 from toolrein.rules.loader import Sources, build_rules
 from toolrein.server.assembly import (
     Settings,
@@ -31,8 +32,13 @@ from toolrein.store import open_store
 from toolrein.telemetry import Telemetry
 
 
+def _inherited(descriptor: int) -> socket.socket:
+    os.set_inheritable(descriptor, False)  # the MCP servers that this worker starts must not get it
+    return socket.socket(fileno=descriptor)
+
+
 async def _work(descriptor: int) -> None:
-    channel = await ControlChannel.over(socket.socket(fileno=descriptor))
+    channel = await ControlChannel.over(_inherited(descriptor))
     try:
         if isinstance(start := await channel.receive(), WorkerConfig):
             await _serve(channel, start)
@@ -48,14 +54,15 @@ async def _serve(channel: ControlChannel, start: WorkerConfig) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     settings = start.settings
     async with AsyncExitStack() as stack:
-        listener = stack.enter_context(socket.socket(fileno=start.listener))
+        listener = stack.enter_context(_inherited(start.listener))
+        workers = Workers(stack.enter_context(_inherited(start.own_listener)), start.worker_ports)
         store = stack.enter_context(open_store(settings.store, create=False))
         telemetry = Telemetry(sys.stdout)  # with no feed: the supervisor exports the audit log
         stack.callback(telemetry.close)
         ruleset = build_rules(start.rules)
         services = await open_services(stack, settings, ruleset, store, telemetry, start.admin_url)
         in_background(stack, _follow_supervisor(channel, services, settings))
-        await serve_proxy(stack, services, settings, listener)
+        await serve_proxy(stack, services, settings, listener, workers)
         gc.freeze()
         channel.send(MetricsSnapshot(0, telemetry.report()))
         await stop.wait()
