@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from toolrein.core.conversation import LoopState, Origin, Result
 from toolrein.core.identity import Identity
 from toolrein.core.records import Record, ReleasedCall
-from toolrein.enforcement import records, sessions
+from toolrein.enforcement import handoff, records, sessions
 from toolrein.enforcement.journal import JournalChanges
 from toolrein.enforcement.session_lookup import LookupKeys, new_session_id
 from toolrein.enforcement.stored_context import MASKED, stored_masks
@@ -22,7 +22,7 @@ from toolrein.policy.limits import SESSION_LIFE
 from toolrein.policy.loops import PAUSE_SECONDS, after_call
 from toolrein.policy.policy import Policy
 from toolrein.policy.provenance import ORIGIN, origins_in, stored_origins, taint_after
-from toolrein.policy.session import Conversation, Session
+from toolrein.policy.session import Conversation, Handoff, Session
 from toolrein.store import Transaction
 
 _IDLE_SECONDS = 8 * 3600  # after which a caller who names no session gets a new one
@@ -44,11 +44,15 @@ class Reading(NamedTuple):
     unanswered: bool = False  # no result came, so nobody knows whether the call had its effect
 
 
-def load(tx: Transaction, policy: Policy, identity: Identity, tools: Conversation, now: float) -> Session:
-    if not identity.session:
+def load(
+    tx: Transaction, policy: Policy, identity: Identity, tools: Conversation, taken: Handoff | None, now: float
+) -> Session:
+    if taken:
+        identity = handoff.identity_for(identity, taken)
+    elif not identity.session:
         identity = replace(identity, session=_session_of_user(tx, identity, now))
     session, _ = sessions.load(tx, policy, identity, tools, LookupKeys(), now)
-    return replace(session, loops=_loops_at(session.journal, now))
+    return replace(session, loops=_loops_at(session.journal, now), handoff=taken)
 
 
 def _session_of_user(tx: Transaction, identity: Identity, now: float) -> str:
@@ -89,7 +93,7 @@ def add(tx: Transaction, session: Session, reading: Reading) -> list[Record]:
     is_step = written and (failed or session.loops.failures or loops.steps or loops.repeats)
     if is_step or policy.marks_output or policy.follows_sources or session.masker:
         journal = tx.journal.read(caller.agent, caller.session, now)  # again, since other calls run meanwhile
-        entries = {} if reading.unanswered else _read_in(session, reading, journal)
+        entries = _read_in(session, reading, journal) if result.text or result.media else {}
         if call and is_step:
             entries[_LOOPS] = now, _after(policy, journal, call, result, failed)
         JournalChanges(entries).write(tx, session, now)

@@ -13,7 +13,7 @@ from toolrein.core.concurrency import offload_if_large
 from toolrein.core.conversation import Call, Tool
 from toolrein.core.errors import StoreDown
 from toolrein.core.identity import Identity
-from toolrein.enforcement import call_history, grants, sessions
+from toolrein.enforcement import call_history, grants, handoff, sessions
 from toolrein.enforcement.call_history import Reading
 from toolrein.enforcement.commit import Committed
 from toolrein.enforcement.enforcer import Enforcer
@@ -57,12 +57,19 @@ class DirectCalls:
         self._mask_key = mask_key
 
     async def open(
-        self, identity: Identity, tools: Sequence[Tool] = (), barriers: tuple[Violation, ...] = ()
+        self, identity: Identity, tools: Sequence[Tool] = (), barriers: tuple[Violation, ...] = (),
+        call: Call | None = None, model_call_id: str | None = None,
     ) -> Session:
+        """If the model's door released `call`, the session is that of the model, and has the handoff."""
         policy, conversation = self._enforcer.policy, Conversation(tools, is_unseen=True)
-        session = await self._enforcer.transact(
-            policy, lambda tx: call_history.load(tx, policy, identity, conversation, self._now())
-        ) or sessions.without_store(policy, identity, conversation)
+
+        def load(tx: Transaction) -> Session:
+            now = self._now()
+            taken = handoff.take(tx, policy, identity, call, model_call_id, now) if call else None
+            return call_history.load(tx, policy, identity, conversation, taken, now)
+
+        loaded = await self._enforcer.transact(policy, load)
+        session = loaded or sessions.without_store(policy, identity, conversation)
         if (refusal := session.refusal) and not session.stop:  # the commit finds a stop by itself
             barriers += (Violation("task", refusal.message, refusal.rule),)
         masker = None
@@ -75,7 +82,7 @@ class DirectCalls:
     async def decide(self, session: Session, call: Call) -> Verdicts:
         """A repeat of a call that was approved with an edit is decided as the edited call."""
         edits = [each for each in session.approvals if each.revision and each.is_open]
-        if edits and not session.policy.shadow:
+        if edits and not (session.policy.shadow or session.handoff):
             judged = await offload_if_large(
                 len(call.arguments), lambda: judge(Batch(session, self._now()), call)
             )
@@ -120,7 +127,7 @@ class DirectCalls:
         if session.policy.shadow:
             return True
         stops = await self._enforcer.transact(session.policy, lambda tx: tx.stops.all()) or []
-        is_barred = session.barriers or stop_for(stops, session.caller.agent, tool)
+        is_barred = session.barriers or stop_for(stops, session.caller.agent, tool, session.policy.names)
         return tool in session.selection.usable and not is_barred
 
     async def finish(self, session: Session, reading: Reading) -> None:

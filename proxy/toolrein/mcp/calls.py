@@ -18,8 +18,8 @@ from toolrein.enforcement.direct_calls import DirectCalls, RunningCall
 from toolrein.gateway.services import Services
 from toolrein.mcp import results
 from toolrein.mcp.definitions import Definitions, NotListed
-from toolrein.mcp.exchange import INVALID_PARAMS, Exchange
-from toolrein.mcp.messages import Message
+from toolrein.mcp.exchange import Exchange
+from toolrein.mcp.messages import INVALID_PARAMS, Message, ServerFailed, notification
 from toolrein.mcp.tasks import Tasks
 from toolrein.policy.advice import advice_for, advice_to_repeat
 from toolrein.policy.decision import Decision, Verdicts
@@ -32,6 +32,7 @@ _HOLD_SECONDS = 3  # some wait for 5
 _HOLD_SECONDS_WITH_PROGRESS = 30  # those that ask for progress wait for 60, in which the tool must run too
 _PROGRESS_SECONDS = 2
 _OUR_STATE = "toolrein."
+_CLAUDE_CALL_ID = "claudecode/toolUseId"
 _CHANGED = Violation("not_offered", "its definition has changed, and an operator has not accepted that yet")
 
 
@@ -53,6 +54,8 @@ class Calls:
         try:
             return await self._govern(exchange, call)
         except NotListed as failure:
+            if self._services.policy.shadow:
+                return await exchange.forward()
             return {"jsonrpc": "2.0", "id": exchange.request.get("id"), "error": failure.error}
         except StoreDown:
             return exchange.tool_error("This call was not run: toolrein's store is down. Try again later.")
@@ -60,9 +63,12 @@ class Calls:
     async def _govern(self, exchange: Exchange, call: Call) -> Message:
         listing, params = await self._definitions.with_tool(exchange, call.name), exchange.params
         barriers = (_CHANGED,) if call.name in listing.changed else ()
-        session = await self._direct.open(exchange.identity, list(listing.tools.values()), barriers)
-        state = text_of(params.get("requestState"))
-        if (state or "inputResponses" in params) and await self._direct.is_usable(session, call.name):
+        state, model_call_id = text_of(params.get("requestState")), text_of(exchange.meta.get(_CLAUDE_CALL_ID))
+        is_repeat, tools = bool(state) or "inputResponses" in params, list(listing.tools.values())
+        session = await self._direct.open(
+            exchange.identity, tools, barriers, None if is_repeat else call, model_call_id or None
+        )
+        if is_repeat and await self._direct.is_usable(session, call.name):
             if running := await self._direct.recall(_repeat_key(exchange, state), once=True):
                 return await self._run(exchange, session, running, _repeated(params, running, call))
             if state.startswith(_OUR_STATE):
@@ -86,6 +92,7 @@ class Calls:
                 released.id,
                 released.arguments,
                 _note(session, decision),
+                is_handed_over=session.handoff is not None and not session.handoff.in_script,
             )
             if released.arguments != call.arguments and not session.policy.shadow:
                 params = params | {"arguments": decision.arguments}
@@ -107,8 +114,8 @@ class Calls:
         async def report() -> None:
             nonlocal sent
             while True:
-                params, sent = {"progressToken": token, "progress": sent, "message": words}, sent + 1
-                await emit({"jsonrpc": "2.0", "method": "notifications/progress", "params": params})
+                sent += 1
+                await emit(notification("progress", progressToken=token, progress=sent - 1, message=words))
                 await asyncio.sleep(_PROGRESS_SECONDS)
 
         async def above_ours(message: Message) -> None:
@@ -129,10 +136,13 @@ class Calls:
     ) -> Message:
         try:
             response = await exchange.forward(params)
-        except BaseException:
+        except BaseException as error:
+            if running.is_handed_over:  # the model's door records what the client makes of this
+                raise
             nothing = Result(None, running.call_id, "", flagged_error=True)
+            unanswered = not isinstance(error, ServerFailed) or error.may_have_reached
             with suppress(StoreDown):
-                await self._direct.finish(session, Reading(running.tool, "", [nothing], time.time(), True))
+                await self._direct.finish(session, Reading(running.tool, "", [nothing], time.time(), unanswered))
             raise
         result = object_of(response.get("result"))
         try:

@@ -11,8 +11,8 @@ from toolrein.core.risk import Risk
 from toolrein.core.text import random_id
 from toolrein.dialects.definitions import CACHE_BYTES, MAX_NAME_LENGTH
 from toolrein.dialects.fields import object_of, text_of
+from toolrein.enforcement import pins
 from toolrein.enforcement.enforcer import Enforcer
-from toolrein.mcp import pins
 from toolrein.mcp.exchange import Exchange, objects_in
 from toolrein.mcp.messages import Connection, Emit, Message
 from toolrein.policy.policy import Policy

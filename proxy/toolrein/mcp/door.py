@@ -13,14 +13,13 @@ from toolrein.gateway.services import Services
 from toolrein.mcp import results
 from toolrein.mcp.calls import Calls
 from toolrein.mcp.definitions import Definitions, definitions_on
-from toolrein.mcp.exchange import INVALID_REQUEST, Exchange
-from toolrein.mcp.messages import Connection, Emit, Message
+from toolrein.mcp.exchange import Exchange
+from toolrein.mcp.messages import INVALID_REQUEST, Connection, Emit, Message
 from toolrein.mcp.tasks import Tasks
+from toolrein.policy.output_schemas import with_room_for_edits
 from toolrein.policy.selection import select
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_JUDGED_KEYS = frozenset({"method", "params", "name", "arguments", "requestState", "taskId"})
-_JUDGED_KEYS_FOLDED = frozenset(map(str.casefold, _JUDGED_KEYS))
 
 
 class Door:
@@ -54,11 +53,7 @@ class Door:
             exchange.identity = replace(
                 identity, session=thread + identity.owner
             )  # Codex's, as at the other door
-        if not shadow and (_is_ambiguous(request) or _is_ambiguous(exchange.params)):
-            return exchange.error(
-                INVALID_REQUEST, "The request has a key of the protocol in another letter case."
-            )
-        method = text_of(request.get("method"))
+        method = request["method"]
         if method == "tools/call":
             return await self._calls.handle(exchange)
         if method == "tools/list":
@@ -86,11 +81,11 @@ class Door:
         tools = (await self._definitions.on_page(exchange, page)).tools
         if not policy.shadow:
             usable = set(select(policy, session.caller, list(tools.values())).usable)
-            page["tools"] = [
-                results.with_room_for_edits(session, tools[name], each)
-                for each in definitions_on(page)
-                if (name := exchange.tool_name(each["name"])) in usable
-            ]
+            page["tools"] = [each for each in definitions_on(page) if exchange.tool_name(each["name"]) in usable]
+            for each in page["tools"]:
+                if "outputSchema" in each:
+                    tool = tools[exchange.tool_name(each["name"])]
+                    each["outputSchema"] = with_room_for_edits(policy, session.caller, tool, each["outputSchema"])
             if "cacheScope" in page:
                 page["cacheScope"] = "private"
         return response
@@ -113,8 +108,3 @@ class Door:
         if session.masker and "cacheScope" in result:  # its placeholders are this agent's
             result["cacheScope"] = "private"
         return response
-
-
-def _is_ambiguous(message: Message) -> bool:
-    """Servers that are written in Go would read `Name` in the place of the `name` that was judged."""
-    return any(key.casefold() in _JUDGED_KEYS_FOLDED for key in message.keys() - _JUDGED_KEYS)

@@ -4,10 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from toolrein.core.identity import Identity
-from toolrein.dialects.fields import object_of
-from toolrein.mcp.messages import Connection, Emit, Message
+from toolrein.mcp.messages import INVALID_REQUEST, Connection, Emit, Message, is_stateless, meta_of, params_of
 
-INVALID_REQUEST, INVALID_PARAMS = -32600, -32602
 
 
 @dataclass(slots=True)
@@ -20,11 +18,11 @@ class Exchange:
 
     @property
     def params(self) -> dict[str, Any]:
-        return object_of(self.request.get("params"))
+        return params_of(self.request)
 
     @property
     def meta(self) -> dict[str, Any]:
-        return object_of(self.params.get("_meta"))
+        return meta_of(self.request)
 
     def tool_name(self, name: str) -> str:
         """What the rules and the audit log call one of the server's tools."""
@@ -42,7 +40,7 @@ class Exchange:
         if self.params.get("task") is not None:
             return self.error(INVALID_REQUEST, text)
         result = {"content": [{"type": "text", "text": text}], "isError": True}
-        if "io.modelcontextprotocol/protocolVersion" in self.meta:
+        if is_stateless(self.request):
             result["resultType"] = "complete"
         return {"jsonrpc": "2.0", "id": self.request.get("id"), "result": result}
 

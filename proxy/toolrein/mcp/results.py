@@ -1,7 +1,6 @@
 """Reads, cuts and masks what a server gives: a tool's result, a resource, a prompt or an error."""
 
 import time
-from typing import Any
 
 from toolrein.core import jsonio
 from toolrein.core.concurrency import offload_if_large
@@ -20,8 +19,6 @@ from toolrein.policy.session import Session
 _LISTS = ("content", "contents", "messages")  # of a tool's result, a resource and a prompt
 _STRUCTURED = "structuredContent"
 _DATA = TextWalker(frozenset(), lambda _: False, frozenset())
-# What a placeholder or a cut could break in an `outputSchema`.
-_FRAGILE = ("format", "pattern", "minLength", "maxLength", "minItems")
 
 
 async def deliver(calls: DirectCalls, session: Session, running: RunningCall, response: Message) -> None:
@@ -94,36 +91,3 @@ def _mask(masker: Masker, body: Message, error: Message) -> None:
         for key in ("text", "name", "title", "description", "message"):
             if isinstance(holder.get(key), str):
                 holder[key] = masker.mask(holder[key])
-
-
-def with_room_for_edits(session: Session, tool: Tool, definition: Message) -> Message:
-    """The definition with an `outputSchema` that its cut or masked results still fit, since clients check that."""
-    policy = session.policy
-    masks = bool(policy.masking_version)
-    if "outputSchema" not in definition or not (
-        masks or shaping_for(policy, policy.tool_rules(session.caller, tool)).max_length
-    ):
-        return definition
-
-    def loosened(schema: Any, is_schema: bool = True) -> Any:
-        if isinstance(schema, list):
-            return list(map(loosened, schema))
-        if not isinstance(schema, dict):
-            return schema
-        if not is_schema:
-            return {name: loosened(each) for name, each in schema.items()}
-        loose = {
-            "anyOf" if key == "oneOf" else key: loosened(
-                each, key not in ("properties", "$defs", "definitions")
-            )
-            if key not in ("const", "enum", "default", "examples")
-            else each
-            for key, each in schema.items()
-            if key not in _FRAGILE
-        }
-        types = loose.get("type") if isinstance(loose.get("type"), list) else [loose.get("type")]
-        if masks and "string" not in types and ("integer" in types or "number" in types):
-            loose["type"] = [*types, "string"]  # a card's number becomes a placeholder
-        return loose
-
-    return definition | {"outputSchema": loosened(definition["outputSchema"])}

@@ -3,8 +3,8 @@
 from toolrein.dialects.fields import object_of, text_of
 from toolrein.enforcement.direct_calls import DirectCalls, RunningCall
 from toolrein.mcp import results
-from toolrein.mcp.exchange import INVALID_PARAMS, Exchange, objects_in
-from toolrein.mcp.messages import Message
+from toolrein.mcp.exchange import Exchange, objects_in
+from toolrein.mcp.messages import INVALID_PARAMS, Message
 
 
 class Tasks:
@@ -51,7 +51,9 @@ class Tasks:
     async def _own(self, exchange: Exchange, task: Message) -> RunningCall | None:
         """None if the task is another's. One that we do not know is for its server to refuse."""
         identity = exchange.identity
-        running = await self._calls.recall(f"task:{exchange.server}:{task.get('taskId')}", once=False)
+        if sum(key.casefold() == "taskid" for key in task) > 1 or not isinstance(task.get("taskId"), str):
+            return None
+        running = await self._calls.recall(f"task:{exchange.server}:{task['taskId']}", once=False)
         if running is None:
             return RunningCall(identity.agent, identity.owner, exchange.tool_name("tasks/get"))
         return running if running.belongs_to(identity) else None

@@ -222,6 +222,8 @@ def recorded_verdict(record: VerdictRecord) -> Verdict:
 
 def is_beyond_rules(record: VerdictRecord) -> bool:
     """Refused for what no rule file changes: a broken call or reply, the client's schema, a stop switch."""
+    if record.reason == "serial" and record.model is None:
+        return True  # another call was running at the MCP door
     if record.verdict != "denied" or record.rule:
         return False
     return record.reason in ("malformed", "not_offered", "schema", "error", "banned")

@@ -19,7 +19,7 @@ from toolrein.enforcement.budgets import Spend
 from toolrein.policy import limits
 from toolrein.policy.decision import Decision, Verdicts
 from toolrein.policy.judge import hosted_decision, judge_all
-from toolrein.policy.loops import loop_state
+from toolrein.policy.loops import PAUSE_SECONDS, loop_state
 from toolrein.policy.policy import Policy
 from toolrein.policy.prices import cost_of
 from toolrein.policy.provenance import Taint, taint_after
@@ -69,6 +69,11 @@ class _Conversation:
     awaits_user: bool = False
     answered: str = ""  # the latest request that got a reply, perhaps in several attempts
     caller: Caller | None = None  # of its latest reply
+    latest_result: float = 0.0  # its time
+
+    def start_again(self) -> None:
+        self.history.clear()
+        self.calls.clear()
 
 
 def replay(bench: Bench, store: Store) -> Iterator[Comparison]:
@@ -108,8 +113,7 @@ class _Replay:
         if record.status == 200 and record.request_id != conversation.answered:
             conversation.answered = record.request_id
             if conversation.awaits_user:
-                conversation.history.clear()
-                conversation.calls.clear()
+                conversation.start_again()
             conversation.awaits_user = True  # until one of its calls goes out
         if loses_task(record) and record.rules_version != self._policy.ruleset.version:
             self._lost_task.add(record.request_id)
@@ -119,16 +123,20 @@ class _Replay:
     def _result(self, record: ResultRecord) -> None:
         conversation = self._conversations[record.agent, record.session]
         caller = conversation.caller or _callers_for(self._policy, record).possible[0]
-        conversation.taint = taint_after(self._policy, caller, conversation.taint, [record.tool])
+        conversation.latest_result = record.time
         if call := conversation.calls.get(record.ref):
             conversation.history.append(Result(call, call.id, "", flagged_error=record.outcome == "error"))
-        self._store.run_sync(lambda tx: tx.calls.finish(caller.agent, record.ref, record.outcome))
+        if not record.unanswered:
+            conversation.taint = taint_after(self._policy, caller, conversation.taint, [record.tool])
+            self._store.run_sync(lambda tx: tx.calls.finish(caller.agent, record.ref, record.outcome))
 
     def _reply(self, records: list[VerdictRecord]) -> Iterator[Comparison]:
         first = records[0]
         conversation = self._conversations[first.agent, first.session]
         callers, unknown, refused = _callers_for(self._policy, first)
         conversation.caller = callers[0]
+        if first.model is None and first.time - conversation.latest_result >= PAUSE_SECONDS:
+            conversation.start_again()
         if first.request_id in self._lost_task:
             unknown = unknown or _LOST_TASK
         fresh = []
@@ -217,8 +225,9 @@ class _Replay:
 
 
 def _tool(record: VerdictRecord) -> Tool:
-    asks = record.reason == "approval" and not record.rule  # no rule asked, so the client's definition did
-    return Tool(record.tool, hosted=record.run_by == "provider", asks_approval=asks)
+    hinted = Risk.named(record.hinted_risk)
+    asks = record.reason == "approval" and not (record.rule or hinted)  # so the client's definition did
+    return Tool(record.tool, hosted=record.run_by == "provider", asks_approval=asks, hinted_risk=hinted)
 
 
 def _call(record: VerdictRecord) -> Call:

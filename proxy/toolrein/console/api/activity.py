@@ -59,7 +59,7 @@ class TimelineQuery(Input):
 
 
 class Turn(Struct):
-    """One request to the model. `request` is its audit record, or null until that is written."""
+    """One request to the model, or one call at the MCP door. `request` is the former's audit record, once written."""
 
     number: Annotated[int, Meta(description="From 1, in the whole session.")]
     request_id: str

@@ -43,7 +43,7 @@ class HeldCall(Struct):
     user_verified: Annotated[bool, Meta(description="A token named the user. Otherwise the client did.")]
     task: str | None
     session: str
-    model: str
+    model: str | None
     request: Annotated[str, Meta(description="The user's last message; empty once the approval has ended.")]
     needed: int
     approved_by: list[str]

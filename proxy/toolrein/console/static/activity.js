@@ -57,7 +57,7 @@ export function activityPage(main) {
   const [state, nothing, pager] = [h("span"), h("div"), h("div.pager")];
   const showCalls = callList(list);
   const openRows = () => [...list.querySelectorAll(".call[open]")];
-  fill(main, heading("Activity", "Every call that a model made, and every refused request, newest first.", state),
+  fill(main, heading("Activity", "Every tool call, and every refused request, newest first.", state),
     filterForm(filters, () => turnTo(null, [])), list, nothing, pager);
 
   function remember() {

@@ -27,7 +27,8 @@ function hiddenTools({ tools_hidden: hidden, tools_offered: offered }, isOutdate
 function turnHead({ turn, rulesVersion }) {
   const { number, request } = turn;
   const isOutdated = request?.rules_version !== rulesVersion;
-  const about = request && [
+  const isDirect = !request && turn.calls[0]?.model === null;
+  const about = isDirect ? ["MCP call", price(turn)] : request && [
     request.user, request.model, tokens(request) && plural(tokens(request), "token"), price(turn), duration(request.duration_ms),
   ];
   return [

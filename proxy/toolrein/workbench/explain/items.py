@@ -1,6 +1,6 @@
 """What the rules do with a request or a call, or did with a recorded one, as objects fit for JSON."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing
 from typing import Any
 
@@ -31,10 +31,12 @@ def explain_request(bench: Bench, identity: Identity, request: Request, model: s
     session = bench.session_of(identity, request, model or request.model)
     refusal = session.refusal or forced_choice_refusal(session.selection, request.forced)
     yield _request(bench, session, refusal) | {"dialect": request.dialect}
-    if session.refusal:
-        return
+    if not session.refusal:
+        yield from explain_tools(bench, session, _hidden_as_irrelevant(bench, session, request))
+
+
+def explain_tools(bench: Bench, session: Session, irrelevant: Collection[str] = ()) -> Iterator[Item]:
     policy, caller = bench.policy, session.caller
-    irrelevant = _hidden_as_irrelevant(bench, session, request)
     task = policy.rules.tasks.get(caller.task or "")
     for name, tool in session.selection.offered.items():
         rules = policy.tool_rules(caller, tool)
