@@ -113,9 +113,6 @@ class McpNames:
         return None if tool is None or tool.is_guess else tool
 
 
-NO_SERVERS = McpNames()
-
-
 def _plain(name: str) -> str:
     return _PUNCTUATION.sub("_", name)
 
@@ -126,3 +123,6 @@ def _plain_glob(pattern: str) -> str:
 
 def _matches_plainly(pattern: str, tool: str) -> bool:
     return globs.matches(pattern, tool) or globs.matches(_plain_glob(pattern), _plain(tool))
+
+
+NO_SERVERS = McpNames()
