@@ -1,16 +1,24 @@
 import json
 import shlex
+import shutil
+import sys
+import sysconfig
+from functools import partial
 from pathlib import Path
 
 import click
 
-from toolrein.cli.options import flag
+from toolrein.cli.options import EXISTING_FILE, flag
 from toolrein.core.errors import SetupError
-from toolrein.rules.loader import is_rule_file, read_rule_files, starter_rules
+from toolrein.core.text import visible
+from toolrein.rules.document import RuleFile
+from toolrein.rules.loader import build_rules, is_rule_file, read_rule_files, read_sources, starter_rules
+from toolrein.workbench.client_servers import KEEP, ClientServers, take_over
 
 PRESETS = starter_rules() / "presets"
 _NO_PROJECT = "# project: /home/me/project"
 _NO_PLACES = "# places: {credentials: [config/live.yaml], writable: [/data/scratch]}"
+_SERVERS_FILE = "mcp.yaml"
 _STARTER_FILES = ("main.yaml", "tools.yaml")  # in a checkout, a user's own files lie beside them
 
 
@@ -33,41 +41,88 @@ _STARTER_FILES = ("main.yaml", "tools.yaml")  # in a checkout, a user's own file
     type=click.Path(file_okay=False, path_type=Path),
     help="With --preset coding: the project's folder. Writes outside it and the temporary folder ask.",
 )
-def command(path: Path, preset: str | None, project: Path | None) -> None:
-    """Write starter rules or a preset, with test cases. Never overwrites or adds to existing rules."""
+@flag(
+    "from",
+    "client_file",
+    prefix="TOOLREIN_INIT_",
+    type=EXISTING_FILE,
+    help="An MCP client's JSON file. Its servers are written to mcp.yaml, also beside rules that exist.",
+)
+def command(path: Path, preset: str | None, project: Path | None, client_file: Path | None) -> None:
+    """Write starter rules or a preset, with test cases. Never changes a file that exists.
+
+    With --from, standard output has the entries to put in that file in place of its own.
+    """
     if project and preset != "coding":
         raise click.UsageError("--project is for the coding preset. Add --preset coding.")
-    sources = [PRESETS / f"{preset}.yaml"] if preset else [starter_rules() / name for name in _STARTER_FILES]
-    starters = [file for source in sources for file in read_rule_files(source)]
+    options = ["--rules", str(path.absolute())]
+    client = take_over(client_file, _own_command(), options) if client_file else None
+    say = partial(click.echo, err=client is not None)
     try:
-        if is_rule_file(path):
-            texts = {path: "\n".join(file.text for file in starters)}
-            taken = path.exists()
-        else:
-            texts = {path / file.name: file.text for file in starters}
-            taken = path.is_dir() and any(map(is_rule_file, path.iterdir()))
-        if taken:
+        has_rules = (
+            path.exists() if is_rule_file(path) else path.is_dir() and any(map(is_rule_file, path.iterdir()))
+        )
+        if has_rules and (client is None or preset or is_rule_file(path) or (path / _SERVERS_FILE).exists()):
             raise SetupError(
                 f"{path} already holds rules, so nothing was written. Choose another with --rules."
             )
-        if project:
-            line = f"project: {json.dumps(str(project.expanduser().absolute()), ensure_ascii=False)}"
-            texts = {target: text.replace(_NO_PROJECT, line) for target, text in texts.items()}
-        places = f"places:\n    settings: {json.dumps(_own_places(path, project), ensure_ascii=False)}"
-        places += "\n    # credentials: [config/live.yaml]\n    # writable: [/data/scratch]"
-        texts = {target: text.replace(_NO_PLACES, places) for target, text in texts.items()}
-        texts |= _cases_for(path, preset)
+        texts = {} if has_rules else _starter_texts(path, preset, project)
+        if client and path in texts:
+            texts[path] += f"\n{client.section}"
+        elif client:
+            texts[path / _SERVERS_FILE] = client.section
+            if has_rules:
+                _check_beside(path, client)
         for target, text in texts.items():
             target.parent.mkdir(parents=True, exist_ok=True)
             with target.open("x", encoding="utf-8") as file:
                 file.write(text)
-            click.echo(f"Wrote {target}")
+            say(f"Wrote {target}")
     except OSError as error:
         raise SetupError(f"Cannot write to {path}: {error.strerror}. Choose another with --rules.") from None
     option = "" if path == Path("rules") else f" --rules {shlex.quote(str(path))}"
-    click.echo(
-        f"Edit them, then run `toolrein check{option}`, `toolrein test{option}` and `toolrein serve{option}`."
-    )
+    if client is None:
+        say(
+            f"Edit them, then run `toolrein check{option}`, `toolrein test{option}` and `toolrein serve{option}`."
+        )
+        return
+    for note in client.notes:
+        say(visible(note))
+    entries = json.dumps({client.key: client.entries}, indent=2)
+    keep = f", and fill in each {KEEP}" if KEEP in entries else ""
+    say(f"In {client_file}, put these entries in place of the old ones{keep}:")
+    click.echo(entries)
+    say(f"`toolrein mcp tools {next(iter(client.servers))}{option}` shows what your client will see.")
+
+
+def _own_command() -> list[str]:
+    """With a whole path, since a desktop client does not have the shell's PATH."""
+    script = shutil.which("toolrein", path=sysconfig.get_path("scripts"))
+    return [script] if script else [sys.executable, "-m", "toolrein"]
+
+
+def _check_beside(path: Path, client: ClientServers) -> None:
+    """Raise unless the rules in the folder load together with the client's servers."""
+    existing = read_sources(path)
+    added = RuleFile(_SERVERS_FILE, client.section)
+    if build_rules(existing._replace(rules=(*existing.rules, added))).rules.agents:
+        client.notes.append("These rules have agents: add \"--agent\" and one's name to each entry's `args`.")
+
+
+def _starter_texts(path: Path, preset: str | None, project: Path | None) -> dict[Path, str]:
+    sources = [PRESETS / f"{preset}.yaml"] if preset else [starter_rules() / name for name in _STARTER_FILES]
+    starters = [file for source in sources for file in read_rule_files(source)]
+    if is_rule_file(path):
+        texts = {path: "\n".join(file.text for file in starters)}
+    else:
+        texts = {path / file.name: file.text for file in starters}
+    if project:
+        line = f"project: {json.dumps(str(project.expanduser().absolute()), ensure_ascii=False)}"
+        texts = {target: text.replace(_NO_PROJECT, line) for target, text in texts.items()}
+    places = f"places:\n    settings: {json.dumps(_own_places(path, project), ensure_ascii=False)}"
+    places += "\n    # credentials: [config/live.yaml]\n    # writable: [/data/scratch]"
+    texts = {target: text.replace(_NO_PLACES, places) for target, text in texts.items()}
+    return texts | _cases_for(path, preset)
 
 
 def _own_places(path: Path, project: Path | None) -> list[str]:

@@ -1,13 +1,10 @@
-"""`toolrein learn`: writes a first draft of least-privilege rules, from tool definitions and recorded calls.
-
-Clients and models chose the names and values, so each is quoted to stay text in YAML.
-"""
+"""`toolrein learn`: writes a first draft of least-privilege rules, from tool definitions and recorded calls."""
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from toolrein.core.errors import SetupError
 from toolrein.core.identity import DEFAULT_AGENT
@@ -18,21 +15,21 @@ from toolrein.rules.diagnostics import RulesError
 from toolrein.rules.document import RuleFile
 from toolrein.rules.globs import is_glob
 from toolrein.rules.loader import build_rules, is_rule_file, read_sources
+from toolrein.rules.schema import Rules
 from toolrein.workbench.definitions import declares, describes_arguments
 from toolrein.workbench.learn import held_out
 from toolrein.workbench.learn.folders import Folders, text_fields
 from toolrein.workbench.learn.guards import ENOUGH_CALLS, ProposedGuard, propose, with_headroom
 from toolrein.workbench.learn.inventory import Inventory, ObservedTool
 from toolrein.workbench.sources.traffic import Recording
+from toolrein.workbench.yaml_text import yaml_key, yaml_line
 
 _LOWEST_RATE = 10
 _ONE_APPROVER = "min_approvers: 1  # remove this to need two, once `approvals.approvers` names them"
 
 _WEB_FIELD = re.compile(r"urls?(?:\[])?\Z", re.IGNORECASE)
 _CODE_FIELD = re.compile(r"(?:sql|statement|command|cmd|script)\Z", re.IGNORECASE)
-_PLAIN = re.compile(r"(?!(?:null|true|false|yes|no|on|off)\Z)[a-z_][\w-]*", re.ASCII | re.IGNORECASE)
 _SPECIAL = re.compile(r"[*?\[]|\A\s|\s\Z|\At(?=ag:)", re.IGNORECASE)
-_LONGEST_KEY = 1000  # YAML allows 1024 characters before a colon
 
 _MOST_SHOWN = 5
 
@@ -44,6 +41,7 @@ class Draft(NamedTuple):
 
 def write_draft(traffic: Recording) -> Draft:
     """The draft of all the traffic. Its notes say how a draft of the older calls does on the newest."""
+    traffic = traffic.with_one_spelling()
     rules, notes = _rules(traffic)
     earlier, newest = held_out.split(traffic)
     if newest:
@@ -58,6 +56,31 @@ def write_draft(traffic: Recording) -> Draft:
         "Add your own upstreams, agents, approvers and limits. Without `agents`, no key is checked.",
     ]
     return Draft("".join(f"# {line}\n" for line in comment) + f"\n{rules}", notes)
+
+
+def write_server_draft(traffic: Recording, rules: Rules, servers: Sequence[str]) -> Draft:
+    """Entries for the tools of configured servers, to stand beside the rules that name those servers."""
+    inventory = Inventory(traffic, Redactor())
+    lines = ["tools:"]
+    for server in servers:
+        lines.append(yaml_key(f"mcp.{server}.*", "  "))
+        lines.append("    risk: high  # for tools that the server adds later; an exact name beats this")
+    for observed in inventory.tools:
+        lines += [
+            *_heading(observed),
+            *(f"    {line}" for line in _from_definition(observed)),
+            *_output(observed),
+        ]
+    notes = _omissions(inventory)
+    ceiling = rules.defaults.max_risk
+    if above := [observed.name for observed in inventory.tools if observed.guess.risk > ceiling]:
+        notes.append(visible(f"Hidden while `max_risk` is {ceiling}: {', '.join(above)}."))
+    comment = [
+        "A first draft by `toolrein learn`, from what the servers list. Read it before you enforce it:",
+        "risks are guesses from words and from the servers' own annotations.",
+        *notes,
+    ]
+    return Draft("".join(f"# {line}\n" for line in comment) + "\n".join(["", *lines, ""]), notes)
 
 
 def _rules(traffic: Recording) -> tuple[str, list[str]]:
@@ -76,8 +99,7 @@ def _rules(traffic: Recording) -> tuple[str, list[str]]:
     kept = set()
     for observed in inventory.tools:
         paths = list(folders.guards_for(observed)) if traffic.recorded else []
-        lines.append(_yaml_key(_exact_pattern(observed.name), "  "))
-        lines.append(f"    risk: {observed.guess.risk}  # {observed.guess.why}")
+        lines += _heading(observed)
         if observed.calls:
             lines += (f"    {line}" for line in _called(observed))
         elif not traffic.recorded:
@@ -88,13 +110,25 @@ def _rules(traffic: Recording) -> tuple[str, list[str]]:
         else:
             lines.append("    deny: true  # never called")
             continue
-        if observed.is_untrusted or any(_WEB_FIELD.search(field) for field in _fields(observed)):
-            lines.append("    output: untrusted  # outsiders may write it; see `after_untrusted`")
+        lines += _output(observed)
         lines += _guards(observed, paths, redactor)
     if not traffic.callers <= {(DEFAULT_AGENT, None)}:
         lines += _tasks(inventory, kept)
-    omissions = [f"Left out: {what} ({count})." for what, count in inventory.left_out.items()]
-    return "\n".join([*lines, ""]), omissions
+    return "\n".join([*lines, ""]), _omissions(inventory)
+
+
+def _omissions(inventory: Inventory) -> list[str]:
+    return [f"Left out: {what} ({count})." for what, count in inventory.left_out.items()]
+
+
+def _heading(observed: ObservedTool) -> Iterator[str]:
+    yield yaml_key(_exact_pattern(observed.name), "  ")
+    yield f"    risk: {observed.guess.risk}  # {observed.guess.why}"
+
+
+def _output(observed: ObservedTool) -> Iterator[str]:
+    if observed.is_untrusted or any(_WEB_FIELD.search(field) for field in _fields(observed)):
+        yield "    output: untrusted  # outsiders may write it; see `after_untrusted`"
 
 
 def _fields(observed: ObservedTool) -> set[str]:
@@ -157,14 +191,15 @@ def _guards(observed: ObservedTool, paths: list[ProposedGuard], redactor: Redact
     ]
     for each in proposals:
         if not each.settings:
-            yield f"    # {_yaml(each.path)} has no guard: its values were too few or redacted, or none fits them all."
+            why = "its values were too few or redacted, or none fits them all"
+            yield f"    # {yaml_line(each.path)} has no guard: {why}."
     is_known = bool(described) and {call.tool for call in observed.calls} <= {tool.name for tool in described}
     name = _exact_pattern(observed.name) if is_known else as_glob(observed.name)
     if not guards or name is None:
         return
     if name != _exact_pattern(observed.name):
         comment = "# the same tool: as a glob, it may guard fields that the schema lacks"
-        yield f"{_yaml_key(name, '  ')}  {comment}"
+        yield f"{yaml_key(name, '  ')}  {comment}"
     yield "    args:"
     for guard in guards:
         # Under a glob, nothing else would notice that the field has been renamed.
@@ -176,21 +211,21 @@ def _guards(observed: ObservedTool, paths: list[ProposedGuard], redactor: Redact
         )
         settings = guard.settings | ({"required": True} if is_required else {})
         basis = f"{guard.calls} calls" if guard.calls >= ENOUGH_CALLS else "the paths of all calls"
-        yield f"      {_yaml(guard.path)}: {_yaml(settings)}  # from {basis}"
+        yield f"      {yaml_line(guard.path)}: {yaml_line(settings)}  # from {basis}"
         if guard.launchers:
-            yield f"      # These can run other programs: {', '.join(map(_yaml, guard.launchers))}."
+            yield f"      # These can run other programs: {', '.join(map(yaml_line, guard.launchers))}."
 
 
 def _tasks(inventory: Inventory, kept: set[str]) -> Iterator[str]:
     yield from ("", "tasks:  # a request that has no task may use every tool above")
     for name, tools in inventory.tools_by_task(kept).items():
-        yield _yaml_key(name, "  ")
-        yield f"    tools: {_yaml(sorted(map(_exact_pattern, tools)))}"
+        yield yaml_key(name, "  ")
+        yield f"    tools: {yaml_line(sorted(map(_exact_pattern, tools)))}"
     agents = inventory.tasks_by_agent()
     if agents.keys() - {DEFAULT_AGENT}:
         yield from ("", "# To hold each agent to its tasks, fill in its key's digest.", "# agents:")
         for agent, tasks in agents.items():
-            yield f'#   {_yaml(agent)}: {{key_sha256: "", tasks: {_yaml(tasks)}}}'
+            yield f'#   {yaml_line(agent)}: {{key_sha256: "", tasks: {yaml_line(tasks)}}}'
 
 
 def _exact_pattern(name: str) -> str:
@@ -204,33 +239,6 @@ def as_glob(name: str) -> str | None:
         return escaped
     at = next((at for at, each in enumerate(name) if each != "!" and len(each.casefold()) == 1), None)
     return None if at is None else f"{name[:at]}[{name[at]}]{name[at + 1 :]}"
-
-
-def _yaml(value: Any) -> str:
-    """The value as one line of YAML."""
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_yaml(key)}: {_yaml(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_yaml, value)) + "]"
-    if isinstance(value, bool):
-        return str(value).lower()
-    if not isinstance(value, str) or _PLAIN.fullmatch(value):
-        return str(value)
-    return '"' + "".join(map(_escaped, value)) + '"'
-
-
-def _yaml_key(name: str, indent: str) -> str:
-    written = _yaml(name)
-    return f"{indent}{written}:" if len(written) < _LONGEST_KEY else f"{indent}? {written}\n{indent}:"
-
-
-def _escaped(character: str) -> str:
-    if character in '"\\':
-        return "\\" + character
-    if character.isprintable():
-        return character
-    code = ord(character)
-    return f"\\u{code:04x}" if code <= 0xFFFF else f"\\U{code:08x}"
 
 
 def save_draft(path: Path, text: str) -> None:

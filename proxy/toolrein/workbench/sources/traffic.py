@@ -2,12 +2,15 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
+
+from msgspec import structs
 
 from toolrein.core.conversation import Tool
 from toolrein.core.identity import DEFAULT_AGENT
 from toolrein.core.risk import Risk
+from toolrein.rules.mcp_names import McpNames
 
 INVALID_CALLS = "calls to a tool that was not offered, or with invalid arguments, which no rule can allow"
 
@@ -39,3 +42,24 @@ class Recording:
 
     def define(self, tool: Tool) -> None:
         self.definitions.setdefault((tool.name, tool.description, tool.schema), tool)
+
+    def with_one_spelling(self) -> Self:
+        """A tool that the MCP door has seen gets that door's name throughout, however a model was shown it."""
+        seen = {each.name for each in self.definitions.values() if not each.hosted}
+        seen |= {each.tool for each in self.calls if not each.hosted}
+        ours = sorted(name for name in seen if name.startswith("mcp.") and name.count(".") > 1)
+        names = McpNames({name.split(".")[1] for name in ours})
+        by_key = {names.key(name): name for name in ours}
+
+        def renamed(name: str) -> str:
+            return by_key.get(names.key(name), name)
+
+        definitions = (structs.replace(each, name=renamed(each.name)) for each in self.definitions.values())
+        return replace(
+            self,
+            definitions={(each.name, each.description, each.schema): each for each in definitions},
+            annotations={renamed(name): each for name, each in self.annotations.items()},
+            offers={frozenset(map(renamed, each)) for each in self.offers},
+            shown={caller: set(map(renamed, each)) for caller, each in self.shown.items()},
+            calls=[each._replace(tool=renamed(each.tool)) for each in self.calls],
+        )
