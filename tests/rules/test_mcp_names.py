@@ -181,7 +181,7 @@ def test_a_servers_name_is_never_the_verb_of_its_tool():
 def test_explain_lists_the_entries_of_every_spelling(cli):
     rules = f"tools: {{{OURS}: {{risk: low}}, write_file: {{cost: 1}}}}\n"
     rules += "limits: [{tools: write_file, calls: 1, per: all}]"
-    shown = cli(rules, "explain", CLAUDE, "--json").stdout
+    shown = cli(rules, "explain", CLAUDE, "{}", "--json").stdout
     assert all(json.dumps(name) in shown for name in (f"tools.{OURS}", "tools.write_file", "limits[0]"))
 
 
