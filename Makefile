@@ -168,3 +168,18 @@ $(AGENTS)/.installed: tests/agents/package.json
 	mkdir -p $(@D) && cp $< $(@D)
 	cd $(@D) && npm install --silent --no-audit --no-fund
 	@touch $@
+
+# The official MCP conformance suite, directly and through toolrein. Needs npm, and Node.js 22 or newer.
+MCP_SUITE := $(abspath $(CACHE)/conformance)
+MCP_SUITE_VERSION := 0.2.0-alpha.12
+NODE ?= node
+
+.PHONY: test-mcp-conformance
+test-mcp-conformance: $(VENV)/.has-dev $(MCP_SUITE)/.has-$(MCP_SUITE_VERSION) ## Compare the MCP conformance suite's results, direct and proxied
+	MCP_SUITE=$(MCP_SUITE) NODE=$(NODE) $(BIN)/pytest -s -m mcp_suite tests/mcp/test_official_suite.py $(ARGS)
+
+$(MCP_SUITE)/.has-$(MCP_SUITE_VERSION):
+	mkdir -p $(@D)
+	npm install --silent --no-audit --no-fund --ignore-scripts --prefix $(@D) \
+		@modelcontextprotocol/conformance@$(MCP_SUITE_VERSION)
+	@touch $@

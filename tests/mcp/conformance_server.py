@@ -1,6 +1,7 @@
 """A server with the tools, prompts and resources that the official conformance suite asks for by name."""
 
 import sys
+import warnings
 from pathlib import Path
 
 import anyio
@@ -11,6 +12,8 @@ from mcp.shared.exceptions import MCPError
 from mcp.shared.subscriptions import PromptsListChanged, ToolsListChanged
 
 from mcp import types
+
+warnings.simplefilter("ignore")  # the SDK deprecates logging and sampling, which the older revision has
 
 BUS = InMemorySubscriptionBus()
 TEXT, NUMBER = {"type": "string"}, {"type": "number"}
@@ -101,6 +104,9 @@ SCHEMAS = {
 OTHERS = "error_handling tool_with_logging tool_with_progress logging_tool missing_capability reconnection"
 OTHERS += " trigger_tool_change trigger_prompt_change"
 TOOLS = list(dict.fromkeys([*CONTENTS, *FORMS, *ROUNDS, *SCHEMAS, *(f"test_{n}" for n in OTHERS.split())]))
+# The scenarios of the tasks extension call these. This server has no tasks, and answers them at once.
+TOOLS += ["greet", "slow_compute", "failing_job", "protocol_error_job", "confirm_delete", "multi_input"]
+TOOLS += ["test_tool_with_task"]
 PROMPTS = ["test_simple_prompt", "test_input_required_result_prompt"]
 PROMPTS += [f"test_prompt_with_{name}" for name in ("arguments", "embedded_resource", "image")]
 

@@ -45,7 +45,12 @@ class Reading(NamedTuple):
 
 
 def load(
-    tx: Transaction, policy: Policy, identity: Identity, tools: Conversation, taken: Handoff | None, now: float
+    tx: Transaction,
+    policy: Policy,
+    identity: Identity,
+    tools: Conversation,
+    taken: Handoff | None,
+    now: float,
 ) -> Session:
     if taken:
         identity = handoff.identity_for(identity, taken)

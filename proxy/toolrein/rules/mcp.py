@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -67,11 +68,17 @@ class McpServer(Section):
         raise SetupError(f"{self.at('api_key_env')}: the variable {self.api_key_env} {problem}.")
 
 
+def _is_twin(name: str, other: str) -> bool:
+    return name.lower() != other.lower() and name.lower().replace("-", "_") == other.lower().replace("-", "_")
+
+
 def server_errors(servers: Mapping[str, McpServer]) -> Iterator[Finding]:
     for name, server in servers.items():
         path = ("mcp", name)
         if not _SERVER_NAME.fullmatch(name):
             yield Finding(path, "expected a name of letters and digits, with single - or _ between them")
+        if "-" in name and (twin := next(filter(partial(_is_twin, name), servers), None)):
+            yield Finding(path, f"cannot be told from `{twin}` by clients that write - as _")
         if bool(server.command) == bool(server.url):
             yield Finding(path, "needs either `command` or `url`, and not both")
         elif server.url and server.env:
