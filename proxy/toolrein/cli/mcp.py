@@ -7,13 +7,11 @@ from pathlib import Path
 
 import click
 
+from toolrein.cli.mcp_tools import accept, server_named, tools
 from toolrein.cli.options import flag, rules_option, store_option
-from toolrein.core.errors import SetupError
 from toolrein.core.identity import DEFAULT_AGENT, MAX_LABEL_LENGTH, Identity
 from toolrein.mcp.stdio import StdioClient
 from toolrein.rules.loader import build_rules, locate_rules, read_sources
-from toolrein.rules.mcp import McpServer
-from toolrein.rules.schema import Rules
 from toolrein.server import Settings
 from toolrein.server.assembly import run_process
 from toolrein.server.lifecycle import running_without_ports
@@ -24,11 +22,8 @@ def command() -> None:
     """Serve an MCP server over stdio, and review its tools."""
 
 
-def server_named(rules: Rules, name: str) -> McpServer:
-    if name not in rules.mcp:
-        known = f"They have: {', '.join(rules.mcp)}." if rules.mcp else "Name the right ones with --rules."
-        raise SetupError(f"The rules have no server `{name}` under `mcp`. {known}")
-    return rules.mcp[name]
+command.add_command(tools)
+command.add_command(accept)
 
 
 @command.command("run")

@@ -12,7 +12,6 @@ import click
 
 from toolrein.cli.formats import echo_json
 from toolrein.cli.options import flag, json_option, rules_option, store_option
-from toolrein.core.conversation import Tool
 from toolrein.core.errors import ProxyError, SetupError
 from toolrein.core.identity import Identity
 from toolrein.core.text import visible
@@ -46,7 +45,12 @@ def server_named(rules: Rules, name: str) -> McpServer:
 @flag("task", metavar="NAME", help="The task, as in x-toolrein-task.")
 @json_option
 def tools(
-    name: str, rules_path: Path | None, store_location: str | None, agent: str | None, task: str | None, as_json: bool
+    name: str,
+    rules_path: Path | None,
+    store_location: str | None,
+    agent: str | None,
+    task: str | None,
+    as_json: bool,
 ) -> None:
     """List the tools of the server NAME, each with its risk and state: kept, held, hidden or changed."""
     ruleset = load_rules(locate_rules(rules_path))
@@ -62,13 +66,23 @@ def tools(
         if pinned.accepted is not None:
             changed = {f"mcp.{name}.{each}" for each in pinned.differences(definitions)}
     with open_bench(ruleset) as bench:
-        session = bench.run(bench.enforcer.open(bench.policy, identity, Conversation([tool_of(name, each) for each in definitions])))
+        session = bench.run(
+            bench.enforcer.open(
+                bench.policy, identity, Conversation([tool_of(name, each) for each in definitions])
+            )
+        )
         if session.refusal:
             raise click.BadParameter(visible(session.refusal.message), param_hint="--task")
-        how = {"status": "changed", "reason": None, "rule": server.at("pin"), "detail": f"see `toolrein mcp accept {name}`"}
+        how = {
+            "status": "changed",
+            "reason": None,
+            "rule": server.at("pin"),
+            "detail": f"see `toolrein mcp accept {name}`",
+        }
         items = [each | how if each["tool"] in changed else each for each in explain_tools(bench, session)]
     if as_json:
-        return echo_json(items)
+        echo_json(items)
+        return
     width = max((len(visible(each["tool"])) for each in items), default=0)
     for each in items:
         why = [each["detail"], each["rule"] and f"({each['rule']})", each["shadow"] and "[shadow]"]
@@ -80,7 +94,12 @@ def tools(
 @click.argument("name")
 @rules_option
 @store_option
-@flag("dry-run", prefix="TOOLREIN_ACCEPT_", is_flag=True, help="Only show the difference. The status is 1 if there is one.")
+@flag(
+    "dry-run",
+    prefix="TOOLREIN_ACCEPT_",
+    is_flag=True,
+    help="Only show the difference. The status is 1 if there is one.",
+)
 def accept(name: str, rules_path: Path | None, store_location: str | None, dry_run: bool) -> None:
     """Show how the tools of the server NAME differ from their pins, and accept them. A terminal is asked first."""
     server = server_named(load_rules(locate_rules(rules_path)).rules, name)

@@ -45,7 +45,12 @@ class Reading(NamedTuple):
 
 
 def load(
-    tx: Transaction, policy: Policy, identity: Identity, tools: Conversation, taken: Handoff | None, now: float
+    tx: Transaction,
+    policy: Policy,
+    identity: Identity,
+    tools: Conversation,
+    taken: Handoff | None,
+    now: float,
 ) -> Session:
     if taken:
         identity = handoff.identity_for(identity, taken)
@@ -93,7 +98,8 @@ def add(tx: Transaction, session: Session, reading: Reading) -> list[Record]:
     is_step = written and (failed or session.loops.failures or loops.steps or loops.repeats)
     if is_step or policy.marks_output or policy.follows_sources or session.masker:
         journal = tx.journal.read(caller.agent, caller.session, now)  # again, since other calls run meanwhile
-        entries = _read_in(session, reading, journal) if result.text or result.media else {}
+        was_read = result.text or result.media or not result.flagged_error
+        entries = _read_in(session, reading, journal) if was_read else {}
         if call and is_step:
             entries[_LOOPS] = now, _after(policy, journal, call, result, failed)
         JournalChanges(entries).write(tx, session, now)

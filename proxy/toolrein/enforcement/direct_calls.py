@@ -57,8 +57,12 @@ class DirectCalls:
         self._mask_key = mask_key
 
     async def open(
-        self, identity: Identity, tools: Sequence[Tool] = (), barriers: tuple[Violation, ...] = (),
-        call: Call | None = None, model_call_id: str | None = None,
+        self,
+        identity: Identity,
+        tools: Sequence[Tool] = (),
+        barriers: tuple[Violation, ...] = (),
+        call: Call | None = None,
+        model_call_id: str | None = None,
     ) -> Session:
         """If the model's door released `call`, the session is that of the model, and has the handoff."""
         policy, conversation = self._enforcer.policy, Conversation(tools, is_unseen=True)

@@ -63,7 +63,10 @@ class Calls:
     async def _govern(self, exchange: Exchange, call: Call) -> Message:
         listing, params = await self._definitions.with_tool(exchange, call.name), exchange.params
         barriers = (_CHANGED,) if call.name in listing.changed else ()
-        state, model_call_id = text_of(params.get("requestState")), text_of(exchange.meta.get(_CLAUDE_CALL_ID))
+        state, model_call_id = (
+            text_of(params.get("requestState")),
+            text_of(exchange.meta.get(_CLAUDE_CALL_ID)),
+        )
         is_repeat, tools = bool(state) or "inputResponses" in params, list(listing.tools.values())
         session = await self._direct.open(
             exchange.identity, tools, barriers, None if is_repeat else call, model_call_id or None
@@ -142,7 +145,9 @@ class Calls:
             nothing = Result(None, running.call_id, "", flagged_error=True)
             unanswered = not isinstance(error, ServerFailed) or error.may_have_reached
             with suppress(StoreDown):
-                await self._direct.finish(session, Reading(running.tool, "", [nothing], time.time(), unanswered))
+                await self._direct.finish(
+                    session, Reading(running.tool, "", [nothing], time.time(), unanswered)
+                )
             raise
         result = object_of(response.get("result"))
         try:

@@ -81,11 +81,15 @@ class Door:
         tools = (await self._definitions.on_page(exchange, page)).tools
         if not policy.shadow:
             usable = set(select(policy, session.caller, list(tools.values())).usable)
-            page["tools"] = [each for each in definitions_on(page) if exchange.tool_name(each["name"]) in usable]
+            page["tools"] = [
+                each for each in definitions_on(page) if exchange.tool_name(each["name"]) in usable
+            ]
             for each in page["tools"]:
                 if "outputSchema" in each:
                     tool = tools[exchange.tool_name(each["name"])]
-                    each["outputSchema"] = with_room_for_edits(policy, session.caller, tool, each["outputSchema"])
+                    each["outputSchema"] = with_room_for_edits(
+                        policy, session.caller, tool, each["outputSchema"]
+                    )
             if "cacheScope" in page:
                 page["cacheScope"] = "private"
         return response

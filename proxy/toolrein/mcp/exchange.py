@@ -7,7 +7,6 @@ from toolrein.core.identity import Identity
 from toolrein.mcp.messages import INVALID_REQUEST, Connection, Emit, Message, is_stateless, meta_of, params_of
 
 
-
 @dataclass(slots=True)
 class Exchange:
     server: str

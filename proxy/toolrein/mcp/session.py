@@ -65,6 +65,7 @@ class Session:
         await self.link.close()
 
     def _keep(self, message: Message) -> None:
+        self._door.notice(self.server, message)
         if self._waiting_bytes < _MAX_WAITING_BYTES:
             self._waiting.put_nowait(data := jsonio.dumps(message))
             self._waiting_bytes += len(data)
