@@ -16,7 +16,7 @@ from toolrein.core.conversation import Call, ModelTurn, Usage
 from toolrein.core.errors import ProxyError, Refused, StoreDown
 from toolrein.core.identity import Identity
 from toolrein.core.records import Record, ReleasedCall, RequestRecord
-from toolrein.enforcement import grants, handoff, sessions
+from toolrein.enforcement import grants, sessions
 from toolrein.enforcement.backlog import Backlog
 from toolrein.enforcement.budgets import Reservation, Spend
 from toolrein.enforcement.commit import Commit, Committed
@@ -174,27 +174,6 @@ class Enforcer:
             )
             return limited or session
         return session
-
-    async def open_handoff(
-        self,
-        policy: Policy,
-        identity: Identity,
-        conversation: Conversation,
-        call: Call,
-        model_call_id: str | None,
-    ) -> Session | None:
-        """`open`, at the MCP door, for a call that the model's door released. None for any other call.
-
-        The session is the model's, and serves to `decide` this one call. The decision has the model's call id.
-        """
-        taken = await self.transact(
-            policy, lambda tx: handoff.take(tx, policy, identity, call, model_call_id, self.clock.now())
-        )
-        if taken is None:
-            return None
-        return replace(
-            await self.open(policy, handoff.identity_for(identity, taken), conversation), handoff=taken
-        )
 
     async def reserve(self, session: Session, reservation: Reservation, most: Usage) -> Refused | None:
         """Hold room in the budgets for a model request, as it is about to be sent, or say why there is none."""

@@ -27,6 +27,7 @@ _REPLACED_KEYS = {"command", "args", "headers", "transport", "oauth", "auth", *_
 # VS Code and Gemini CLI allow comments and trailing commas. A string is matched so that it is passed over.
 _COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _TRAILING_COMMA = re.compile(r'("(?:[^"\\]|\\.)*")|,(?=\s*[]}])')
+_NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9]{2,}|[^A-Za-z0-9-]")
 _REFERENCE = re.compile(r"\$\{[^}]*\}|\$[A-Z_][A-Z0-9_]*\b")  # which the client replaces
 _SECRET_NAME = re.compile(
     r"(?:key|token|secret|passw(?:or)?d|pwd|credentials?|auth(?:orization)?|\bpat|_pat)\Z", re.I
@@ -67,7 +68,7 @@ def take_over(path: Path, toolrein: Sequence[str], options: Sequence[str]) -> Cl
     key, entries = _read(path)
     found = ClientServers(key)
     for written, entry in entries.items():
-        name = re.sub(r"[^A-Za-z0-9-]+", "_", written).strip("_-") or "server"
+        name = _NOT_IN_A_NAME.sub("_", written).strip("_-") or "server"
         try:
             if name.casefold() in map(str.casefold, found.servers):
                 raise _LeftOut("its name is too like another server's; rename it")

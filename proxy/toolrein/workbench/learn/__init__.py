@@ -61,19 +61,27 @@ def write_draft(traffic: Recording) -> Draft:
 def write_server_draft(traffic: Recording, rules: Rules, servers: Sequence[str]) -> Draft:
     """Entries for the tools of configured servers, to stand beside the rules that name those servers."""
     inventory = Inventory(traffic, Redactor())
-    lines = ["tools:"]
-    for server in servers:
-        lines.append(yaml_key(f"mcp.{server}.*", "  "))
-        lines.append("    risk: high  # for tools that the server adds later; an exact name beats this")
-    for observed in inventory.tools:
-        lines += [
-            *_heading(observed),
-            *(f"    {line}" for line in _from_definition(observed)),
-            *_output(observed),
-        ]
+    lines, key = ["tools:"], rules.mcp_names().pattern_key
+    written = set(map(key, rules.tools))
+    is_open = isinstance(rules.defaults.unlisted, Risk) and rules.defaults.unlisted < Risk.HIGH
+    for glob in (f"mcp.{server}.*" for server in servers):
+        if is_open and key(glob) not in written:
+            lines.append(yaml_key(glob, "  "))
+            lines.append("    risk: high  # for tools that the server adds later; an exact name beats this")
+    # Names that differ only in punctuation share an entry, which is the riskier one's.
+    by_risk = sorted(inventory.tools, key=lambda observed: observed.guess.risk)
+    by_key = {key(_exact_pattern(observed.name)): observed for observed in by_risk}
+    new = [by_key[each] for each in sorted(by_key.keys() - written)]
+    for observed in new:
+        lines += [*_heading(observed), *(f"    {line}" for line in _from_definition(observed))]
+        if observed.guess.risk is Risk.LOW and observed.names_secrets:
+            lines.append("    requires_approval: true  # its name suggests that it gives out credentials")
+        lines += _output(observed)
+    if kept := len(by_key) - len(new):
+        inventory.left_out["tools that your rules already name"] = kept
     notes = _omissions(inventory)
     ceiling = rules.defaults.max_risk
-    if above := [observed.name for observed in inventory.tools if observed.guess.risk > ceiling]:
+    if above := [observed.name for observed in new if observed.guess.risk > ceiling]:
         notes.append(visible(f"Hidden while `max_risk` is {ceiling}: {', '.join(above)}."))
     comment = [
         "A first draft by `toolrein learn`, from what the servers list. Read it before you enforce it:",

@@ -47,13 +47,16 @@ class ObservedTool:
         return reaches_outside(self.name, self.annotations) or reads_messages(self.name)
 
     @property
+    def names_secrets(self) -> bool:
+        return not _SECRET_WORDS.isdisjoint(word.removesuffix("s") for word in words_in(self.name))
+
+    @property
     def is_harmless(self) -> bool:
         """Whether it only reads, and neither credentials nor the web, where an address can carry data out."""
-        words = {word.removesuffix("s") for word in words_in(self.name)}
         is_remote = (
             self.is_hosted or self.name.startswith(_MCP) or reaches_outside(self.name, self.annotations)
         )
-        return self.guess.risk is Risk.LOW and not is_remote and words.isdisjoint(_SECRET_WORDS)
+        return self.guess.risk is Risk.LOW and not is_remote and not self.names_secrets
 
 
 class Inventory:
