@@ -127,7 +127,7 @@ def _rating(entries: Sequence[AppliedEntry], unlisted: Risk) -> list[ToolEntry]:
 def _effective_rule(ruleset: RuleSet, key: ToolKey, entries: Sequence[AppliedEntry]) -> EffectiveRule:
     defaults = ruleset.rules.defaults
     unlisted = Risk.CRITICAL if defaults.unlisted == "deny" else defaults.unlisted
-    rating = _rating(entries, unlisted)
+    rating = _rating(entries, max(unlisted, key.hinted_risk or unlisted))
     listed = [(entry.risk, entry.at("risk")) for entry in rating if entry.risk] or [
         (key.hinted_risk, None)
         if key.hinted_risk and key.hinted_risk > unlisted
