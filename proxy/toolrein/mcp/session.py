@@ -44,7 +44,8 @@ class Session:
     async def pass_on(self, message: Message) -> None:
         """Take a notification or a response."""
         if message.get("method") != CANCELLED:
-            return await self.link.pass_on(message)
+            await self.link.pass_on(message)
+            return
         # The server knows the request by another id, and is told if the request has got that far.
         cancelled = params_of(message).get("requestId")
         for task, request_id in self._running.items():
