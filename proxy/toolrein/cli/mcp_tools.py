@@ -81,7 +81,8 @@ def tools(
         }
         items = [each | how if each["tool"] in changed else each for each in explain_tools(bench, session)]
     if as_json:
-        return echo_json(items)
+        echo_json(items)
+        return
     width = max((len(visible(each["tool"])) for each in items), default=0)
     for each in items:
         why = [each["detail"], each["rule"] and f"({each['rule']})", each["shadow"] and "[shadow]"]
