@@ -21,7 +21,7 @@ def run(tmp_path, rules, *words):
         ("a: {}", "either `command` or `url`"),
         ("a: {command: [x], url: 'http://localhost/mcp'}", "either `command` or `url`"),
         ("a: {command: npx -y server}", "expected a list"),
-        ("a: {command: [x, 1.10]}", "put quotes"),
+        (r'a: {command: [x, "\0"]}', "U+0000"),
         ("a: {command: [x], api_key_env: KEY}", "is for a `url`"),
         ("a: {url: 'http://localhost/mcp', env: [KEY]}", "is for a `command`"),
         ("a: {url: 'http://me:secret@localhost/mcp'}", "may not hold credentials"),
@@ -44,8 +44,6 @@ def test_check_names_the_mistake(tmp_path, servers, cause):
         ("{command: [x, 8080]}", ["serve", "--host", "0.0.0.0"], "with an MCP server and no `agents`"),
         ("{command: [x], env: [NOT_SET_ANYWHERE]}", ["serve"], "NOT_SET_ANYWHERE is not set"),
         ("{url: 'http://localhost/mcp', api_key_env: NOT_SET_ANYWHERE}", ["mcp", "run", "a"], "is not set"),
-        ("{command: [x]}", ["mcp", "run", "b"], "They have: a."),
-        ("{command: [x]}", ["mcp", "run", "a", "--agent", "nobody"], "must be one of: default"),
     ],
 )
 def test_it_does_not_start(tmp_path, server, words, cause):
@@ -55,3 +53,9 @@ def test_it_does_not_start(tmp_path, server, words, cause):
         [TOOLREIN, *words, *flags], cwd=tmp_path, capture_output=True, text=True, input=""
     )
     assert result.returncode and cause in result.stderr
+
+
+def test_run_names_the_servers_and_agents_that_there_are(tmp_path):
+    rules = "mcp: {a: {command: [x]}}"
+    assert "They have: a." in run(tmp_path, rules, "mcp", "run", "b").output
+    assert "must be one of: default" in run(tmp_path, rules, "mcp", "run", "a", "--agent", "nobody").output

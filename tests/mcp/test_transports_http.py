@@ -41,7 +41,8 @@ def test_nothing_that_could_run_a_tool_passes_unjudged(client):
         (rpc("Tools/Call", name="show"), "lower case"),
         (rpc("tools/call ", name="show"), "must be a name"),
         (rpc("tools/call", name="show", Name="crash"), "must be written `name`"),
-        (rpc("tools/call", name="show", argumentſ={}), "must be written `arguments`"),
+        (rpc("tools/call") | {"params": {"argumentſ": {}}}, "must be written `arguments`"),
+        (rpc("tasks/get", taskid="another"), "must be written `taskId`"),
         (rpc("tools/call") | {"params": ["show"]}, "must be objects"),
         (b'{"jsonrpc": "2.0", "id": 1, %b} {}' % CALL, "not JSON"),
         (b"[" * 500 + b"]" * 500, "levels deep"),
@@ -93,15 +94,17 @@ def test_deleting_a_session_ends_its_program(proxy, client):
     eventually(lambda: not is_running(pid))
 
 
-def test_at_the_limit_the_longest_idle_program_makes_room_and_its_session_goes_on(start_proxy, tmp_path):
+def test_at_the_limits_idle_programs_make_room_and_requests_are_shed(start_proxy, tmp_path):
     (tmp_path / "sitecustomize.py").write_text("import toolrein.mcp.sessions as s; s.MAX_CHILDREN = 2")
-    proxy = start_proxy(RULES, env=ENV | first_on_path(tmp_path))
+    proxy = start_proxy(RULES, env=ENV | first_on_path(tmp_path), args=["--max-requests", "1"])
     clients = [RawClient(proxy, "rough") for _ in range(2)]
     oldest, newer = (client.seen()["pid"] for client in clients)
     RawClient(proxy, "rough")
     eventually(lambda: not is_running(oldest))
     assert is_running(newer)
     assert clients[0].seen()["methods"][0] == "initialize"
+    with proxy.http.stream("GET", clients[0].path, headers=clients[0].headers):
+        assert (clients[0].send("show").status_code, proxy.post().status_code) == (503, 503)
 
 
 @pytest.mark.parametrize(
@@ -122,8 +125,8 @@ def test_callers_are_checked_and_a_session_is_its_callers_alone(start_proxy):
     with Issuer() as issuer:
         rules = f"""
             {RULES}
-            identity: {{issuer: "{issuer.url}", audience: {AUDIENCE}}}
-            tasks: {{looking: {{tools: [show]}}}}
+            identity: {{issuer: "{issuer.issuer}", audience: {AUDIENCE}}}
+            tasks: {{looking: {{tools: [mcp.rough.show]}}}}
             agents:
               people: {{groups: [staff]}}
               robot: {{key_sha256: "{sha256("robot-key")}"}}
@@ -133,7 +136,7 @@ def test_callers_are_checked_and_a_session_is_its_callers_alone(start_proxy):
         assert refused.status_code == 401
         metadata = proxy.http.get(refused.headers["www-authenticate"].split('"')[1]).json()
         assert metadata["resource"] == f"{proxy.root}/t/looking/mcp/rough"
-        assert metadata["authorization_servers"] == [issuer.url]
+        assert metadata["authorization_servers"] == [issuer.issuer]
 
         ana, bo = (
             {"authorization": f"Bearer {issuer.token(user, groups=['staff'])}"} for user in ("ana", "bo")

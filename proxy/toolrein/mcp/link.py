@@ -90,6 +90,10 @@ class Link:
             self.channel = None
 
     def follow_rules(self) -> None:
+        if not self._changing.locked():  # a server that is half started cannot be ended
+            self._drop_if_outdated()
+
+    def _drop_if_outdated(self) -> None:
         server, channel = self._server(), self.channel
         if channel and server and server.address == channel.server.address and not channel.has_ended:
             channel.server = server
@@ -103,7 +107,7 @@ class Link:
 
     async def _ready(self) -> Channel:
         async with self._changing:
-            self.follow_rules()
+            self._drop_if_outdated()
             if self.channel:
                 return self.channel
             if (server := self._server()) is None:

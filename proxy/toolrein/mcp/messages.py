@@ -24,8 +24,12 @@ INVALID_PARAMS = -32602
 INTERNAL_ERROR = -32603
 HEADER_MISMATCH = -32020
 
-_MESSAGE_KEYS = {"jsonrpc", "id", "method", "params", "result", "error"}
-_PARAMS_KEYS = {"name", "arguments", "_meta", "task"}
+# The keys that decide what is judged, each under its lower case.
+_MESSAGE_KEYS = {key: key for key in ("jsonrpc", "id", "method", "params", "result", "error")}
+_PARAMS_KEYS = {
+    key.lower(): key
+    for key in ("name", "arguments", "_meta", "uri", "task", "taskId", "requestState", "inputResponses")
+}
 _METHOD = re.compile(r"[!-~]{1,256}")
 
 Message = dict[str, Any]
@@ -82,8 +86,8 @@ def _problem(message: Message) -> str | None:
         return "`params` and its `_meta` must be objects"
     for fields, known in ((message, _MESSAGE_KEYS), (params or {}, _PARAMS_KEYS)):
         # Go's parser ignores the case of keys, so a server could read one that the rules did not.
-        if misspelt := next((key for key in fields.keys() - known if key.casefold() in known), None):
-            return f"`{misspelt}` must be written `{misspelt.casefold()}`"
+        if misspelt := next((key for key in fields if known.get(key.casefold(), key) != key), None):
+            return f"`{misspelt}` must be written `{known[misspelt.casefold()]}`"
     if "method" not in message:
         outcomes = [message[key] for key in ("result", "error") if message.get(key) is not None]
         return None if [*map(type, outcomes)] == [dict] else "it needs a `method`, a `result` or an `error`"

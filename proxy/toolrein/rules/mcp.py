@@ -22,9 +22,9 @@ _SERVER_NAME = re.compile(r"[A-Za-z0-9]+([_-][A-Za-z0-9]+)*")
 def _words(value: object) -> object:
     if not isinstance(value, list | tuple):
         raise ValueError("expected a list, such as [npx, -y, my-server], since no shell reads it")
-    if any(type(word) not in (str, int) or "\0" in str(word) for word in value):
-        raise ValueError("expected text for each word; put quotes around a word such as 1.10 or true")
-    return [str(word) for word in value]
+    if any(isinstance(word, str) and "\0" in word for word in value):
+        raise ValueError("a program's arguments cannot hold the character U+0000")
+    return value
 
 
 def _url(text: str) -> str:
