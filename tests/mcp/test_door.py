@@ -291,7 +291,7 @@ def test_progress_rises_through_a_hold_and_into_the_call(open_client, mode, prox
 def test_a_client_that_gave_up_gets_the_approvers_edit_when_it_repeats(client, proxy, server, unique):
     with pytest.raises(MCPError):
         client.call_tool("send", {"to": "a"}, read_timeout_seconds=0.3)
-    eventually(lambda: not any(each["client_waiting"] for each in pending(proxy).values()))
+    eventually(lambda: not any(each["agent_waiting"] for each in pending(proxy).values()))
     approve(proxy, waiting_for(proxy, unique), args={"to": "b"})
     assert server.got() == []
     assert 'these arguments: {"to":"b"}' in said(client.call_tool("send", {"to": "a"}))
@@ -446,9 +446,13 @@ def test_the_readers_of_the_log_understand_its_calls(client, proxy, unique):
     assert "mcp.s.wipe" in proxy.cli("audit", "export", "--format", "csv", "--user", unique).stdout
     assert "mcp.s.tidy" in proxy.cli("learn", "--agent", "main").stdout
     assert proxy.metric("toolrein_tool_results_total", tool="mcp.s.tidy", outcome="ok")
-    replayed = json_lines(proxy.cli("replay", "--json").stdout)
-    assert [each for each in replayed if each.get("status") == "changed"] == []
-    assert not any(each.get("user") == unique and each["status"] != "same" for each in replayed)
+    assert (
+        "0 would change, 0 cannot be told, 4 stay"
+        in proxy.cli("replay", "--session", rows[0]["session"]).stdout
+    )
+    assert [
+        each for each in json_lines(proxy.cli("replay", "--json").stdout) if each["status"] == "changed"
+    ] == []
 
 
 def test_reports_count_its_calls(client, proxy, unique):

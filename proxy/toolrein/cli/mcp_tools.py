@@ -73,7 +73,7 @@ def tools(
         )
         if session.refusal:
             raise click.BadParameter(visible(session.refusal.message), param_hint="--task")
-        how = {
+        how: dict[str, Any] = {
             "status": "changed",
             "reason": None,
             "rule": server.at("pin"),

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
-from toolrein.cli.mcp import server_named
+from toolrein.cli.mcp_tools import server_named
 from toolrein.core.errors import SetupError
 from toolrein.mcp.definitions import NotListed, list_all, tool_of
 from toolrein.mcp.link import connected, ignore

@@ -60,6 +60,7 @@ def make_tool(name: object, holders: list[dict[str, Any]], schema: object = None
         schema=b"" if schema is None else jsonio.dumps(schema),
         asks_approval=any(asks),
         declared_risk=max(risks, default=None),
+        hinted_risk=None,
         **traits,
     )
 

@@ -13,7 +13,8 @@ from msgspec.structs import replace
 
 from toolrein.core.conversation import LoopState, Origin, Result
 from toolrein.core.identity import Identity
-from toolrein.core.records import Record, ReleasedCall
+from toolrein.core.records import Record, ReleasedCall, ResultRecord
+from toolrein.core.text import random_id
 from toolrein.enforcement import handoff, records, sessions
 from toolrein.enforcement.journal import JournalChanges
 from toolrein.enforcement.session_lookup import LookupKeys, new_session_id
@@ -40,6 +41,7 @@ class Reading(NamedTuple):
     tool: str
     arguments: str
     results: Sequence[Result]  # the result, and then any other form that it also came in
+    began: float  # when it was asked for. A call's own release stands in its place
     time: float
     unanswered: bool = False  # no result came, so nobody knows whether the call had its effect
 
@@ -91,11 +93,13 @@ def add(tx: Transaction, session: Session, reading: Reading) -> list[Record]:
         written.append(replace(records.of_result(policy, call, "error", now), unanswered=True))
     elif call:
         written += sessions.record_results(tx, policy, caller, [result], released, now)
+    elif not result.call_id:
+        written.append(_record_without_call(session, reading))
     tx.audit.append(written)
 
     failed = reading.unanswered or (call is not None and released[result.call_id].outcome == "error")
     loops = policy.rules.loops
-    is_step = written and (failed or session.loops.failures or loops.steps or loops.repeats)
+    is_step = call and written and (failed or session.loops.failures or loops.steps or loops.repeats)
     if is_step or policy.marks_output or policy.follows_sources or session.masker:
         journal = tx.journal.read(caller.agent, caller.session, now)  # again, since other calls run meanwhile
         was_read = result.text or result.media or not result.flagged_error
@@ -104,6 +108,22 @@ def add(tx: Transaction, session: Session, reading: Reading) -> list[Record]:
             entries[_LOOPS] = now, _after(policy, journal, call, result, failed)
         JournalChanges(entries).write(tx, session, now)
     return written
+
+
+def _record_without_call(session: Session, reading: Reading) -> Record:
+    """For a resource or a prompt, so that the log shows all that a session has read."""
+    fields = records.common_fields(session)
+    del fields["named_task"], fields["rules_version"]
+    return ResultRecord(
+        **fields,
+        time=reading.time,
+        parent_span_id=session.identity.parent_span_id,
+        ref=random_id(12),
+        tool=reading.tool,
+        call_id="",
+        outcome="error" if reading.results[0].flagged_error else "ok",
+        duration_ms=round(max(reading.time - reading.began, 0) * 1000, 1),
+    )
 
 
 def _after(

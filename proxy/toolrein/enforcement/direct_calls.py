@@ -1,10 +1,11 @@
 """The `Enforcer` for a door that passes each call to its tool itself, and sees no conversation."""
 
+import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 
-from msgspec import Struct, convert
+from msgspec import Struct, convert, field
 from msgspec.structs import replace
 
 from toolrein.approvals.stops import stop_for
@@ -42,6 +43,7 @@ class RunningCall(Struct, frozen=True):
     arguments: str = ""  # as they were released
     note: str = ""  # for the model, after the result
     is_handed_over: bool = False  # the model's door released it, and will cut and mask its result
+    began: float = field(default_factory=time.time)
     state: str | None = None  # the server's, to be sent back to it
 
     def belongs_to(self, identity: Identity) -> bool:

@@ -146,7 +146,7 @@ class Calls:
             unanswered = not isinstance(error, ServerFailed) or error.may_have_reached
             with suppress(StoreDown):
                 await self._direct.finish(
-                    session, Reading(running.tool, "", [nothing], time.time(), unanswered)
+                    session, Reading(running.tool, "", [nothing], running.began, time.time(), unanswered)
                 )
             raise
         result = object_of(response.get("result"))

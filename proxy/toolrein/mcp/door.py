@@ -103,11 +103,12 @@ class Door:
             entries = session.policy.tool_rules(session.caller, Tool(name)).entries
             if ban := next((each.entry for each in entries if each.entry.deny and not each.shadow), None):
                 return exchange.error(INVALID_REQUEST, ban.say or f"The rules do not allow `{name}`.")
+        running = RunningCall(
+            identity.agent, identity.owner, name, arguments=jsonio.dump_text(exchange.params)
+        )
         response = await exchange.forward()
         result = object_of(response.get("result"))
         if result.get("resultType") != "input_required":
-            asked = jsonio.dump_text(exchange.params)
-            running = RunningCall(identity.agent, identity.owner, name, arguments=asked)
             await results.deliver(self._direct, session, running, response)
         if session.masker and "cacheScope" in result:  # its placeholders are this agent's
             result["cacheScope"] = "private"

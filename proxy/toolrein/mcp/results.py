@@ -47,7 +47,7 @@ async def deliver(calls: DirectCalls, session: Session, running: RunningCall, re
 
     if not (policy.shadow or running.is_handed_over):
         await offload_if_large(len(text) + len(data) if session.masker else 0, edit)
-    await calls.finish(session, Reading(running.tool, running.arguments, forms, now))
+    await calls.finish(session, Reading(running.tool, running.arguments, forms, running.began, now))
 
 
 def _block(item: Message) -> Message:

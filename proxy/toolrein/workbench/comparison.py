@@ -67,6 +67,10 @@ class Doubts:
             self._doubt_guards(applied)
             if record.redacted:
                 self._doubt_whole_arguments(applied)
+        if record.reason == "secret" and not record.rule:
+            self.found.append(
+                Doubt("it held a masked secret, and the log does not hold what was masked", None)
+            )
         for check in decision.checks:
             self.found.append(Doubt(f"the check `{check.name}` is not asked again", check.rule))
         for limit in policy.ruleset.limits_for(record.agent):
