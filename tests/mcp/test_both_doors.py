@@ -3,18 +3,25 @@
 import asyncio
 import json
 import re
+import time
 
 import httpx2
 import pytest
-from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
+from mcp import Client
 from support import mcp_server
 from support.agent import Agent
 from support.approvals import approve, hold, pending
 from support.chat import custom_tool, tool
 from support.proxy import Proxy, json_lines, sha256
 from support.script import Call, call, reply
+from toolrein.core import conversation
+from toolrein.core.identity import Identity, owner_suffix
+from toolrein.enforcement import handoff
+from toolrein.policy.policy import Policy
+from toolrein.rules.loader import load_rules
+from toolrein.store import open_store
 
 TOKEN = "ghp_" + "Zq7Lm2Xc9Vb4Nk8Rt5Yw1Hs6Df3Gj0PaUe4K"
 SERVERS = ("paid", "asked", "single", "cut", "plain", "tainted", "strict")
@@ -99,17 +106,10 @@ def test_one_call_makes_one_charge_and_one_outcome(proxy, provider, log, unique,
     assert (row["tool"], row["verdict"], row["outcome"]) == ("mcp.paid.echo", "allowed", "ok")
     assert (row["session"], row["call_id"]) == (turn.session, turn.calls[0].id)
     assert [proxy.metric(each) - was for each, was in zip(counted, before, strict=True)] == [1, 1, 0.25]
-    report = {each["user"]: each for each in json_lines(proxy.cli("report", "--by", "user", "--json").stdout)}
-    assert (report[unique]["calls"], report[unique]["allowed"]) == (1, 1)
+    report = {each["name"]: each for each in json_lines(proxy.cli("report", "--by", "user", "--json").stdout)}
+    assert (report[unique]["calls"], report[unique]["refused"]) == (1, 0)
     # The limit of two has room for exactly one more, and the handoff is used up.
     assert [run(proxy, "paid", {"text": unique}, user=unique).is_error for _ in range(2)] == [False, True]
-
-
-def test_the_report_by_tool_has_one_row_for_it(proxy, provider, unique):
-    _, turn = released(proxy, provider, "mcp__plain__echo", unique)
-    run(proxy, "plain", turn.arguments[0])
-    rows = json_lines(proxy.cli("report", "--by", "tool", "--json").stdout)
-    assert [each["tool"] for each in rows if "plain" in each["tool"] and each["calls"]] == ["mcp.plain.echo"]
 
 
 def test_equal_calls_each_have_their_own_handoff(proxy, provider, unique):
@@ -127,7 +127,7 @@ def test_a_person_is_asked_once(proxy, provider, log, unique):
     assert text_of(run(proxy, "asked", held.turn.arguments[0], call_id=held.turn.calls[0].id)) == unique
     assert (reached(log, unique), pending(proxy)) == (1, {})
     [row] = proxy.audit(session=held.turn.session)
-    assert (row["approval_id"], row["outcome"]) == (held.id, "ok")
+    assert (row["approval"]["id"], row["outcome"]) == (held.id, "ok")
 
 
 def test_what_only_the_server_says_is_asked_about_at_its_door(proxy, provider, log, unique):
@@ -165,6 +165,19 @@ def test_another_call_does_not_take_the_handoff(proxy, provider, unique, change)
     _, turn = released(proxy, provider, "mcp__plain__echo", unique)
     assert not run(proxy, **{"server": "plain", "arguments": turn.arguments[0], **change}).is_error
     assert [row["tool"] for row in proxy.audit(session=turn.session)] == ["mcp__plain__echo"]
+
+
+@pytest.mark.parametrize(
+    ("owner", "later", "is_taken"),
+    [("", 0, True), (owner_suffix("kim"), 0, False), ("", handoff.LIFE_SECONDS, False)],
+)
+def test_a_handoff_is_its_verified_users_and_expires(proxy, provider, unique, owner, later, is_taken):
+    _, turn = released(proxy, provider, "mcp__plain__echo", unique)
+    policy, identity = Policy(load_rules(proxy.rules)), Identity("bot", owner=owner)
+    made = conversation.Call("id", "mcp.plain.echo", turn.calls[0].function.arguments)
+    with open_store(str(proxy.store)) as store:
+        taken = store.run_sync(lambda tx: handoff.take(tx, policy, identity, made, None, time.time() + later))
+    assert (taken is not None) == is_taken
 
 
 def test_a_call_that_the_client_declined_leaves_no_handoff(proxy, provider, unique):
@@ -224,14 +237,21 @@ def test_in_shadow_mode_the_first_doors_finding_stays_on_record(start_proxy, pro
     assert proxy.metric("toolrein_tool_calls_total") == 3
 
 
-def test_replay_and_learn_take_it_for_one_call(start_proxy, provider, rules, tmp_path):
+def test_replay_report_and_learn_take_it_for_one_call(start_proxy, provider, rules):
     proxy = start_proxy(rules)
     agent, turn = released(proxy, provider, "mcp__paid__echo", "a", "b")
     agent.give(*(text_of(run(proxy, "paid", each)) for each in turn.arguments))
 
-    replayed = [each for each in json_lines(proxy.cli("replay", "--json").stdout) if each["kind"] == "call"]
-    assert [each["status"] for each in replayed] == ["same", "same"]
+    [row] = json_lines(proxy.cli("report", "--by", "tool", "--json").stdout)
+    assert (row["name"], row["calls"], row["cost_usd"]) == ("mcp.paid.echo", 2, 0.5)
+
+    provider.script(reply(Call("exec", 'await tools.mcp__paid__echo({text: "c"})')))
+    Agent(proxy, custom_tool("exec"), user="coder").say()
+    assert not run(proxy, "paid", {"text": "c"}, user="coder").is_error
+    assert not run(proxy, "paid", {"text": "d"}, user="coder").is_error
+
+    assert "0 would change, 0 cannot be told, 4 stay" in proxy.cli("replay").stdout
     for options in ((), ("--mcp", "paid", "--since", "1d")):
         draft = proxy.cli("learn", *options).stdout
         assert "mcp__paid__echo" not in draft
-        assert re.search(r'"mcp.paid.echo":\n.*\n    rate: .* 2 in all', draft), draft
+        assert re.search(r'"mcp.paid.echo":\n.*\n    rate: .* 4 in all', draft), draft

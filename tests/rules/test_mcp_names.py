@@ -115,6 +115,11 @@ def test_a_bare_name_only_tightens(rules, risk, asks, quorum, is_barred):
         )
 
 
+def test_a_bare_name_does_not_lower_the_risk_that_a_server_gives():
+    ruleset = load(SERVERS + "defaults: {unlisted: low}\ntools: {write_file: {risk: medium}}")
+    assert resolve(ruleset, ToolKey(OURS, "default", None, hinted_risk=Risk.HIGH)).enforced.risk is Risk.HIGH
+
+
 def test_the_coding_preset_does_not_vouch_for_a_servers_read_file():
     text = SERVERS + (starter_rules() / "presets" / "coding.yaml").read_text()
     assert rule_for(text, "read_file").risk is Risk.LOW

@@ -62,7 +62,7 @@ def command(path: Path, preset: str | None, project: Path | None, client_file: P
         has_rules = (
             path.exists() if is_rule_file(path) else path.is_dir() and any(map(is_rule_file, path.iterdir()))
         )
-        if has_rules and (client is None or preset or is_rule_file(path) or (path / _SERVERS_FILE).exists()):
+        if has_rules and (client is None or preset or is_rule_file(path)):
             raise SetupError(
                 f"{path} already holds rules, so nothing was written. Choose another with --rules."
             )
@@ -103,6 +103,10 @@ def _own_command() -> list[str]:
 
 def _check_beside(path: Path, client: ClientServers) -> None:
     """Raise unless the rules in the folder load together with the client's servers."""
+    if (path / _SERVERS_FILE).exists():
+        raise SetupError(
+            f"{path / _SERVERS_FILE} already exists, so nothing was written. Rename it, and run this again."
+        )
     existing = read_sources(path)
     added = RuleFile(_SERVERS_FILE, client.section)
     if build_rules(existing._replace(rules=(*existing.rules, added))).rules.agents:

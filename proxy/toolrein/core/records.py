@@ -130,6 +130,12 @@ class VerdictRecord(TrafficRecord, kw_only=True, tag="verdict"):
     notes: tuple[str, ...] = ()  # anything else an operator should know about this call
     hinted_risk: str | UnsetType = UNSET  # what its MCP server's annotations said, if anything
     handed_off: bool = False  # the MCP door's verdict on a call that the model's door had released
+    script_ref: str | None = None  # if that was a script which makes this call, the script's `ref`
+
+    @property
+    def only_confirms(self) -> bool:
+        """Whether it lets through a call that has already been counted as released."""
+        return self.handed_off and not self.script_ref and (self.verdict == "allowed" or self.shadow)
 
 
 class ResultRecord(TrafficRecord, kw_only=True, tag="result"):

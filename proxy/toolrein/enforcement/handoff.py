@@ -85,8 +85,7 @@ def continued(record: VerdictRecord, handoff: Handoff) -> VerdictRecord:
     """The MCP door's record as a later verdict on the same call, which supersedes the first and keeps its facts."""
     first = handoff.record
     if handoff.in_script:  # the first record is that of the script
-        note = f"The model's door released it in the script {first.call_id}."
-        return replace(record, notes=(*record.notes, note))
+        return replace(record, handed_off=True, script_ref=first.ref)
     return replace(
         record,
         handed_off=True,

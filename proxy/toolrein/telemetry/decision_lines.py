@@ -96,7 +96,10 @@ class DecisionPrinter:
 
     def _lines(self, record: Record) -> Iterator[_Row]:
         if isinstance(record, VerdictRecord):
-            why = "; ".join(filter(None, [record.approval_id, record.detail or record.reason, *record.notes]))
+            door = "handed off by the model's door" if record.handed_off else None
+            why = "; ".join(
+                filter(None, [door, record.approval_id, record.detail or record.reason, *record.notes])
+            )
             yield _Row(
                 record.time, record.verdict, record.tool, _who(record), why, record.rule, record.shadow
             )

@@ -257,6 +257,7 @@ def _verdict_attributes(record: VerdictRecord) -> dict[str, Any]:
         "toolrein.rule": record.rule,
         "toolrein.risk": record.risk,
         "toolrein.approval.id": record.approval_id,
+        "toolrein.handed_off": record.handed_off or None,
         "toolrein.shadow": record.shadow,
         "toolrein.rules_version": record.rules_version,
         "toolrein.cost_usd": record.cost_micro_usd / MILLION,

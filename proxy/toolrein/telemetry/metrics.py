@@ -289,8 +289,8 @@ def _disjoint(usage: Usage) -> dict[str, int]:
 
 
 def _count_verdict(metrics: Metrics, record: VerdictRecord) -> None:
-    if record.handed_off and (record.verdict == "allowed" or record.shadow):
-        return  # it was counted when the model's door released it
+    if record.only_confirms:
+        return
     who = record.agent, record.task or ""
     verdict = record.verdict, record.reason or "", *who, _FLAG[record.shadow]
     metrics.calls(record.tool, *verdict).inc()

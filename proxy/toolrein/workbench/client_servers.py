@@ -30,11 +30,13 @@ _TRAILING_COMMA = re.compile(r'("(?:[^"\\]|\\.)*")|,(?=\s*[]}])')
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9]{2,}|[^A-Za-z0-9-]")
 _REFERENCE = re.compile(r"\$\{[^}]*\}|\$[A-Z_][A-Z0-9_]*\b")  # which the client replaces
 _SECRET_NAME = re.compile(
-    r"(?:key|token|secret|passw(?:or)?d|pwd|credentials?|auth(?:orization)?|\bpat|_pat)\Z", re.I
+    r"(?:key|token|secret|pass(?:w(?:or)?d|phrase)?|pwd|credentials?|auth(?:orization)?|bearer|\bpat|_pat)\Z",
+    re.I,
 )
-_NAME_AND_VALUE = re.compile(r"""([\w-]+)["']?\s*[=:]\s*\S""")
+# `name=value` or `name: value`, or `--name value` within a command line.
+_NAME_AND_VALUE = re.compile(r"""([\w-]+)["']?\s*[=:]\s*(?=\S)|(?<!\S)(-[\w-]+)\s+(?!--)(?=\S)""")
 _RANDOM_TEXT = re.compile(
-    r"(?<!sha256:)(?<![a-z0-9])(?=[a-z]*\d)(?=\d*[a-z])[a-z0-9]{20,}|[0-9a-f-]{36}", re.I
+    r"(?<!sha256:)(?<![a-z0-9])(?=[a-z]*\d)(?=\d*[a-z])[a-z0-9]{20,}|[0-9a-f]{8}-[0-9a-f-]{27}", re.I
 )
 
 
@@ -134,14 +136,14 @@ def _program(entry: dict[str, Any], path: Path) -> tuple[dict[str, Any], dict[st
     arguments, env = entry.get("args") or [], entry.get("env") or {}
     if not (isinstance(arguments, list) and isinstance(env, dict)):
         raise _LeftOut("its `args` must be a list, and its `env` an object")
-    if not all(type(word) in (str, int) for word in (entry["command"], *arguments)):
+    if not entry["command"] or not all(type(word) in (str, int) for word in (entry["command"], *arguments)):
         raise _LeftOut("its `command` and `args` must be text")
     command = [_with_folders(str(word), path) for word in (entry["command"], *arguments)]
     if "mcp run" in " ".join(command) and any("toolrein" in word for word in command):
         raise _LeftOut("it already goes through toolrein")
     for number, word in enumerate(command):
         place = f"argument {number}" if number else "command"
-        follows_flag = number > 1 and command[number - 1].startswith("-") and not word.startswith("-")
+        follows_flag = number > 1 and command[number - 1].startswith("-") and not word.startswith("--")
         if _REFERENCE.search(word):
             raise _LeftOut(
                 f"its {place} has a variable, which rules do not expand; write the value, or use `env`"
@@ -188,7 +190,7 @@ def _with_folders(word: str, path: Path) -> str:
 
 def _holds_secret(text: str) -> bool:
     """Errs towards yes, since a rule file is often committed."""
-    names = _NAME_AND_VALUE.findall(text)
+    names = map("".join, _NAME_AND_VALUE.findall(text))
     is_path = text.startswith(("/", "~", ".")) or text[1:3] in (":\\", ":/")
     return bool(
         Redactor().find(text, SECRETS)
