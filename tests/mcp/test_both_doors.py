@@ -130,6 +130,14 @@ def test_a_person_is_asked_once(proxy, provider, log, unique):
     assert (row["approval"]["id"], row["outcome"]) == (held.id, "ok")
 
 
+def test_a_session_grant_holds_at_the_other_door(proxy, provider, unique):
+    provider.script(reply(call("mcp__asked__echo", text="first")))
+    held = hold(proxy, Agent(proxy, "mcp__asked__echo", session=unique).say)
+    assert proxy.cli("approvals", "approve", held.id, "--for-session").exit_code == 0
+    assert held.turn.calls
+    assert text_of(run(proxy, "asked", {"text": "second"}, session=unique)) == "second"
+
+
 def test_what_only_the_server_says_is_asked_about_at_its_door(proxy, provider, log, unique):
     """The server marks `write_file` destructive, which the model's door cannot know."""
     agent, write = Agent(proxy, "mcp__plain__write_file"), call("mcp__plain__write_file", path=unique)

@@ -173,11 +173,11 @@ def _endpoint(name: str, entry: dict[str, Any]) -> tuple[dict[str, Any], dict[st
     headers = {key.lower(): str(value) for key, value in _object(entry.get("headers")).items()}
     if not headers:
         return {"url": url}, {}
-    scheme, _, token = headers.pop("authorization", "").strip().partition(" ")
+    scheme, _, token = " ".join(headers.pop("authorization", "").split()).partition(" ")
     if headers or scheme.lower() != "bearer":
         raise _LeftOut("it sends headers other than a bearer token")
     variable = f"MCP_{name.upper().replace('-', '_')}_TOKEN"
-    return {"url": url, "api_key_env": variable}, {variable: _shown(variable, token.strip())}
+    return {"url": url, "api_key_env": variable}, {variable: _shown(variable, token)}
 
 
 def _with_folders(word: str, path: Path) -> str:
