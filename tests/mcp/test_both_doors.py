@@ -133,7 +133,7 @@ def test_a_person_is_asked_once(proxy, provider, log, unique):
 def test_a_session_grant_holds_at_the_other_door(proxy, provider, unique):
     provider.script(reply(call("mcp__asked__echo", text="first")))
     held = hold(proxy, Agent(proxy, "mcp__asked__echo", session=unique).say)
-    assert proxy.cli("approvals", "approve", held.id, "--for-session").exit_code == 0
+    assert proxy.cli("approvals", "approve", held.id, "--scope", "session").exit_code == 0
     assert held.turn.calls
     assert text_of(run(proxy, "asked", {"text": "second"}, session=unique)) == "second"
 

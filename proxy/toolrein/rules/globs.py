@@ -1,6 +1,5 @@
 """Name patterns: `*`, `?` and `[abc]`, in any letter case."""
 
-from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 
@@ -26,10 +25,3 @@ def is_tag(selector: str) -> bool:
 
 def tag_in(selector: str) -> str:
     return selector[4:].strip().casefold()
-
-
-def selects(selectors: Iterable[str], name: str, tags: frozenset[str]) -> bool:
-    """Whether a list of names, globs and `tag:` words picks a tool. `tags` are casefolded."""
-    return any(
-        tag_in(selector) in tags if is_tag(selector) else matches(selector, name) for selector in selectors
-    )
