@@ -22,13 +22,14 @@ from toolrein.rules.identity import IdentityProvider, is_secure_url
 ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
 LEEWAY_SECONDS = 30  # for clocks that differ
 REFRESH_SECONDS = 300.0
-FETCH_GAP_SECONDS = 2.0  # the least time between two fetches, however many unknown keys are presented
+FETCH_GAP_SECONDS = 2.0  # after a fetch that failed or did not bring the wanted key, no token causes another
 FETCH_TIMEOUT_SECONDS = 5.0
 MAX_TOKEN_LENGTH = 32 * 1024
 MAX_DOCUMENT_BYTES = 512 * 1024
 _SEEN_BYTES = 32 * 2**20
 
 _JWT = re.compile(r"ey[\w-]+=*\.[\w-]+=*\.[\w-]*=*", re.ASCII)
+_JWT_IN_TEXT = re.compile(r"(?<![\w-])" + _JWT.pattern, re.ASCII)
 # A token for Azure's models may well come from the issuer that also names our users.
 _AZURE_AUDIENCE = re.compile(r"https://(cognitiveservices|ai|ml)\.azure\.(com|us|cn)/?")
 _NOT_IN_A_NAME = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
@@ -67,6 +68,11 @@ def is_meant_for(settings: IdentityProvider, text: str) -> bool:
     if any(each in settings.audience for each in audiences):
         return True
     return issuer == settings.issuer and not any(map(_AZURE_AUDIENCE.fullmatch, audiences))
+
+
+def holds_token(settings: IdentityProvider, text: str) -> bool:
+    """Whether a user's token is somewhere in `text`, as in a cookie."""
+    return "eyJ" in text and any(is_meant_for(settings, each) for each in _JWT_IN_TEXT.findall(text))
 
 
 def _unverified_addresses(text: str) -> tuple[str, tuple[str, ...]]:
@@ -144,15 +150,17 @@ class _Issuer:
         self._url = url
         self._keys: list[dict[str, Any]] = []
         self._is_down = False
+        self._in_vain_at = -math.inf  # when a fetch last failed, or did not bring the key that it was for
         self._fetching: asyncio.Task[None] | None = None
 
     async def check_signature(self, token: str, header: Mapping[str, Any]) -> None:
         if self._has_signed(token, header):
             return
-        if "kid" not in header or all(key.get("kid") != header["kid"] for key in self._keys):
-            await self.fetch()
+        may_be_new = "kid" not in header or all(key.get("kid") != header["kid"] for key in self._keys)
+        if may_be_new and await self.fetch():
             if self._has_signed(token, header):
                 return
+            self._in_vain_at = time.monotonic()
         raise BadToken("The token's signature was not made with a key of the identity provider.")
 
     def _has_signed(self, token: str, header: Mapping[str, Any]) -> bool:
@@ -169,12 +177,17 @@ class _Issuer:
                 return True
         return False
 
-    async def fetch(self) -> None:
-        """Wait for the next fetch, and raise `ProviderDown` if it fails or one has just failed."""
-        if not self._is_down or time.monotonic() - self.asked_at > FETCH_GAP_SECONDS:
+    async def fetch(self) -> bool:
+        """Fetch the keys, unless that has just been in vain, and say whether it was done. Raises `ProviderDown`.
+
+        Nobody waits out the gap, since anyone can make up a token, and would then keep a request open.
+        """
+        is_due = time.monotonic() - self._in_vain_at >= FETCH_GAP_SECONDS
+        if is_due:
             await asyncio.shield(self.start_fetch())
         if self._is_down:
             raise ProviderDown("The identity provider's keys cannot be fetched. toolrein's log says why.")
+        return is_due
 
     def start_fetch(self) -> asyncio.Task[None]:
         if self._fetching is None or self._fetching.done():
@@ -182,14 +195,13 @@ class _Issuer:
         return self._fetching
 
     async def _fetch(self) -> None:
-        await asyncio.sleep(max(0, self.asked_at + FETCH_GAP_SECONDS - time.monotonic()))
         try:
             async with asyncio.timeout(FETCH_TIMEOUT_SECONDS):
                 document, keys = await _published(self._url)
         except (aiohttp.ClientError, OSError, ValueError, RecursionError) as error:
             if not self._is_down:
                 log.warning("Cannot fetch the keys of %s: %s", self._url, str(error) or "it took too long")
-            self._is_down = True
+            self._is_down, self._in_vain_at = True, time.monotonic()
         else:
             if any(key not in keys for key in self._keys):
                 self.seen = Cache(_SEEN_BYTES)

@@ -1,5 +1,6 @@
 """Official SDKs with tokens from `oidc-provider-mock`, through the installed proxy."""
 
+import csv
 import re
 import time
 
@@ -10,9 +11,10 @@ import pytest
 from support.agent import Agent
 from support.approvals import approve, hold, in_background, noted, stored
 from support.apps import APPS, Failed
+from support.chat import error
 from support.collector import Collector
 from support.oidc import Issuer, mock_provider, new_key
-from support.proxy import Proxy, eventually, json_lines, sha256
+from support.proxy import HELLO, Proxy, eventually, json_lines, sha256
 from support.script import Gate, call, raw_json, reply
 from support.side_routes import google
 from toolrein.oidc import LEEWAY_SECONDS
@@ -23,7 +25,7 @@ IDENTITY = "identity: {issuer: '$ISSUER', audience: toolrein, user: email}\n"
 RULES = f"""{IDENTITY}
 agents:
   support: {{groups: [support], key_sha256: {sha256("support-key")}}}
-  finance: {{groups: [finance]}}
+  finance: {{groups: [finance], limits: [{{per: user, tools: [fetch], calls: 1/day}}]}}
   portal: {{key_sha256: {sha256("portal-key")}}}
 defaults: {{max_risk: high, on_deny: message}}
 tools:
@@ -31,6 +33,8 @@ tools:
   inbox: {{output: untrusted}}
   reset: {{after_untrusted: deny}}
   deploy: {{risk: high}}
+limits: [{{per: user, tools: [search], calls: 2/day}}]
+passthrough: [/v1/batches]
 redact: {{upstream: [pii]}}
 approvals: {{hold: 0}}
 """
@@ -51,9 +55,12 @@ def tokens(login):
 def proxy(tmp_path_factory, shared_provider, login):
     rules = RULES.replace("$ISSUER", login.issuer) + (
         "upstreams: {anthropic: {url: $PROVIDER}, gemini: {url: $PROVIDER},"
-        " bedrock: {url: $PROVIDER, api_key_env: BEDROCK_KEY}}"
+        " azure: {provider: azure, url: $PROVIDER, api_key_env: CLOUD_KEY, fallback: spare},"
+        " spare: {url: $PROVIDER/v1, api_key_env: CLOUD_KEY},"
+        " vertex: {provider: vertex, url: $PROVIDER, api_key_env: CLOUD_KEY},"
+        " bedrock: {provider: bedrock, url: $PROVIDER, api_key_env: CLOUD_KEY}}"
     )
-    env = {"BEDROCK_KEY": "the-providers-key"}
+    env = {"CLOUD_KEY": "the-providers-key"}
     with Proxy(tmp_path_factory.mktemp("proxy"), shared_provider, rules, env=env) as proxy:
         yield proxy
 
@@ -97,6 +104,67 @@ def test_a_token_is_not_forwarded_from_any_place(proxy, provider, tokens, path, 
     }.get(place, ("", {place: token}))
     assert proxy.http.get(path + query, headers=headers).status_code == 200
     assert token not in provider.last.path + repr(provider.last.headers)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("cookie", "theme=dark; id=%s"), ("x-forwarded-access-token", "%s"), ("authorization", "Bearer %s")],
+)
+def test_a_token_that_names_nobody_is_not_forwarded_either(proxy, provider, tokens, name, value):
+    """Of two `authorization` headers, only the last is read."""
+    headers = [(name, value % tokens["ana"]), ("authorization", "Bearer sk-1"), ("x-team", "eyJ.a.b")]
+    headers.append(("x-toolrein-key", "portal-key"))
+    answer = proxy.http.post(f"/v1/chat/completions?a=1&id={tokens['ana']}", json=HELLO, headers=headers)
+    assert callers(proxy, answer.headers["x-toolrein-session"]) == {("portal", None, False)}
+    sent = provider.last
+    assert sent.path.endswith("?a=1") and sent.headers["x-team"] == "eyJ.a.b"
+    assert_kept_in(proxy, provider, tokens["ana"])
+
+
+TEXT = {"model": "test-model", "input": "Hello."}
+GEMINI = {"contents": [{"role": "user", "parts": [{"text": "Hello."}]}]}
+OTHER_ROUTES = [
+    ("POST", "/v1/embeddings", TEXT),
+    ("POST", "/v1/responses/input_tokens", TEXT),
+    ("POST", "/v1/responses/compact", TEXT),
+    ("GET", "/v1/responses/resp_1", None),
+    ("GET", "/v1/responses/resp_1/input_items", None),
+    ("POST", "/v1/conversations", {"items": [{"role": "user", "content": "Hello."}]}),
+    ("POST", "/v1/images/generations", {"prompt": "A cat."}),
+    ("POST", "/v1/batches", {}),
+    ("POST", "/v1/messages/count_tokens", HELLO),
+    ("POST", "/v1beta/models/test-model:countTokens", GEMINI),
+    ("POST", "/v1beta/models/test-model:embedContent", {}),
+    ("POST", "/v1beta/cachedContents", GEMINI | {"model": "models/test-model"}),
+    ("POST", "/v1beta/openai/chat/completions", HELLO),
+    ("POST", "/v1/projects/p/locations/l/publishers/google/models/test-model:generateContent", GEMINI),
+]
+
+
+def test_a_token_stays_here_on_other_routes_and_through_retries_and_failover(proxy, provider, tokens):
+    token = tokens["bo"]
+    headers = {"authorization": f"Bearer {token}", "x-toolrein-user": token}
+    for n, (method, path, body) in enumerate(OTHER_ROUTES):
+        answer = proxy.http.request(method, f"{path}?access_token={token}", json=body, headers=headers)
+        assert len(provider.requests) > n, answer.text
+    provider.script(error(503, "Busy."))
+    proxy.http.post("/openai/deployments/d/chat/completions", json=HELLO, headers={"api-key": token})
+    assert [each.path.split("/")[1] for each in provider.requests[-2:]] == ["openai", "v1"]
+    refused = proxy.post(headers | {"x-toolrein-task": token})
+    assert refused.status_code == 400 and token.split(".")[2] not in refused.text
+    assert_kept_in(proxy, provider, token)
+
+
+def test_no_header_escapes_a_limit_on_a_verified_user(proxy, provider, tokens):
+    def is_released(tool, who, **headers):
+        provider.script(reply(call(tool)))
+        return Agent(proxy, tool, key=tokens[who], **headers).say().names == [tool]
+
+    assert [is_released("search", "bo", user=name) for name in ("bo", "bo2", "bo3")] == [True, True, False]
+    assert is_released("search", "ana", user="bo@example.com")
+    agents = "support", "finance", "support"
+    assert [is_released("search", "lead", agent=name) for name in agents] == [True, True, False]
+    assert [is_released("fetch", "lead", agent="finance", user=name) for name in "ab"] == [True, False]
 
 
 @pytest.mark.parametrize("dialect", ["chat", "anthropic", "gemini"])
@@ -161,7 +229,13 @@ def test_conditions_read_the_token_and_not_the_headers(proxy, provider, tokens):
     for key, is_verified in [(tokens["ana"], True), ("support-key", False)]:
         turn = Agent(proxy, "refund", key=key, user="lead@example.com").say()
         assert turn.names == []
-        assert [each["user_verified"] for each in proxy.audit(session=turn.session)] == [is_verified]
+        [record] = proxy.audit(session=turn.session)
+        assert record["user_verified"] is is_verified
+        table = proxy.cli("audit", "export", "--format", "csv", "--session", turn.session).stdout
+        [row] = csv.DictReader(table.splitlines())
+        assert row["user_verified"] == str(is_verified).lower()
+        for name in "ref", "request_id":
+            assert (".com, verified" in proxy.cli("explain", record[name]).stdout) is is_verified
 
 
 def others(tokens):

@@ -45,3 +45,33 @@ def test_other_uses_of_those_words_need_none(check, when):
 def test_a_provider_that_cannot_work_is_refused(check, old, new, problem):
     result = check(IDENTITY.replace(old, new))
     assert result.exit_code and problem in result.output
+
+
+FOR_THE_CTO = """{pay: {rules: [{when: "user != 'cto'", then: deny}]}}"""
+WITH_KEY = f"portal: {{key_sha256: {'a' * 64}}}"
+
+
+@pytest.mark.parametrize(
+    ("rules", "words"),
+    [
+        (f"tools: {FOR_THE_CTO}", "without `agents`, anyone can name any user"),
+        (f"tools: {FOR_THE_CTO}\nagents: {{{WITH_KEY}}}", "whoever has the key of portal can name any user"),
+        ("limits: [{per: user, usd: 5/day}]", "no token is required"),
+    ],
+)
+def test_a_rule_on_users_that_a_header_can_pass_gets_a_warning(check, rules, words):
+    result = check(IDENTITY + rules)
+    assert result.exit_code == 0 and words in result.output
+    assert "0 warnings" in check(rules).output
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        f"tools: {FOR_THE_CTO}\nlimits: [{{per: user, usd: 5/day}}]\nagents: {{staff: {{groups: [all]}}}}",
+        f"agents: {{{WITH_KEY}, staff: {{groups: [all], restrict: {FOR_THE_CTO}}}}}",
+        f"tools: {FOR_THE_CTO.replace('user !=', '!verified || user !=')}",
+    ],
+)
+def test_one_that_needs_a_token_gets_none(check, rules):
+    assert "0 warnings" in check(IDENTITY + rules).output

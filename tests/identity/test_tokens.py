@@ -12,6 +12,7 @@ import pytest
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from support.oidc import AUDIENCE, Issuer, new_key
+from support.proxy import eventually
 from toolrein import oidc
 from toolrein.oidc import BadToken, ProviderDown, Verifier
 from toolrein.rules.identity import IdentityProvider
@@ -187,22 +188,30 @@ def test_a_seen_token_is_not_decoded_again_but_follows_the_rules_and_the_clock(r
         rig.verify(token)
 
 
-def test_a_new_key_is_fetched_once_for_all_who_wait(rig, issuer):
+def test_a_new_key_is_fetched_at_once_and_once_for_all_who_wait(rig, issuer, monkeypatch):
+    monkeypatch.setattr(oidc, "FETCH_GAP_SECONDS", 3600)
     rig.verify(issuer.token())
     issuer.add_key("second")
     assert rig.outcomes([issuer.token(f"u{n}", kid="second") for n in range(30)]) == {oidc.VerifiedUser}
     assert issuer.fetches == 2
 
 
-def test_unknown_keys_cannot_hurry_the_next_fetch(rig, issuer, monkeypatch):
+def test_made_up_keys_cause_one_fetch_in_each_gap_and_nobody_waits(rig, issuer, monkeypatch):
     monkeypatch.setattr(oidc, "FETCH_GAP_SECONDS", 3600)
     good = issuer.token()
     rig.verify(good)
-    for n in range(3):
-        waiting = rig.verifier.verify(rig.settings(), signed_by_a_stranger(issuer, f"k{n}"))
-        with pytest.raises(TimeoutError):
-            rig.run(asyncio.wait_for(waiting, 0.03))
-    assert (rig.verify(good).name, issuer.fetches) == ("ana", 1)
+    for n in range(10):
+        assert rig.outcomes([signed_by_a_stranger(issuer, kid) for kid in (f"k{n}", None)]) == {BadToken}
+    assert (rig.verify(good).name, issuer.fetches) == ("ana", 2)
+    issuer.add_key("second")
+    monkeypatch.setattr(oidc, "FETCH_GAP_SECONDS", 0)
+    assert rig.verify(issuer.token(kid="second")).name == "ana"
+
+
+def test_refused_tokens_do_not_lengthen_the_gap(rig, issuer, monkeypatch):
+    monkeypatch.setattr(oidc, "FETCH_GAP_SECONDS", 0.1)
+    forged = signed_by_a_stranger(issuer, "unknown")
+    eventually(lambda: rig.outcomes([forged]) == {BadToken} and issuer.fetches > 1)
 
 
 def test_a_withdrawn_key_stops_working_even_for_a_seen_token(rig, issuer, monkeypatch):

@@ -184,6 +184,21 @@ def test_openais_list_keeps_all_but_the_other_models(proxy, provider):
         picky.models.retrieve("a")
 
 
+@pytest.mark.parametrize(
+    ("path", "key", "field", "prefix"),
+    [
+        ("/openai/models", "data", "id", ""),
+        ("/api/v1/models", "data", "id", ""),
+        ("/v1beta/openai/models", "data", "id", "models/"),
+        ("/v1beta1/publishers/google/models", "publisherModels", "name", "publishers/google/models/"),
+    ],
+)
+def test_a_clouds_list_is_cut_too(proxy, provider, path, key, field, prefix):
+    provider.always(raw_json({key: [{field: prefix + name} for name in NAMES]}))
+    listed = send(proxy, "picky", path, method="GET").json()[key]
+    assert listed == [{field: prefix + name} for name in ("test-1", "test-2")]
+
+
 @pytest.mark.parametrize("size", [1, 2, 5, 20])
 def test_anthropics_list_pages_in_both_directions(proxy, provider, size):
     def page(request):

@@ -1,14 +1,14 @@
 """Who is asking, going by the request's headers."""
 
 import re
-from urllib.parse import parse_qsl, quote, unquote
+from urllib.parse import quote, unquote, unquote_plus
 
 from toolrein.core.errors import BadKey, BadRequest, NotYours, Refused
 from toolrein.core.identity import DEFAULT_AGENT, MAX_LABEL_LENGTH, Identity, owner_of, owner_suffix
 from toolrein.core.risk import Risk
 from toolrein.core.text import digest
 from toolrein.gateway.services import Services
-from toolrein.oidc import VerifiedUser, is_meant_for, looks_like_token
+from toolrein.oidc import VerifiedUser, holds_token, is_meant_for, looks_like_token
 from toolrein.policy.policy import Policy
 from toolrein.policy.redaction import SECRETS
 from toolrein.rules.identity import IdentityProvider
@@ -86,19 +86,25 @@ def identify(
 
 
 def take_token(policy: Policy, settings: IdentityProvider, client: Client) -> str | None:
-    """The user's token, if the request has one. It is taken out of all that could be forwarded."""
+    """The user's token, if the request has one in a place for a key.
+
+    No header or parameter that holds a user's token is left to be forwarded, wherever it is: a sign-in proxy
+    in front of us may have added it as a cookie, or in a header of its own.
+    """
     given = _credentials(client.headers)
-    in_query = [value for _, value in parse_qsl(client.query)] if "=ey" in client.query else []
-    tokens = [each for each in given + in_query if is_meant_for(settings, each)]
+    tokens = [each for each in given if is_meant_for(settings, each)]
     # A model provider's own JWT cannot stand where toolrein needs a key, so there any JWT is checked as ours.
     needs_key = policy.rules.agents is not None or client.headers.get(_OUR_KEY_HEADER)
     if not tokens and needs_key and given and looks_like_token(given[0]):
         tokens = given[:1]
     tokens = [each for each in tokens if not policy.ruleset.agent_for_key(each)]
-    for token in tokens:
-        client.header_list = [header for header in client.header_list if token not in header[1]]
-        if client.query:
-            client.query = "&".join(each for each in client.query.split("&") if token not in unquote(each))
+
+    def may_go_on(text: str) -> bool:
+        return not (any(token in text for token in tokens) or holds_token(settings, text))
+
+    client.header_list = [header for header in client.header_list if may_go_on(header[1])]
+    if client.query:
+        client.query = "&".join(each for each in client.query.split("&") if may_go_on(unquote_plus(each)))
     return tokens[0] if tokens else None
 
 

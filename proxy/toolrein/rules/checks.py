@@ -10,7 +10,7 @@ from toolrein.rules.approvers import approver_errors, quorum_errors, quorum_warn
 from toolrein.rules.channels import channel_errors, channel_warnings
 from toolrein.rules.diagnostics import Finding, KeyPath, nearest, warning
 from toolrein.rules.globs import is_glob, is_tag, matches, selects, tag_in
-from toolrein.rules.identity import identity_errors
+from toolrein.rules.identity import identity_errors, identity_warnings
 from toolrein.rules.own_checks import unknown_checks
 from toolrein.rules.ruleset import RuleSet
 from toolrein.rules.schema import Agent, Limit, Rules, Task, ToolEntry
@@ -122,6 +122,7 @@ def _limit(path: KeyPath, limit: Limit) -> Iterator[Finding]:
 def find_warnings(ruleset: RuleSet) -> Iterator[Finding]:
     rules = ruleset.rules
     yield from upstream_warnings(rules)
+    yield from identity_warnings(rules)
     yield from channel_warnings(rules.approvals)
     tags = sorted({f"tag:{tag.casefold()}" for entry in rules.tools.values() for tag in entry.tags})
     tags += [f"tag:{harm}" for harm in rules.defaults.risk_by_name]

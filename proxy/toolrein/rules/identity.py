@@ -8,7 +8,7 @@ from pydantic import Field
 
 from toolrein.core.network import is_loopback
 from toolrein.rules.conditions import variables_in
-from toolrein.rules.diagnostics import Finding
+from toolrein.rules.diagnostics import Finding, warning
 from toolrein.rules.formats import Variable
 from toolrein.rules.sections import Section
 from toolrein.rules.values import Name, Names
@@ -52,6 +52,27 @@ def is_secure_url(url: str) -> bool:
 
 def identity_errors(rules: "Rules") -> Iterator[Finding]:
     return _provider_errors(rules.identity) if rules.identity else _needs_of_tokens(rules)
+
+
+def identity_warnings(rules: "Rules") -> Iterator[Finding]:
+    """Rules that seem to bind verified users, where a caller can leave the token out and name any user."""
+    from toolrein.rules.checks import every_entry  # that module imports this one
+
+    if rules.identity is None:
+        return
+    with_keys = [name for name, agent in (rules.agents or {}).items() if agent.key_sha256]
+    for path, _, entry in every_entry(rules):
+        agents = [name for name in with_keys if path[0] != "agents" or path[1] == name]
+        if rules.agents is None or agents:
+            who = f"whoever has the key of {agents[0]}" if agents else "without `agents`, anyone"
+            for n, rule in enumerate(entry.rules):
+                if variables_in(rule.when) & {"user", "verified"} == {"user"}:
+                    message = f"reads `user` but not `verified`: {who} can name any user in a header"
+                    yield warning((*path, "rules", n, "when"), message)
+    for n, limit in enumerate(rules.limits if rules.agents is None else ()):
+        if limit.per == "user":
+            message = "can be escaped: without `agents` no token is required; add an agent with `groups`"
+            yield warning(("limits", n, "per"), message)
 
 
 def _provider_errors(identity: IdentityProvider) -> Iterator[Finding]:
