@@ -4,6 +4,7 @@ import csv
 import os
 import re
 import subprocess
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import openai
@@ -20,7 +21,9 @@ USERS = {name: {"email": f"{name}@example.com", "groups": [group]} for name, gro
 
 
 def test_the_page_leads_from_one_developer_to_three_teams(start_proxy, provider, monkeypatch, capsys):
+    first = datetime.now(UTC).replace(day=1)
     text = PAGE.replace("https://api.openai.com", provider.root)
+    text = text.replace("2026-01-01", f"{first:%F}").replace("2026-02-01", f"{first + timedelta(62):%F}")
     blocks = re.findall(r"^```(\w+).*?\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
     def take(language):
@@ -60,6 +63,9 @@ def test_the_page_leads_from_one_developer_to_three_teams(start_proxy, provider,
         assert run_application(tokens["pat"]) == "the-company-key"
         with pytest.raises(openai.AuthenticationError):
             run_application("anything")
+        for client, status in ("toolrein-console", 200), ("toolrein", 401):
+            bearer = {"authorization": f"Bearer {login.token('pat', client)}"}
+            assert proxy.http.get(f"{proxy.admin}/api/report", headers=bearer).status_code == status
         assert "key_sha256" in shell(take("sh"))
 
         save(take("yaml"))
