@@ -174,6 +174,14 @@ def test_a_group_is_enough_for_any_quorum(rules):
     assert not [each for each in rules(RULES + tools).warnings if "approver" in str(each)]
 
 
-def test_a_token_that_is_not_tied_to_a_user_gets_a_warning(rules):
-    (warning,) = rules(RULES.replace(", user: alice@example.com", "")).warnings
-    assert "once by token and once by signing in" in str(warning)
+@pytest.mark.parametrize("name", ["alice", "alice@example.com"])
+def test_a_token_that_is_not_tied_to_a_user_gets_a_warning(rules, name):
+    """Users are named by `sub` here, so an address ties it to nobody."""
+    (warning,) = rules(RULES.replace(", user: alice@example.com", "").replace("alice:", f"{name}:")).warnings
+    assert "once under this name and once by signing in" in str(warning)
+
+
+def test_a_member_needs_no_token_to_vote_in_chat_and_still_has_one_vote(store, decide):
+    text, held = RULES + "    kim: {slack: U1, user: kim@example.com}", hold(store, needed=2)
+    assert decide(held, Person("kim"), text=text) == "pending"
+    assert decide(held, "kim@example.com", "finance", text=text) == 409

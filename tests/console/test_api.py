@@ -40,7 +40,8 @@ def test_only_probes_and_signing_in_are_open(admin, token):
     assert [client.get(path).status_code for path in ("/healthz", "/readyz", "/metrics")] == [200] * 3
     for path, methods in client.get("/api/openapi.json").json()["paths"].items():
         for method in methods:
-            assert client.request(method, path, json={"token": token or ""}).status_code == 401, path
+            status = 200 if (method, path) == ("get", "/api/sign-in") else 401
+            assert client.request(method, path, json={"token": token or ""}).status_code == status, path
 
 
 def test_a_cookie_changes_nothing_without_the_csrf_token(admin, waiting):

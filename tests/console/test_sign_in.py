@@ -7,6 +7,7 @@ from hashlib import sha256 as sha256_of
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
+import httpx
 import pytest
 from playwright.sync_api import expect
 
@@ -16,6 +17,7 @@ from support.approvals import hold, in_background, noted, pending, stored
 from support.oidc import Issuer, mock_provider
 from support.proxy import Proxy, sha256
 from support.script import call, reply
+from toolrein.approvals.notify.notices import held_notice
 from toolrein.console import sign_ins
 from toolrein.store import open_store
 
@@ -24,6 +26,8 @@ USERS = {
     "lee": {"email": "lee@example.com", "groups": ["finance"]},
     "vera": {"email": "vera@example.com", "groups": ["audit"]},
     "otto": {"email": "otto@example.com", "groups": ["ops"]},
+    "long": {"email": f"{'long.' * 12}name@example.com", "groups": ["audit"]},
+    "someone-else": {"groups": ["ops"]},
     "nora": {"email": "<b>nora</b>@example.com", "groups": ["interns"]},
 }
 RULES = f"""
@@ -153,6 +157,19 @@ def test_pages_offer_only_what_a_person_may_do(page, proxy, held):
     expect(card.get_by_role("button")).to_have_text(["Reject"])
 
 
+def test_long_names_and_session_ids_fit_a_phone(page, proxy, provider, idp):
+    provider.script(reply(call("other", n=1)))
+    headers = {"authorization": f"Bearer {idp.token('lee')}", "x-toolrein-session": "ticket-7"}
+    tools = [{"type": "function", "function": {"name": "other", "parameters": {"type": "object"}}}]
+    proxy.post(headers, tools=tools).raise_for_status()
+    page.set_viewport_size({"width": 390, "height": 800})
+    sign_in_at(page, f"{proxy.admin}/activity?tool=other", "long")
+    page.locator("main summary", has_text="other").click()
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    page.get_by_role("link", name="ticket-7", exact=True).click()
+    expect(page.get_by_role("main")).to_contain_text("other")
+
+
 def test_a_viewer_reads_everything_and_changes_nothing(admin, idp, proxy, held):
     approval, token = held(), idp.token("vera")
     paths = admin().get("/api/openapi.json").json()["paths"]
@@ -191,6 +208,19 @@ def test_the_api_and_the_command_line_take_the_providers_tokens(admin, idp, prox
     wrong = idp.token("otto", audience="another")
     assert admin(wrong).get("/api/me").status_code == 401
     assert "audience" in cli(proxy, "approvals", "list", "--token", wrong).output
+
+
+def test_a_name_cannot_pass_itself_off_as_verified(proxy):
+    with open_store(str(proxy.store)) as store:
+        real, claimed = (stored_calls.hold(store, user=name) for name in ("cto", "cto (verified)"))
+        real.record.user_verified = True
+        store.run_sync(lambda tx: tx.approvals.put(real))
+    for approval, is_verified in ((real, True), (claimed, False)):
+        listed = cli(proxy, "approvals", "list", "--user", approval.record.user).output
+        notice = held_notice(approval, proxy.admin)
+        assert ("\n  Verified " in listed) is is_verified
+        assert ("\nVerified user: cto" in notice.as_text()) is is_verified
+        assert notice.facts["user_verified"] is is_verified
 
 
 @pytest.mark.parametrize(
@@ -248,7 +278,8 @@ def test_roles_follow_the_rules_of_the_moment(admin, idp, spare, rules):
     assert "has no role" in client.get("/api/calls").json()["error"]
     assert spare.edit_rules(rules.replace("user: email", "user: email, client_id: console"))
     assert client.get("/api/me").status_code == 401
-    assert admin(idp.token("otto"), of=spare).get("/api/me").status_code == 401
+    of_an_agent = admin(idp.token("otto"), of=spare).get("/api/me")
+    assert (of_an_agent.status_code, "the client `console`" in of_an_agent.text) == (401, True)
     assert admin(idp.token("otto", audience="console"), of=spare).get("/api/me").status_code == 200
 
 
@@ -284,6 +315,45 @@ def test_an_own_approval_is_void_once_self_approval_is_off(spare, rules, provide
     assert not agent.say("Go on.").completion.choices[0].message.tool_calls
     assert scope == "session" or "no longer enough" in spare.audit(session=unique)[-1]["detail"]
     assert scope == "once" or unique in [each["session"] for each in pending(spare).values()]
+
+
+def test_the_secret_is_sent_in_the_way_that_the_client_is_registered_for(admin, idp, rules, start_proxy):
+    """The mock holds a registered client to its own method and secret."""
+    callback = "http://localhost/auth/callback"
+    basic, post = (
+        httpx.post(
+            f"{idp.issuer}/oauth2/clients",
+            json={"redirect_uris": [callback], "token_endpoint_auth_method": method},
+        ).json()
+        for method in ("client_secret_basic", "client_secret_post")
+    )
+    rules += "  console_url: http://localhost\n"
+    proxy = start_proxy(rules, env={"BASIC": basic["client_secret"], "POST": post["client_secret"]})
+
+    def finish(registered, variable):
+        assert proxy.edit_rules(rules.replace("SECRET", f"{variable}, client_id: {registered['client_id']}"))
+        client = admin(of=proxy)
+        return client.get("/auth/callback", params=query_of(to_callback(client, idp, "lee")))
+
+    unset = admin(of=proxy).get("/auth/sign-in")
+    assert (unset.status_code, "SECRET is not set" in unset.text) == (503, True)
+    assert finish(basic, "BASIC").status_code == finish(post, "POST").status_code == 303
+    assert "invalid_client" in finish(post, "BASIC").text
+    assert "invalid_client" in proxy.log
+    assert basic["client_secret"] not in proxy.log
+
+
+def test_the_log_says_who_signed_in_and_which_groups_gave_no_role(admin, idp, proxy):
+    client = sign_in(admin(), idp, "vera")
+    assert client.get(to_callback(client, idp, "nora")).status_code == 403
+    assert "vera@example.com signed in to the console" in proxy.log
+    assert "Their groups: interns." in proxy.log
+
+
+def test_an_id_token_without_the_users_claim_is_explained(admin, idp):
+    client = admin()
+    refused = client.get(to_callback(client, idp, "someone-else"))
+    assert (refused.status_code, "ID token" in refused.text) == (502, True)
 
 
 def test_a_public_client_proves_itself_with_pkce_and_a_provider_that_is_down_is_named(admin, spare):

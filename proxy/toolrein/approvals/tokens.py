@@ -13,6 +13,9 @@ async def provider_user(ruleset: RuleSet, verifier: Verifier, token: str) -> Per
     try:
         # Agents hold their users' tokens. A client of the console's own keeps those from deciding calls.
         user = await verifier.verify(identity, token, audience=identity.client_id)
-    except (BadToken, ProviderDown) as error:
+    except BadToken as error:
+        hint = f" Only tokens for the client `{identity.client_id}` work here." if identity.client_id else ""
+        raise DecisionError(f"{error}{hint}", error.status) from None
+    except ProviderDown as error:
         raise DecisionError(str(error), error.status) from None
     return signed_in(ruleset, user.name, user.groups)

@@ -209,7 +209,9 @@ def _card(item: dict[str, Any]) -> Iterator[str]:
         "Covers": "; ".join(item["covers"]) + (" (with --scope session)" if is_offer else ""),
         "Repeats": earlier and f"{earlier['id']}, which was released at {earlier['released']}",
         "Agent": item["agent"] + (" (still waiting)" if item["agent_waiting"] else ""),
-        "User": item["user"] and item["user"] + (" (verified)" if item["user_verified"] else ""),
+        "User": item["user"],
+        # In a row of its own, since a client could put any mark into the name that it gives.
+        "Verified": item["user_verified"] and "a token from the identity provider named this user",
         "Request": item["request"],
         "Arguments": _json(item["arguments"]),
         "Edits": "; ".join(edits),

@@ -8,7 +8,7 @@ import os
 import re
 import secrets
 import time
-from base64 import b64encode, urlsafe_b64encode
+from base64 import urlsafe_b64encode
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from hashlib import sha256
@@ -18,17 +18,20 @@ from string import Template
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
+from aiohttp import encode_basic_auth
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 from yarl import URL
 
-from toolrein.approvals.notify.delivery import DeliveryError, exchange, new_session
+from toolrein.approvals.notify.delivery import DeliveryError, Reply, exchange, new_session
 from toolrein.approvals.people import DecisionError, signed_in
 from toolrein.console import sign_ins
 from toolrein.console.operations import Backend, set_cookie
 from toolrein.core import jsonio
 from toolrein.core.errors import StoreDown
+from toolrein.core.log import log
+from toolrein.core.text import printable, visible
 from toolrein.oidc import BadToken, ProviderDown
 from toolrein.rules.identity import IdentityProvider, is_secure_url
 
@@ -79,6 +82,7 @@ async def _finish(backend: Backend, request: Request) -> Response:
 
 
 async def _to_provider(backend: Backend, request: Request, page: str, identity: IdentityProvider) -> Response:
+    _client_secret(identity)  # so that nobody types a password for a sign-in that cannot succeed
     endpoint = _endpoint(await backend.verifier.discovery(identity), "authorization_endpoint")
     state, nonce, code_verifier = (secrets.token_urlsafe(32) for _ in range(3))
     redirect_uri = console_url(backend, request) + _CALLBACK
@@ -122,43 +126,65 @@ async def _from_provider(
     user = await backend.verifier.verify(
         identity, id_token, audience=sign_ins.client_id(identity), nonce=attempt.nonce
     )
-    signed_in(backend.policy().ruleset, user.name, user.groups)
+    try:
+        signed_in(backend.policy().ruleset, user.name, user.groups)
+    except DecisionError as error:
+        # Providers often write groups as paths or ids, and whoever writes the rules needs to see them.
+        log.warning(
+            "%s Their groups: %s.", visible(str(error)), printable(", ".join(user.groups), 1000) or "none"
+        )
+        raise
     response = RedirectResponse(attempt.page, 303)
     cookie = await sign_ins.begin(backend.store, identity, user)
     set_cookie(backend, response, cookie, sign_ins.SIGN_IN_SECONDS, attempt.redirect_uri)
+    log.info("%s signed in to the console.", visible(user.name))
     return response
 
 
 async def _redeem(
     provider: Mapping[str, Any], identity: IdentityProvider, attempt: _Attempt, code: str
 ) -> str:
-    """Trade the code for an ID token."""
-    client_id = sign_ins.client_id(identity)
-    headers = {"Content-Type": "application/x-www-form-urlencoded", "Accept": "application/json"}
-    form = {
+    """Trade the code for an ID token.
+
+    A provider may hold each client to one way of sending its secret, and does not publish which. So the
+    standard's default, a Basic header, is tried first, and then the form. A refused client spends no code.
+    """
+    client_id, secret = sign_ins.client_id(identity), _client_secret(identity)
+    grant = {
         "grant_type": "authorization_code",
         "code": code,
         "redirect_uri": attempt.redirect_uri,
         "code_verifier": attempt.code_verifier,
-        "client_id": client_id,
     }
-    if variable := identity.client_secret_env:
-        if not (secret := os.environ.get(variable, "").strip()):
-            message = f"{variable} is not set. `identity.client_secret_env` names it as the client secret."
-            raise _NotSignedIn(503, "Sign-in is not set up", message)
-        # Providers disagree on how a secret is escaped in a Basic header, and agree on the form.
-        if "client_secret_post" in (provider.get("token_endpoint_auth_methods_supported") or ()):
-            form["client_secret"] = secret
-        else:
-            pair = f"{quote(client_id, safe='')}:{quote(secret, safe='')}"
-            headers["Authorization"] = f"Basic {b64encode(pair.encode()).decode()}"
-    async with new_session() as http:
-        reply = await exchange(http, _endpoint(provider, "token_endpoint"), urlencode(form).encode(), headers)
+
+    async def post(fields: Mapping[str, str], **headers: str) -> Reply:
+        headers |= {"Content-Type": "application/x-www-form-urlencoded", "Accept": "application/json"}
+        body = urlencode({**grant, **fields}).encode()
+        async with new_session() as http:
+            return await exchange(http, _endpoint(provider, "token_endpoint"), body, headers)
+
+    if secret is None:
+        reply = await post({"client_id": client_id})
+    else:
+        basic = encode_basic_auth(quote(client_id, safe=""), quote(secret, safe=""))
+        reply = await post({}, Authorization=basic)
+        if reply.status in (400, 401) and reply.fields.get("error") != "invalid_grant":
+            reply = await post({"client_id": client_id, "client_secret": secret})
     if reply.status == 200 and isinstance(id_token := reply.fields.get("id_token"), str):
         return id_token
     raise _refusal(
         502, f"It gave toolrein no ID token, and answered HTTP {reply.status}", reply.fields.get("error")
     )
+
+
+def _client_secret(identity: IdentityProvider) -> str | None:
+    """None for a public client."""
+    if (variable := identity.client_secret_env) is None:
+        return None
+    if secret := os.environ.get(variable, "").strip():
+        return secret
+    message = f"{variable} is not set. `identity.client_secret_env` names it as the client secret."
+    raise _NotSignedIn(503, "Sign-in is not set up", message)
 
 
 def _endpoint(provider: Mapping[str, Any], name: str) -> URL:
@@ -209,7 +235,7 @@ async def _or_explained(
             503, "The identity provider cannot be reached", f"toolrein asked it, and {error}."
         )
     except BadToken as error:
-        failure = _NotSignedIn(502, "The identity provider's answer was refused", str(error))
+        failure = _NotSignedIn(502, "The identity provider's ID token was refused", str(error))
     except StoreDown:
         failure = _NotSignedIn(503, "toolrein cannot reach its store", "Try again in a moment.")
     except DecisionError as error:
@@ -217,6 +243,8 @@ async def _or_explained(
             403, "You have no access", f"{error} Ask whoever runs toolrein to give you one."
         )
         retry["again"] = "true"
+    if failure.status == 502:  # the provider and the rules disagree, which the user cannot mend
+        log.warning("A sign-in to the console failed. %s: %s", failure.title, failure)
     html = _PAGE.substitute(
         title=escape(failure.title),
         message=re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(str(failure))),

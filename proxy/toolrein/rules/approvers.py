@@ -25,7 +25,7 @@ def approver_errors(rules: Rules) -> Iterator[Finding]:
             yield Finding(path, "the audit log keeps this name for the admin token; choose another")
         if approver.groups:
             yield from _group_errors(rules, path, approver)
-        elif not approver.token_sha256:
+        elif not (approver.token_sha256 or approver.slack or approver.feishu):
             yield Finding((*path, "token_sha256"), f"is empty; {_ADD_APPROVER}, or give `groups`")
         for n, user in enumerate(approver.user):
             if (first := people.setdefault(user.casefold(), name)) != name:
@@ -39,14 +39,17 @@ def approver_errors(rules: Rules) -> Iterator[Finding]:
 
 def approver_warnings(approvals: Approvals) -> Iterator[Finding]:
     approvers = approvals.approvers or {}
-    if any(approver.groups for approver in approvers.values()):
-        risk = "could vote once by token and once by signing in"
+    has_groups = any(approver.groups for approver in approvers.values())
+    if has_groups:
+        risk = "could vote once under this name and once by signing in"
     elif not approvals.self_approval:
         risk = "is stopped only from approving calls whose user is exactly that"
     else:
         return
     for name, approver in approvers.items():
-        if not (approver.groups or approver.user or "@" in name):
+        # An address may well be what clients send, but a provider names users by `sub` unless told otherwise.
+        is_user_name = "@" in name and not has_groups
+        if not (approver.groups or approver.user or is_user_name):
             message = f"{name} {risk}; add `user`, the name that they have as a user"
             yield warning(("approvals", "approvers", name), message)
 

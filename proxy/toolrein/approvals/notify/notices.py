@@ -39,7 +39,8 @@ class Notice(NamedTuple):
 
 def held_notice(approval: Approval, console: str) -> Notice:
     record = approval.record
-    names = {"Risk": record.risk, "Agent": record.agent, "User": record.user}
+    user_label = "Verified user" if record.user_verified else "User"
+    names = {"Risk": record.risk, "Agent": record.agent, user_label: record.user}
     summary = [f"Tool: {defang(record.tool, _LINE)}"]
     summary += [f"{label}: {defang(name, _NAME)}" for label, name in names.items() if name]
     reasons = (approval.explained.get(why, why) for why in approval.why[:_MOST_REASONS])
@@ -57,6 +58,7 @@ def held_notice(approval: Approval, console: str) -> Notice:
         "risk": record.risk,
         "agent": record.agent,
         "user": record.user,
+        "user_verified": record.user_verified,
         "task": record.task,
         "session": record.session,
         "rule": record.rule,

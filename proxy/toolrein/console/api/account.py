@@ -65,7 +65,10 @@ async def sign_in(context: ApiContext, given: SignIn) -> Response:
     if not context.request.headers.get("content-type", "").lower().startswith("application/json"):
         raise HTTPException(415, "Send the token as application/json.")
     if (await token_owner(context.backend, given.token)).groups is not None:
-        raise HTTPException(400, "Sign in at the identity provider, or send its token as a bearer token.")
+        raise HTTPException(
+            400,
+            "This takes the admin token or an approver's. For your own account, sign in at the identity provider.",
+        )
     return _with_cookie(context, sealed_token(context.backend, given.token.strip()), TOKEN_COOKIE_SECONDS)
 
 

@@ -65,8 +65,10 @@ export const place = (rule, isOutdated = false) => rule && [
   isOutdated && h("span.outdated", " (the rules have changed since)"),
 ];
 
-export const sessionLink = ({ agent, session }) =>
-  h("a", { href: "/activity/session?" + new URLSearchParams({ agent, session }) }, session);
+/** A verified user's session id ends in a digest of their name, which tells a reader nothing. */
+export const sessionLink = ({ agent, session, user_verified: isVerified }) =>
+  h("a", { href: "/activity/session?" + new URLSearchParams({ agent, session }), title: session },
+    isVerified ? session.replace(/~u[0-9a-f]{20}$/, "") : session);
 
 /** Without an identity provider no user is verified, so the pages do not say it of each. */
 export const site = { hasSignIn: false };
