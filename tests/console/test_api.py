@@ -41,7 +41,8 @@ def test_only_probes_and_signing_in_are_open(admin, token):
     for path, methods in client.get("/api/openapi.json").json()["paths"].items():
         for method in methods:
             status = 200 if (method, path) == ("get", "/api/sign-in") else 401
-            assert client.request(method, path, json={"token": token or ""}).status_code == status, path
+            body = {} if path == "/api/sign-out" else {"token": token or ""}  # it reads its body first
+            assert client.request(method, path, json=body).status_code == status, path
 
 
 def test_a_cookie_changes_nothing_without_the_csrf_token(admin, waiting):
