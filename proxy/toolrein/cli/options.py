@@ -1,12 +1,11 @@
 """Flags that several commands share."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
-
-from toolrein.core.variables import read_variable
 
 Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
@@ -14,13 +13,20 @@ Decorator = Callable[[Command], Command]
 PORT = click.IntRange(0, 65535)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
+_SERVICE_LINK = re.compile(r"(tcp|udp|sctp)://\S+:\d+")
 
 
 class _Flag(click.Option):
-    """An option whose variable is not mistaken for one that Kubernetes injects."""
+    """An option whose variable is not mistaken for one that Kubernetes injects.
+
+    For a Service `toolrein`, every pod of the namespace gets `TOOLREIN_PORT=tcp://10.0.0.1:8484`, and
+    Docker's links do the same. That is where the Service is, and nobody's choice of a port to listen on.
+    """
 
     def resolve_envvar_value(self, ctx: click.Context) -> str | None:
-        return read_variable(str(self.envvar)) or None
+        value = super().resolve_envvar_value(ctx)
+        is_link = value and str(self.envvar).endswith("_PORT") and _SERVICE_LINK.fullmatch(value)
+        return None if is_link else value
 
 
 def flag(name: str, *aliases: str, prefix: str = "TOOLREIN_", **details: Any) -> Decorator:
