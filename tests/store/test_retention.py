@@ -101,6 +101,15 @@ def test_damage_after_an_earlier_prune_is_kept(store, path, damage, seq):
     assert 4 in calls(path)
 
 
+def test_a_prune_that_another_overtook_is_not_taken_for_tampering(store, path):
+    add(store, 90, 70, 50, 1)
+    at_the_prompt = pruning.plan(store, time.time() - 80 * DAY)
+    pruning.prune(store, time.time() - 60 * DAY)
+    pruning.carry_out(store, at_the_prompt)
+    Retention(None).make_pass(store, 30 * DAY)
+    assert (calls(path), verify(store).intact) == ([4], True)
+
+
 def test_discarded_evidence_outlives_the_record_that_stated_it(store, path, monkeypatch):
     with monkeypatch.context() as patch:
         move_clock(patch, -50)
@@ -147,6 +156,20 @@ def test_a_clock_that_leaps_ahead_removes_nothing_early(store, path, monkeypatch
 
 
 @pytest.mark.parametrize("path", ["sqlite"], indirect=True)
+def test_a_server_that_takes_over_at_a_leap_does_not_trust_it(store, path, monkeypatch):
+    add(store, 20, 1)
+    holder, real = Retention(None), time.monotonic
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "monotonic", lambda: real() - 100 * DAY)
+        standby = Retention(None)
+    holder.make_pass(store, 30 * DAY)
+    standby.make_pass(store, 30 * DAY)
+    move_clock(monkeypatch, 1000)
+    standby.make_pass(store, 30 * DAY)
+    assert calls(path) == [1, 2]
+
+
+@pytest.mark.parametrize("path", ["sqlite"], indirect=True)
 def test_a_long_stop_is_logged_until_the_clock_is_confirmed(store, path, monkeypatch, caplog):
     server = Retention(None)
     add(store, 20, 1)
@@ -154,7 +177,7 @@ def test_a_long_stop_is_logged_until_the_clock_is_confirmed(store, path, monkeyp
     move_clock(monkeypatch, 20)
     with caplog.at_level(logging.WARNING):
         server.make_pass(store, 30 * DAY)
-    assert (calls(path), "If the clock is right" in caplog.text) == ([1, 2], True)
+    assert (calls(path), "run `toolrein audit prune --before 30d`" in caplog.text) == ([1, 2], True)
     pruning.trust_clock(store)
     server.make_pass(store, 30 * DAY)
     assert calls(path) == [2]

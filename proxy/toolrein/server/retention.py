@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 from toolrein.core.errors import SetupError, StoreDown
 from toolrein.core.log import log, log_bug
+from toolrein.rules.durations import UNIT_SECONDS
 from toolrein.store import Store, Transaction, open_store
 from toolrein.store.audit import pruning
 from toolrein.store.audit.feed import exported_through, is_export_on
@@ -58,8 +59,9 @@ class Retention:
         except pruning.WouldDiscardEvidence as fault:
             log.error(
                 "audit.keep has stopped pruning, because it would remove evidence of tampering. %s"
-                " See `toolrein audit verify`, and then `toolrein audit prune --discard-evidence`.",
+                " See `toolrein audit verify`, and then `toolrein audit prune --before %gd --discard-evidence`.",
                 fault,
+                keep / UNIT_SECONDS["d"],
             )
         except (SetupError, StoreDown) as error:
             log.error("audit.keep could not prune, and tries again in an hour. %s", error)
@@ -72,9 +74,11 @@ class Retention:
         def go_on() -> bool:
             return not self._stopping.is_set() and store.run_sync(self._lease.take)
 
+        # Also without the lease, or a server that takes it over would trust a leap as long as its uptime.
+        elapsed, self._last_pass = time.monotonic() - self._last_pass, time.monotonic()
         if not go_on():
             return
-        now = store.run_sync(lambda tx: self._trusted_time(tx, keep, store.is_shared))
+        now = store.run_sync(lambda tx: _trusted_time(tx, keep, elapsed, store.is_shared))
         before = now - keep
         last = store.read_sync(lambda tx: _last_to_remove(tx, before, now))
         removed = unexported = 0
@@ -95,27 +99,28 @@ class Retention:
                     "Export is off, and audit.keep pruned records that it never sent: %d.", unexported
                 )
 
-    def _trusted_time(self, tx: Transaction, keep: float, is_shared: bool) -> float:
-        """The time from which ages are counted: the present, unless a clock seems to be ahead.
 
-        A leap since the last pass may be a wrong clock or a long stop. Nothing here can tell which, so
-        the leap is made up slowly: one extra hour for each hour that this process runs.
-        """
-        clock = time.time()
-        if is_shared:
-            (clock,) = tx.db.execute("SELECT EXTRACT(EPOCH FROM clock_timestamp())::float8").fetchone()
-        last = float(tx.meta.get(pruning.TRUSTED_TIME) or clock)
-        elapsed, self._last_pass = time.monotonic() - self._last_pass, time.monotonic()
-        if clock - last > min(keep / 2, _LONGEST_TRUSTED_GAP):
-            log.warning(
-                "The clock says %s, far past the %s that audit.keep had reached, so records are kept longer."
-                " If the clock is right, run `toolrein audit prune` once.",
-                iso_time(clock),
-                iso_time(last),
-            )
-            clock = min(clock, last + 2 * elapsed)
-        tx.meta.put(pruning.TRUSTED_TIME, repr(max(clock, last)))
-        return min(clock, time.time())
+def _trusted_time(tx: Transaction, keep: float, elapsed: float, is_shared: bool) -> float:
+    """The time from which ages are counted: the present, unless a clock seems to be ahead.
+
+    A leap since the last pass may be a wrong clock or a long stop. Nothing here can tell which, so the
+    leap is made up slowly: one extra second for each of the `elapsed` that this process has run since.
+    """
+    clock = time.time()
+    if is_shared:
+        (clock,) = tx.db.execute("SELECT EXTRACT(EPOCH FROM clock_timestamp())::float8").fetchone()
+    last = float(tx.meta.get(pruning.TRUSTED_TIME) or clock)
+    if clock - last > min(keep / 2, _LONGEST_TRUSTED_GAP):
+        log.warning(
+            "The clock says %s, far past the %s that audit.keep had reached, so records are kept longer."
+            " If the clock is right, run `toolrein audit prune --before %gd` once.",
+            iso_time(clock),
+            iso_time(last),
+            keep / UNIT_SECONDS["d"],
+        )
+        clock = min(clock, last + 2 * elapsed)
+    tx.meta.put(pruning.TRUSTED_TIME, repr(max(clock, last)))
+    return min(clock, time.time())
 
 
 def _last_to_remove(tx: Transaction, before: float, now: float) -> int:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from toolrein.store.audit.feed import exported_through
 from toolrein.store.audit.log import PruneRecord
-from toolrein.store.audit.verification import NEWEST_PRUNE, verify
+from toolrein.store.audit.verification import note_prune, verify
 from toolrein.store.store import Store
 from toolrein.store.totals.updating import before_pruning
 from toolrein.store.transaction import Transaction
@@ -70,7 +70,7 @@ def carry_out(store: Store, planned: Plan, go_on: Callable[[], bool] = lambda: T
 
     def announce(tx: Transaction) -> None:
         tx.audit.append([replace(record, time=time.time())])
-        tx.meta.put(NEWEST_PRUNE, str(tx.audit.last_number()))
+        note_prune(tx, record.through)
 
     before_pruning(store, record.before, record.through)
     store.run_sync(announce)  # first, so that the chain verifies after every batch, even if this process dies

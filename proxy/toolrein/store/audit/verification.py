@@ -11,7 +11,7 @@ from toolrein.store.audit.log import AuditRow
 from toolrein.store.store import Store
 from toolrein.store.transaction import Transaction
 
-NEWEST_PRUNE = "newest_prune"  # in `meta`: where to start looking for `prune` records, which have no index
+_FURTHEST_PRUNE = "furthest_prune"  # in `meta`, since `prune` records have no index
 
 Damage = Literal["edited", "removed", "cut_off", "replaced", "head_lost"]
 
@@ -93,9 +93,25 @@ def _walk(tx: Transaction, head: ChainLink | HeadFault, through: float) -> Chain
     return report
 
 
+def note_prune(tx: Transaction, through: int) -> None:
+    """Remember the `prune` record that was just appended, unless an earlier one reaches further.
+
+    That happens when one prune overtakes another, such as one that waits at its prompt.
+    """
+    tx.meta.put(
+        _FURTHEST_PRUNE, jsonio.dump_text(max(_furthest_prune(tx), [through, tx.audit.last_number()]))
+    )
+
+
+def _furthest_prune(tx: Transaction) -> list[int]:
+    """Its `through`, and its own number."""
+    return list(jsonio.loads(tx.meta.get(_FURTHEST_PRUNE) or "[0, 0]"))
+
+
 def _pruned_through(tx: Transaction) -> int:
-    """The last number that the newest `prune` records account for."""
-    rows = filter(tx.audit.is_authentic, tx.audit.prunes_from(int(tx.meta.get(NEWEST_PRUNE) or 0)))
+    """The last number that `prune` records account for. `meta` is not signed, so it only says where to look."""
+    _, start = _furthest_prune(tx)
+    rows = filter(tx.audit.is_authentic, tx.audit.prunes_from(start))
     return max((jsonio.loads(row.body.encode())["through"] for row in rows), default=0)
 
 
