@@ -67,5 +67,6 @@ podLabels: {}
 nodeSelector: {}
 tolerations: []
 affinity: {}
+initContainers: [] # one with `restartPolicy: Always` is a sidecar, such as the service of a check
 extraVolumes: []
 extraVolumeMounts: []

@@ -74,6 +74,11 @@ def test_an_existing_configmap_is_mounted_and_not_replaced():
     assert {"name": "rules", "configMap": {"name": "mine"}} in template(manifests)["spec"]["volumes"]
 
 
+def test_a_sidecar_joins_the_pod_as_written():
+    opa = {"name": "opa", "image": "opa:local", "restartPolicy": "Always", "args": ["run", "--server"]}
+    assert template(render({"initContainers": [opa]}))["spec"]["initContainers"] == [opa]
+
+
 def test_a_release_selects_its_own_pods_alone_whatever_its_name():
     values = {"replicas": 2, "postgres": POSTGRES, "podLabels": {"team": "a"}}
     ours, theirs = render(values, "a" * 53), render(values, "b")

@@ -6,7 +6,7 @@ import openai
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from support.chart import Pod, can_confine, of_kind, project, render
+from support.chart import Pod, can_confine, of_kind, project, refuses_connections, render
 from support.provider import Gate, call, reply
 from support.proxy import HELLO, eventually, json_lines, sha256
 
@@ -56,11 +56,6 @@ def stop_during_a_stream(pod, provider):
     assert "search" in [each.function.name for choice in choices for each in choice.delta.tool_calls or []]
     assert choices[-1].finish_reason == "tool_calls"
     assert pod.process.wait(pod.spec["terminationGracePeriodSeconds"]) == 0
-
-
-def refuses_connections(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) != 0
 
 
 def test_a_pod_on_sqlite_serves_follows_its_configmap_and_drains(pod, provider, rules):

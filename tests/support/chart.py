@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import shutil
+import socket
 import subprocess
 import tempfile
 from functools import cache
@@ -40,6 +41,11 @@ def of_kind(manifests, kind):
 
 def selects(labels, thing):
     return labels.items() <= thing["metadata"]["labels"].items()
+
+
+def refuses_connections(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) != 0
 
 
 def project(folder, files):
