@@ -3,10 +3,13 @@
 import asyncio
 import json
 import random
+import re
+import shutil
 import socket
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -14,6 +17,8 @@ from aiohttp import web
 
 from support.agent import Agent
 from support.approvals import approve, hold, in_background, noted, pending, reject
+from support.chart import refuses_connections
+from support.dashboards import need
 from support.door import free_port
 from support.proxy import Proxy, ProxyExited, eventually, first_on_path, json_lines
 from support.script import call, reply
@@ -204,6 +209,13 @@ def test_the_calls_of_a_reply_are_checked_at_once(send, service):
     assert send(*(call("refund", n=n) for n in range(4))).arguments == [{"n": 0}, {"n": 1}, {"n": 3}]
 
 
+def test_the_wait_for_a_check_is_part_of_the_requests_duration(send, service, proxy, unique):
+    service.answer = lambda _: time.sleep(0.3) or {"result": True}
+    assert send(call("refund")).calls
+    events = json_lines(proxy.cli("audit", "export", "--events", "--session", unique).stdout)
+    assert [each["duration_ms"] >= 300 for each in events if each["kind"] == "request"] == [True]
+
+
 def test_an_approval_waives_the_reason_that_was_shown(send, service, proxy):
     service.answer = verdict("ask", "a new customer")
     held = hold(proxy, lambda: send(call("refund")))
@@ -260,7 +272,8 @@ def test_a_check_under_restrict_holds_for_its_task_alone(send, service):
 def test_a_scripts_calls_are_checked(send, service, proxy):
     service.answer = lambda given: {"result": given["arguments"]["amount"] < 9}
     assert send(call("exec", code="await tools.refund({amount: 1})")).calls
-    turn = send(call("exec", code="await tools.refund({amount: 2}); await tools.refund({amount: 9})"))
+    turn = send(call("exec", code="await tools.refund({amount: 2}); await tools.refund({amount: 9, pin: 7})"))
+    assert {"amount": 9, "pin": "[REDACTED:field]"} in [each["arguments"] for each in service.inputs]
     assert "`refund`: the check `crm` refused it" in turn.text
     held = hold(proxy, lambda: send(call("exec", code="await tools[pick()]({amount: 9})")))
     assert "cannot be asked" in json.dumps(held.listed)
@@ -308,14 +321,13 @@ def test_replay_says_that_it_cannot_redo_a_check(send, service, proxy, unique):
     assert len(service.inputs) == 1
 
 
-def test_a_damaged_refusal_never_reads_as_a_yes():
+def test_a_damaged_answer_is_a_yes_only_if_it_says_so():
     chance, whole = random.Random(7), json.dumps(verdict("deny", "allow")).encode()
     for _ in range(2000):
         start, end = sorted(chance.sample(range(len(whole) + 1), 2))
-        assert (
-            read_answer(whole[:start] + chance.randbytes(chance.randrange(3)) + whole[end:]).verdict
-            != "allow"
-        )
+        damaged = whole[:start] + chance.randbytes(chance.randrange(3)) + whole[end:]
+        if read_answer(damaged).verdict == "allow":
+            assert json.loads(damaged) == {"result": {"verdict": "allow"}}
 
 
 def test_the_example_service_judges_refunds(start_proxy, provider):
@@ -334,3 +346,30 @@ def test_the_example_service_judges_refunds(start_proxy, provider):
             assert [verdicts[each] for each in refunds] == ["allowed", "denied", "pending"]
         finally:
             example.kill()
+
+
+def test_open_policy_agent_answers_by_the_policy_in_the_manual(start_proxy, provider, tmp_path):
+    page = (ROOT / "docs/rules/checks.md").read_text(encoding="utf-8")
+    (tmp_path / "tools.rego").write_text(re.search(r"```rego\n(.*?)```", page, re.DOTALL)[1])
+    port = free_port()
+    address = f"127.0.0.1:{port}"
+    offline = ["--skip-version-check", "--disable-telemetry"]
+    command = [need(shutil.which("opa"), "opa"), "run", "--server", *offline, "--addr", address, "tools.rego"]
+    rules = f"""
+approvals: {{hold: 0}}
+checks:
+  opa: {{url: "http://{address}/v1/data/tools/verdict", timeout: 20s}}
+  typo: {{url: "http://{address}/v1/data/tools/verdikt", timeout: 20s}}
+tools: {{refund: {{checks: opa}}, wire: {{checks: typo}}}}
+"""
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as opa:
+        try:
+            proxy = start_proxy(rules)
+            eventually(lambda: not refuses_connections(port))
+            provider.script(reply(call("refund", amount=100), call("refund", amount=101), call("wire")))
+            turn = Agent(proxy, "refund", "wire").say()
+        finally:
+            opa.kill()
+    assert turn.arguments == [{"amount": 100}]
+    assert "only finance refunds over 100" in json.dumps(pending(proxy)[noted(turn)])
+    assert "`typo` failed: its answer has no `result`" in turn.text

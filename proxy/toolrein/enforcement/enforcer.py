@@ -199,11 +199,12 @@ class Enforcer:
             if delay > waited:
                 await self.clock.sleep(delay - waited)
                 waited = delay
+            verdicts = replace(verdicts, waited=waited)
             if verdicts.session.policy.rules.checks:
                 checks = checks or CheckRound(self._checker)
                 verdicts = await checks.apply(verdicts)
             may_hold = self._waiter is not None and verdicts.session.policy.rules.approvals.hold > 0
-            commit = await self._prepare(replace(verdicts, waited=waited), spend, may_hold=may_hold)
+            commit = await self._prepare(verdicts, spend, may_hold=may_hold)
             try:
                 committed = await self._commit(commit, rules if any(choices) else None)
             except StoreDown:

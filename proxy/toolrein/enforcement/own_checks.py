@@ -1,6 +1,7 @@
 """Has the own checks of a reply's calls answered, between judging and the commit, with no transaction open."""
 
 import asyncio
+import time
 from collections.abc import Hashable
 from typing import Protocol
 
@@ -30,8 +31,10 @@ class CheckRound:
     def __init__(self, checker: Checker | None) -> None:
         self._checker = checker
         self._answers: dict[Hashable, Answer | None] = {}  # None: it is in shadow, and was too slow
+        self._waited = 0.0
 
     async def apply(self, verdicts: Verdicts) -> Verdicts:
+        """The verdicts with the checks' answers, and with the time that this round has waited for them."""
         policy = verdicts.session.policy
         requests = {
             each: {_key(policy, each, n, request): request for n, request in enumerate(each.checks)}
@@ -52,11 +55,13 @@ class CheckRound:
                     decision = replace(decision, notes=(*decision.notes, note))
             return decision
 
-        return replace(verdicts, by_choice=[list(map(answered, choice)) for choice in verdicts.by_choice])
+        by_choice = [list(map(answered, choice)) for choice in verdicts.by_choice]
+        return replace(verdicts, by_choice=by_choice, waited=verdicts.waited + self._waited)
 
     async def _ask(self, policy: Policy, requests: dict[Hashable, CheckRequest]) -> None:
         if not requests:
             return
+        began = time.monotonic()
         async with asyncio.TaskGroup() as group:  # it cancels them all if the client leaves
             tasks = {key: group.create_task(self._answer(policy, each)) for key, each in requests.items()}
             await asyncio.wait(tasks.values(), timeout=SHADOW_SECONDS)
@@ -65,6 +70,7 @@ class CheckRound:
             for key, task in tasks.items():
                 self._answers[key] = task.result() if task.done() else None
                 task.cancel()
+        self._waited += time.monotonic() - began
 
     async def _answer(self, policy: Policy, request: CheckRequest) -> Answer:
         if self._checker is None:

@@ -93,7 +93,7 @@ class Verdicts(Struct, frozen=True, eq=False):
     by_choice: Sequence[Sequence[Decision]]
     request: RequestRecord | None = None  # the model request whose reply they were in
     effort: int = 0  # see `judge.effort_of`
-    waited: float = 0.0  # seconds of back-off
+    waited: float = 0.0  # seconds spent on back-off and own checks
     is_held: bool = False  # the reply is to wait for people
 
     def __iter__(self) -> Iterator[Decision]:

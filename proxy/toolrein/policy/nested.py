@@ -26,23 +26,29 @@ def quotable(decision: Decision, policy: Policy) -> Callable[[str], bool]:
 
 
 def check_calls(decision: Decision, batch: Batch, judge: Judge) -> Decision:
-    for applied in decision.rules.entries:
+    script = decision  # its calls are made from this, so that one's `redact` does not blank the next
+    for applied in script.rules.entries:
         if applied.entry.does and applied.entry.does.code:
-            decision = _check_script(decision, applied, applied.entry.does.code, batch, judge)
+            decision = _check_script(script, decision, applied, applied.entry.does.code, batch, judge)
     return decision
 
 
 def _check_script(
-    decision: Decision, applied: AppliedEntry, fields: tuple[str, ...], batch: Batch, judge: Judge
+    script: Decision,
+    decision: Decision,
+    applied: AppliedEntry,
+    fields: tuple[str, ...],
+    batch: Batch,
+    judge: Judge,
 ) -> Decision:
     from toolrein.policy.effects import calls, code_mode, report  # loads tree-sitter
 
     session = batch.session
     try:
-        scripts = calls.given(decision.arguments or {}, fields)
-        if not all(isinstance(script, str) for script in scripts):
+        texts = calls.given(script.arguments or {}, fields)
+        if not all(isinstance(text, str) for text in texts):
             raise report.Unclear("a script that is not text")
-        made = [each for script in scripts for each in code_mode.calls_in(script)]
+        made = [each for text in texts for each in code_mode.calls_in(text)]
     except report.Unclear as unclear:
         effect = report.Effect("unknown", str(unclear))
         return decision.with_violations(
@@ -52,7 +58,7 @@ def _check_script(
         batch, once_claimed=set(batch.once_claimed), not_denied=batch.not_denied.copy(), allowed=[]
     )
     for name, argument in made:
-        for n, inner in enumerate(_decisions(session, decision, name, argument)):
+        for n, inner in enumerate(_decisions(session, script, name, argument)):
             judged = judge(inner, batch)
             if judged.arguments != inner.arguments:
                 message = "its arguments would have to be changed, which cannot be done inside a script"

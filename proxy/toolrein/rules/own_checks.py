@@ -25,9 +25,15 @@ def _url(text: str) -> str:
     return text
 
 
+def _timeout(seconds: float) -> float:
+    if not seconds:
+        raise ValueError("expected more than 0, or every call would be refused")
+    return seconds
+
+
 class OwnCheck(Section):
     url: Annotated[Name, AfterValidator(_url)] = Field(description="Where a call is posted.")
-    timeout: Duration = Field(
+    timeout: Annotated[Duration, AfterValidator(_timeout)] = Field(
         default=2.0, description="How long it may take. After that the call is refused."
     )
     token_env: Variable | None = Field(default=None, description="The variable that holds its bearer token.")
