@@ -8,6 +8,7 @@ from click.testing import CliRunner
 from support.audit_records import request, verdict
 from support.proxy import json_lines
 from toolrein.cli import main
+from toolrein.core.records import Refusal
 from toolrein.store import open_store
 
 RULES = """\
@@ -21,7 +22,7 @@ agents:
   support:
     groups: [staff]
     models: ["small-*"]
-    limits: [{calls: 1/day, tools: [search]}]
+    limits: [{per: agent, calls: 1/day, tools: [search]}]
 """
 
 
@@ -106,3 +107,21 @@ def test_replay_reads_the_recorded_user_and_model(run, tmp_path):
     reasons = [(each["ref"], each["now"]["reason"]) for each in changed]
     assert reasons == [("claimed", "rule"), (None, "model"), ("large", "model")]
     assert "the user's groups: finance" in run("explain", "member", "--store", path).output
+
+
+@pytest.mark.parametrize("model", ["large-1", ""])
+def test_replay_still_refuses_a_model_that_was_refused(run, tmp_path, model):
+    refusal = Refusal(reason="model", rule="rules.yaml:10", message="Not that one.", shadow=False)
+    refused = request(agent="support", model=model, status=403, usage=None, refusal=refusal)
+    path = tmp_path / "log.db"
+    with open_store(str(path)) as store:
+        store.run_sync(lambda tx: tx.audit.append([refused]))
+    assert run("replay", "--store", path, "--json").stdout == ""
+    (tmp_path / "rules.yaml").write_text(RULES.replace("small-*", "*"))
+    [changed] = json_lines(run("replay", "--store", path, "--json").stdout)
+    assert changed["now"]["verdict"] == "allowed"
+
+
+def test_a_timeout_that_would_refuse_every_call_does_not_load(run, tmp_path):
+    (tmp_path / "rules.yaml").write_text(RULES.replace("token_env: UNSET_TOKEN", "timeout: 0"))
+    assert "rules.yaml:3: error: checks.crm.timeout: expected more than 0" in run("check").output

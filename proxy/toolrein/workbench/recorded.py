@@ -54,6 +54,10 @@ def was_refused_its_task(record: RequestRecord) -> bool:
     return refusal.reason == "unknown_task" or refusal.message.startswith("This agent may not use the task")
 
 
+def was_refused_its_model(record: RequestRecord) -> bool:
+    return record.refusal is not None and record.refusal.reason == "model"
+
+
 def loses_task(record: RequestRecord) -> bool:
     """True if shadow mode let the request through despite a refused task, whose name the log lacks."""
     went_on = record.refusal is not None and record.refusal.shadow

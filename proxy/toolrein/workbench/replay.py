@@ -47,6 +47,7 @@ from toolrein.workbench.recorded import (
     loses_task,
     records_in,
     task_named_in,
+    was_refused_its_model,
     was_refused_its_task,
 )
 
@@ -240,7 +241,9 @@ def _callers_for(policy: Policy, record: Recorded) -> _Callers:
     groups = record.groups if isinstance(record, VerdictRecord) else ()
     identity = Identity(agent, record.session, record.user, user_verified=record.user_verified, groups=groups)
     model = "" if isinstance(record, ResultRecord) else record.model
-    if model and (wrong_model := model_refusal(policy, agent, model)):
+    # Many records have no model. It counts as one that could not be told only if it was refused for that.
+    has_model = model or (isinstance(record, RequestRecord) and was_refused_its_model(record))
+    if has_model and (wrong_model := model_refusal(policy, agent, model)):
         callers = _callers_by_task(policy, identity, record)
         if is_whole(model):
             return callers._replace(refused=callers.refused or wrong_model)
@@ -279,7 +282,7 @@ def _replay_request(bench: Bench, callers: _Callers, record: RequestRecord) -> C
     """Judge a model request by its task, its model and the budgets. None if none applies, then or now."""
     was, refusal = Verdict("allowed"), record.refusal
     is_about_task = was_refused_its_task(record) and task_named_in(record) and not callers.unknown
-    is_about_model = refusal and refusal.reason == "model" and not callers.unknown
+    is_about_model = was_refused_its_model(record) and not callers.unknown
     if refusal and (refusal.reason == "budget" or is_about_task or is_about_model):
         was = Verdict("denied", refusal.reason, refusal.rule, refusal.message, refusal.shadow)
     if callers.refused:
