@@ -28,6 +28,8 @@ def findings(path, *, after_appending=False):
 @pytest.mark.parametrize("value", ["7", "NULL", "x'ff'", "CAST(x'ff' AS TEXT)"])
 @sqlite_only
 def test_an_edit_to_any_column_is_named(path, column, value):
+    if value == "NULL" and column in ("position", "chain"):
+        value = "'0'"  # NULL is what they hold in an older record
     sql(path, f"UPDATE audit SET {column} = {value} WHERE seq IN (4, 10)")
     assert findings(path, after_appending=True) == [("edited", 4, 4), ("edited", 10, 10)]
 

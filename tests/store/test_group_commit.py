@@ -96,6 +96,7 @@ def test_a_call_held_by_another_process_is_found_at_once(store, path):
     ]
 
 
+@sqlite_only
 @pytest.mark.parametrize("seed", range(4))
 def test_what_counters_remember_is_what_they_would_read(store, path, seed):
     rng, now = random.Random(seed), 0.0

@@ -1,10 +1,8 @@
 import asyncio
-from contextlib import suppress
 
 import psycopg
 import pytest
 from click.testing import CliRunner
-from msgspec.structs import replace
 
 from support.audit_records import append, sql, verdict
 from support.held import hold
@@ -14,14 +12,13 @@ from toolrein.store import open_store
 from toolrein.store.audit import queries
 from toolrein.store.audit.queries import AuditQuery
 from toolrein.store.audit.verification import verify
-from toolrein.store.postgres import connection as session
-from toolrein.store.postgres import pipeline
+from toolrein.store.postgres import functions, pool
 from toolrein.store.postgres import store as postgres_store
 from toolrein.store.totals.queries import totals
 from toolrein.store.totals.updating import catch_up_sync
 
 pytestmark = pytest.mark.parametrize("path", ["postgres"], indirect=True)
-LOCK = f"SELECT pg_advisory_xact_lock({session.WRITE_LOCK})"
+LOCK = f"SELECT pg_advisory_xact_lock({functions.BATCHES_LOCK})"
 
 
 def record(tx):
@@ -47,13 +44,11 @@ def test_a_store_that_cannot_be_opened_says_why_without_the_password(store, path
         refused(path, message)
 
 
-@pytest.mark.parametrize("has_begun", [False, True])
-def test_a_cancelled_writer_either_writes_nothing_or_learns_of_its_commit(store, path, has_begun):
+def test_a_writer_that_is_cancelled_on_its_way_to_the_server_learns_of_its_commit(store, path):
     seen, begun = [], asyncio.Event()
 
     def work(tx):
         begun.set()
-        tx.db.execute("SELECT pg_advisory_xact_lock(1)")
         return record(tx)
 
     async def writer():
@@ -62,27 +57,24 @@ def test_a_cancelled_writer_either_writes_nothing_or_learns_of_its_commit(store,
 
     async def scenario(other):
         task = asyncio.create_task(writer())
-        assert await store.read(lambda tx: tx.audit.last_number()) == 0
-        if has_begun:
-            await begun.wait()
+        await begun.wait()
         task.cancel()
         await asyncio.sleep(0.02)
         other.rollback()
         with pytest.raises(asyncio.CancelledError):
             await task
-        await store.run(lambda tx: None)
 
     with psycopg.connect(path) as other:
-        other.execute("SELECT pg_advisory_xact_lock(1)" if has_begun else LOCK)
+        other.execute(LOCK)
         asyncio.run(scenario(other))
-    assert (seen, verify(store).records) == ((["written"], 1) if has_begun else ([], 0))
+    assert (seen, verify(store).records) == (["written"], 1)
 
 
 def test_a_store_that_stays_locked_is_down_for_the_whole_line(store, path, monkeypatch):
     async def scenario():
         return await asyncio.gather(*(store.run(record) for _ in range(5000)), return_exceptions=True)
 
-    monkeypatch.setattr(session, "LOCK_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(pool, "LOCK_WAIT_SECONDS", 0.05)
     with psycopg.connect(path) as other:
         other.execute(LOCK)
         assert all(isinstance(each, StoreDown) and "locked" in str(each) for each in asyncio.run(scenario()))
@@ -93,6 +85,17 @@ def test_a_silent_server_is_given_up_on(store, monkeypatch):
     monkeypatch.setattr(postgres_store, "SILENCE_SECONDS", 0.2)
     with pytest.raises(StoreDown):
         asyncio.run(store.read(lambda tx: tx.db.execute("SELECT pg_sleep(30)")))
+
+
+def test_a_command_gives_up_on_a_silent_server_too(store, path, monkeypatch):
+    monkeypatch.setenv("TOOLREIN_STORE_TIMEOUT", "1")
+    with open_store(path) as impatient:
+        with pytest.raises(StoreDown, match="no answer for 1 seconds"):
+            impatient.read_sync(lambda tx: tx.db.execute("SELECT pg_sleep(30)"))
+        assert impatient.run_sync(record) == "written"
+    monkeypatch.setenv("TOOLREIN_STORE_TIMEOUT", "soon")
+    with pytest.raises(SetupError, match="TOOLREIN_STORE_TIMEOUT"):
+        open_store(path)
 
 
 def test_a_restart_is_an_outage_and_no_more(store, postgres):
@@ -118,38 +121,12 @@ def test_a_connection_that_died_while_idle_is_replaced(store, path):
     assert verify(store).records == 2
 
 
-def refused_unseen(tx):
-    tx.db.execute("INSERT INTO meta (name, value) VALUES (?, ?)", ("format", "taken"))
+def test_a_statement_that_the_server_refuses_fails_its_whole_commit(store):
+    def refused(tx):
+        tx.db.execute("INSERT INTO meta (name, value) VALUES (?, ?)", ("format", "100% 'taken'?"))
 
-
-def gives_up(tx):
-    raise KeyError
-
-
-def swallows_the_failure(tx):
-    with suppress(psycopg.Error):
-        tx.meta.get("format")
-
-
-def fails_then_gives_up(tx):
-    refused_unseen(tx)
-    gives_up(tx)
-
-
-@pytest.mark.parametrize(
-    "group",
-    [
-        [refused_unseen],
-        [record, refused_unseen],
-        [refused_unseen, record],
-        [record, refused_unseen, gives_up, record],
-        [record, refused_unseen, swallows_the_failure],
-    ],
-    ids=lambda group: "-".join(work.__name__ for work in group),
-)
-def test_a_statement_that_fails_unseen_fails_its_whole_commit(store, group):
     async def scenario():
-        return await asyncio.gather(*map(store.run, group), return_exceptions=True)
+        return await asyncio.gather(*map(store.run, [record, refused, record]), return_exceptions=True)
 
     for outcome in asyncio.run(scenario()):
         assert isinstance(outcome, StoreDown)
@@ -157,72 +134,6 @@ def test_a_statement_that_fails_unseen_fails_its_whole_commit(store, group):
     assert (verify(store).intact, verify(store).records) == (True, 0)
     assert asyncio.run(store.run(record)) == "written"
     assert (verify(store).intact, verify(store).records) == (True, 1)
-
-
-def test_a_writer_that_gives_up_after_a_failed_statement_leaves_the_others_to_commit(store):
-    async def scenario():
-        return await asyncio.gather(store.run(record), store.run(fails_then_gives_up), return_exceptions=True)
-
-    written, failed = asyncio.run(scenario())
-    assert written == "written" and isinstance(failed, Exception)
-    assert (verify(store).intact, verify(store).records) == (True, 1)
-
-
-def test_only_reads_and_the_ends_of_a_commit_wait_for_the_server(store, monkeypatch):
-    def work(tx):
-        tx.lookups.put("a", "m", "s", 9)
-        return record(tx)
-
-    async def scenario():
-        await asyncio.gather(*(store.run(work) for _ in range(20)))
-
-    def counted(self):
-        waits.append(self)
-        return receive(self)
-
-    waits, receive = [], pipeline.Pipeline._receive
-    monkeypatch.setattr(pipeline.Pipeline, "_receive", counted)
-    asyncio.run(scenario())
-    assert len(waits) == 3  # for the lock, the end of the chain and the commit
-    assert verify(store).records == 20
-
-
-def test_more_is_sent_unread_than_a_socket_holds(store):
-    def work(tx):
-        answers = [tx.db.execute("SELECT ?", (f"{number:100000}",)) for number in range(200)]
-        return [int(answer.fetchone()[0]) for answer in answers]
-
-    assert asyncio.run(store.run(work)) == store.run_sync(work) == list(range(200))
-
-
-def test_a_node_that_freezes_with_answers_unread_loses_the_lock(store, path):
-    def freezes(tx):
-        tx.db.execute("SET LOCAL idle_in_transaction_session_timeout = '200ms'")
-        record(tx)
-        sql(
-            path,
-            f"SELECT set_config('lock_timeout', '9s', true), pg_advisory_xact_lock({session.WRITE_LOCK})",
-        )
-        taken.append(True)
-
-    taken = []
-    with pytest.raises(StoreDown):
-        asyncio.run(store.run(freezes))
-    assert (taken, verify(store).records) == ([True], 0)
-
-
-def test_a_decision_is_announced(store):
-    held = hold(store)
-
-    async def scenario():
-        woken = asyncio.Semaphore(0)
-        listening = asyncio.create_task(store.report_decisions(woken.release))
-        await woken.acquire()
-        store.run_sync(lambda tx: tx.approvals.put(replace(held, status="rejected")))
-        await asyncio.wait_for(woken.acquire(), 30)
-        listening.cancel()
-
-    asyncio.run(scenario())
 
 
 def test_the_consoles_queries_run(store):

@@ -8,7 +8,6 @@ from toolrein.core.errors import StoreDown
 from toolrein.store import Store
 
 _POLL_SECONDS = 0.2
-_SHARED_POLL_SECONDS = 2.0  # only for a lost notification
 
 
 class ApprovalWaiter:
@@ -29,7 +28,7 @@ class ApprovalWaiter:
         if self._closed or self.count >= self._most:
             return  # as if the time were up: the calls stay pending
         done = asyncio.Event()
-        if not self._waiting or self._store.is_shared:  # the decision may have been announced already
+        if not self._waiting:
             self._woken.set()
         self._waiting[done] = approval_ids
         try:
@@ -48,14 +47,9 @@ class ApprovalWaiter:
             done.set()
 
     async def run(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._store.report_decisions(self.wake))
-            tasks.create_task(self._poll(_SHARED_POLL_SECONDS if self._store.is_shared else _POLL_SECONDS))
-
-    async def _poll(self, poll_seconds: float) -> None:
         while True:
             with suppress(TimeoutError):
-                async with asyncio.timeout(poll_seconds if self._waiting else None):
+                async with asyncio.timeout(_POLL_SECONDS if self._waiting else None):
                     await self._woken.wait()
             self._woken.clear()
             waiting = dict(self._waiting)  # whoever joins during the query may be missing from its answer

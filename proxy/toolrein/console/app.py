@@ -79,7 +79,7 @@ def admin_app(backend: Backend, gather_metrics: Callable[[], Awaitable[None]] | 
 
     async def readyz(request: Request) -> Response:
         try:
-            await backend.store.run(lambda tx: None)  # a write, since only a commit lets a call out
+            await backend.store.run(lambda tx: tx.meta.put("ready", ""))  # only a write lets a call out
         except StoreDown:
             return PlainTextResponse("the store is not available\n", status_code=503)
         return PlainTextResponse("ok\n")

@@ -41,6 +41,12 @@ class Cache(Generic[K, V]):
                     self._used -= self._entries.popitem(last=False)[1][1]
         return value
 
+    def pop(self, key: K) -> V | None:
+        with self._changing:
+            entry = self._entries.pop(key, None)
+            self._used -= entry[1] if entry else 0
+        return entry[0] if entry else None
+
 
 class SizedCache(Generic[S, V]):
     """Remembers a function of some bytes or text, within a budget for their total length."""

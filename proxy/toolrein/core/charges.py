@@ -41,8 +41,8 @@ class Shortfall(Struct, frozen=True):
     in_flight: bool = False  # only reservations of running requests are in the way
 
 
-class Level(Struct, frozen=True):
-    """How full a counter was, just after a charge."""
+class Level(Struct):
+    """How full a counter was, just after a charge. On PostgreSQL it is an estimate until the commit."""
 
     meter: Meter
     before: int

@@ -3,18 +3,18 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from toolrein.core.concurrency import await_uncancelled
 from toolrein.core.errors import StoreDown
+from toolrein.store.connection import Unavailable
 from toolrein.store.transaction import Transaction
 
 T = TypeVar("T")
 Work = Callable[[Transaction], Any]
 
-LARGEST_GROUP = 32  # bounds how long the lock is held
+LARGEST_GROUP = 32  # bounds how long locks are held
 
 
 @dataclass(slots=True)
@@ -29,10 +29,13 @@ class _Writer:
 class _WriterFailed(Exception):
     """Rolls a group back, to be run again without that writer. A savepoint for each would cost far more."""
 
+    def __init__(self, writer: _Writer, error: Exception) -> None:
+        self.writer, self.error = writer, error
+
 
 class GroupCommit:
     def __init__(self, commit: Callable[[Work], Awaitable[None]], engine_error: type[Exception]) -> None:
-        """`commit` runs work under the write lock, perhaps more than once. An `engine_error` aborts a whole group."""
+        """`commit` runs work as a transaction, perhaps more than once. An `engine_error` aborts a whole group."""
         self._commit = commit
         self._engine_error = engine_error
         self._waiting: deque[_Writer] = deque()
@@ -74,16 +77,18 @@ class GroupCommit:
 
         def work(tx: Transaction) -> None:
             self._group_ended = ended
-            while self._waiting and len(group) < LARGEST_GROUP:
-                group.append(self._waiting.popleft())
+            if not group:  # newcomers would keep a commit that is run again from ever being up to date
+                group.extend(self._waiting.popleft() for _ in range(min(len(self._waiting), LARGEST_GROUP)))
             self._run_group(tx, group)
 
         try:
             while not group or not all(writer.error for writer in group):
-                with suppress(_WriterFailed):
+                try:
                     return await self._commit(work)
+                except _WriterFailed as failed:
+                    failed.writer.error = failed.error
         except BaseException as error:
-            if not group:  # the store is down or locked, so fail every waiting writer now
+            if not group or isinstance(error, Unavailable):  # fail every waiting writer now
                 group += self._waiting
                 self._waiting.clear()
             for writer in group:
@@ -106,5 +111,4 @@ class GroupCommit:
             except self._engine_error:
                 raise
             except Exception as error:
-                writer.error = error
-                raise _WriterFailed from None
+                raise _WriterFailed(writer, error) from None

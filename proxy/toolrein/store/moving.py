@@ -1,12 +1,13 @@
 """Copies an SQLite store into an empty PostgreSQL one, whole or not at all."""
 
 import time
+from functools import partial
 from typing import TYPE_CHECKING, cast
 
 from toolrein.core.errors import SetupError
 from toolrein.store.audit.head import ChainLink, HeadFault
 from toolrein.store.audit.log import HeadLostRecord
-from toolrein.store.connection import Connection
+from toolrein.store.connection import Database
 from toolrein.store.keys import shared_key
 from toolrein.store.opening import open_store
 from toolrein.store.schema import TABLES
@@ -14,9 +15,10 @@ from toolrein.store.store import Store
 from toolrein.store.transaction import Transaction
 
 if TYPE_CHECKING:
+    from toolrein.store.postgres.pool import Session
     from toolrein.store.postgres.store import PostgresStore
 
-_TABLES = sorted(TABLES.keys() - {"meta"}, key=lambda name: (name != "audit", name))
+_TABLES = sorted(TABLES.keys() - {"meta", "chains"}, key=lambda name: (name != "audit", name))
 
 
 def move(source: Store, url: str) -> tuple[str, dict[str, int]]:
@@ -29,30 +31,35 @@ def move(source: Store, url: str) -> tuple[str, dict[str, int]]:
 
         def under_lock(old: Transaction) -> dict[str, int]:
             head = source.head.read()
-            counts = target.run_sync(lambda new: _copy(old.db, target, new, head))
+            counts = target.run_alone(partial(_copy, old.db, target.location, head))
             if isinstance(head, ChainLink):
                 target.head.follow(head)  # so that `verify` still detects a truncated log
+            else:
+                target.run_sync(lambda new: new.audit.append([HeadLostRecord(time=time.time(), fault=head)]))
             return counts
 
         return target.location, source.run_sync(under_lock)
 
 
 def _copy(
-    old: Connection, target: "PostgresStore", new: Transaction, head: ChainLink | HeadFault
+    old: Database, location: str, head: ChainLink | HeadFault, new: Transaction, session: "Session"
 ) -> dict[str, int]:
+    from toolrein.store.postgres.schema import close_first_chain
+
     if any(new.db.execute(f"SELECT 1 FROM {table} LIMIT 1").fetchone() for table in _TABLES):
-        raise SetupError(f"The store {target.location} is already in use. Move into an empty database.")
+        raise SetupError(f"The store {location} is already in use. Move into an empty database.")
     counts = {}
     for table in _TABLES:
         columns = list(TABLES[table].columns)
+        selected = ["COALESCE(chain, '')" if column == "chain" else column for column in columns]
         try:
-            rows = old.execute(f"SELECT {', '.join(columns)} FROM {table}")
-            counts[table] = target.blocking.load(table, columns, rows)
+            counts[table] = session.load(
+                table, columns, old.execute(f"SELECT {', '.join(selected)} FROM {table}")
+            )
         except UnicodeError:
             raise SetupError(f"A row of `{table}` is damaged. Run `toolrein audit verify`.") from None
     new.db.execute("SELECT setval('news_seq_seq', MAX(seq)) FROM news")
-    for name, value in old.execute("SELECT name, value FROM meta").fetchall():
+    for name, value in old.find_all("meta"):
         new.meta.put(name, value)
-    if not isinstance(head, ChainLink):
-        new.audit.append([HeadLostRecord(time=time.time(), fault=head)])
+    close_first_chain(new, head)
     return counts

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from toolrein.core.errors import SetupError, StoreDown
 from toolrein.store.audit.head import GENESIS, Head
+from toolrein.store.connection import Database
 from toolrein.store.keys import Keys, read_key, write_new_key
 from toolrein.store.sqlite import schema
 from toolrein.store.sqlite.connection import SqliteConnection, retry_while_locked
@@ -111,14 +112,14 @@ def _prepare(db: sqlite3.Connection, path: Path) -> Keys:
     if key_is_new:
         write_new_key(key_path)
     keys = read_key(key_path)
-    if version and MetaTable(db).get("key_check") != keys.check:
+    if version and MetaTable(Database(db)).get("key_check") != keys.check:
         raise SetupError(
             f"{key_path} is not the key of the store {path}. Restore the right one from a backup."
         )
     if version < len(schema.MIGRATIONS):
         schema.migrate(db, version)
     if version == 0:
-        MetaTable(db).put("key_check", keys.check)
+        MetaTable(Database(db)).put("key_check", keys.check)
         head = Head(_beside(path, ".head"), keys)
         # A head that outlived its database stays: it shows that a whole log was removed.
         if key_is_new or not head.path.exists():

@@ -13,6 +13,25 @@ class TableSchema(NamedTuple):
     columns: dict[str, type]
     key: tuple[str, ...]
     compact: bool = False  # small rows: every column but `outcome` is NOT NULL, and SQLite keeps no rowid
+    sums: tuple[str, ...] = ()  # a row whose key is taken adds these columns to the one that is there
+
+    @property
+    def is_numbered(self) -> bool:
+        """Rows are only ever added, and a row with no `seq` gets the next number."""
+        return self.key == ("seq",)
+
+    def on_conflict(self, name: str) -> str:
+        """The end of an INSERT. Unless the table has `sums`, a row replaces the one with its key."""
+        if self.is_numbered:
+            return ""
+        values = {column: f"excluded.{column}" for column in self.columns if column not in self.key}
+        if self.sums:
+            values = {column: f"{name}.{column} + excluded.{column}" for column in self.sums}
+            for column, sign in (("earliest", "<"), ("latest", ">")):
+                new, old = f"excluded.{column}", f"{name}.{column}"
+                values[column] = f"CASE WHEN {new} {sign} {old} THEN {new} ELSE {old} END"
+        assignments = ", ".join(f"{column} = {value}" for column, value in values.items())
+        return f" ON CONFLICT ({', '.join(self.key)}) DO UPDATE SET {assignments}"
 
     @property
     def not_null(self) -> set[str]:
@@ -51,15 +70,22 @@ _FORMAT_1_INDEXES = [
     *(("audit", column, "verdict") for column in ("agent", "tool", "verdict")),
 ]
 
+_SUMS: tuple[str, ...] = ("requests", "refused_requests", "calls", "allowed", "refused", "held", "repeats")
+_SUMS += ("tokens", "unpriced_tokens", "micro_usd")
 _TOTALS: dict[str, type] = {"dimension": str, "span": int, "start": int, "name": str, "long_name": str}
-_TOTALS |= dict.fromkeys(("requests", "refused_requests", "calls", "allowed", "refused", "held"), int)
-_TOTALS |= dict.fromkeys(("repeats", "tokens", "unpriced_tokens", "micro_usd"), int)
+_TOTALS |= dict.fromkeys(_SUMS, int)
 _TOTALS |= dict.fromkeys(("earliest", "latest", "expires"), float)
 _FORMAT_2 = {
-    "totals": TableSchema(_TOTALS, ("dimension", "span", "start", "name"), compact=True),
+    "totals": TableSchema(_TOTALS, ("dimension", "span", "start", "name"), compact=True, sums=_SUMS),
     # What counting must remember from one record to a later one: held calls, and each session's last calls.
     "totals_notes": TableSchema({"name": str, "value": str, "expires": float}, ("name",), compact=True),
 }
+_FORMAT_3 = {"chains": TableSchema({"name": str, "sealed": bytes}, ("name",), compact=True)}
+
+# Every request reads the stop switches before anything else. So under a new name, they make a node of an
+# earlier release that is still running refuse its requests.
+FORMAT_3_CHANGES = ["ALTER TABLE stops RENAME TO switches", "ALTER TABLE audit ADD COLUMN position bigint"]
+OLD_WRITER = "this store has been upgraded, and this toolrein is too old to write to it"
 
 
 class Additions(NamedTuple):
@@ -70,8 +96,11 @@ class Additions(NamedTuple):
 FORMATS = [
     Additions(_FORMAT_1, _FORMAT_1_INDEXES),
     Additions(_FORMAT_2, [(table, "expires", None) for table in _FORMAT_2]),
+    Additions(_FORMAT_3, []),
 ]
-TABLES = _FORMAT_1 | _FORMAT_2
+TABLES = _FORMAT_1 | _FORMAT_2 | _FORMAT_3  # as they are today
+TABLES["switches"] = TABLES.pop("stops")
+TABLES["audit"] = TableSchema({**_AUDIT, "position": int, "chain": str}, ("seq",))
 
 
 def check_format(version: int, newest: int, location: str) -> int:

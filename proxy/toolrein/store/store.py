@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Self, TypeVar
 
-from toolrein.store.audit.head import Head
+from toolrein.store.audit.head import ChainLink, Head
 from toolrein.store.group_commit import GroupCommit
 from toolrein.store.keys import Keys
 from toolrein.store.transaction import Transaction
@@ -25,9 +25,10 @@ class Store(ABC):
         self._writers = GroupCommit(self._commit, engine_error)
 
     async def run(self, work: Callable[[Transaction], T]) -> T:
-        """Run `work` under the write lock, and commit it. An exception undoes all of it.
+        """Run `work` as one transaction, and commit it. An exception undoes all of it.
 
-        If the database is busy, `work` is rolled back and run again, so it must change nothing outside the store.
+        `work` may be run several times, so it must change nothing outside the store. SQLite runs it again if
+        the database is busy, and PostgreSQL if what it read proves out of date.
         """
         return await self._writers.submit(work)
 
@@ -52,11 +53,23 @@ class Store(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    async def report_decisions(self, wake: Callable[[], None]) -> None:  # noqa: B027 (SQLite cannot)
-        """Call `wake` whenever a held call may have stopped being pending, if the engine can tell."""
+    async def settled(self) -> int:
+        """The number of the newest audit record, once no record with a lower one can still be committed.
 
-    async def checkpoint(self) -> None:  # noqa: B027 (a server does its own)
-        """Copy SQLite's write-ahead log into the database file. A server calls this every second."""
+        Whoever keeps a cursor in the log must not pass it.
+        """
+        return await self.read(lambda tx: tx.audit.last_number())
+
+    def settled_sync(self) -> int:
+        return self.read_sync(lambda tx: tx.audit.last_number())
+
+    def chain_heads(self) -> dict[str, ChainLink]:
+        """Beside `head`, the last link that this machine has seen of each writer's own chain."""
+        return {}
+
+    @abstractmethod
+    async def checkpoint(self) -> None:
+        """Empty SQLite's write-ahead log, or tie PostgreSQL's chains together. A server calls this every second."""
 
     async def maintain(self, now: float) -> None:
         """Delete expired rows, a few at a time, with room for requests in between."""

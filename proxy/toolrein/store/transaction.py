@@ -1,10 +1,11 @@
 from toolrein.store.audit.head import Head
-from toolrein.store.audit.log import AuditLog
-from toolrein.store.connection import Connection
+from toolrein.store.audit.log import AuditLog, Chain
+from toolrein.store.connection import Database
 from toolrein.store.keys import Keys
 from toolrein.store.schema import TABLES
 from toolrein.store.tables.approvals import ApprovalTable
 from toolrein.store.tables.calls import CallTable
+from toolrein.store.tables.chains import ChainTable
 from toolrein.store.tables.counters import CounterTable
 from toolrein.store.tables.journal import JournalTable
 from toolrein.store.tables.lookups import LookupTable
@@ -16,16 +17,25 @@ from toolrein.store.tables.stops import StopTable
 class Transaction:
     """Access to every table. It is valid only inside the function that the store passed it to."""
 
-    def __init__(self, db: Connection, keys: Keys, head: Head) -> None:
+    def __init__(
+        self,
+        db: Database,
+        keys: Keys,
+        head: Head,
+        chain: Chain | None = None,
+        counters: CounterTable | None = None,
+    ) -> None:
+        """A writer to PostgreSQL brings its `chain` of the audit log, and its own kind of `counters`."""
         self.db = db
-        self.counters = CounterTable(db, keys)
+        self.counters = counters or CounterTable(db, keys)
         self.calls = CallTable(db, keys)
         self.journal = JournalTable(db, keys)
         self.lookups = LookupTable(db, keys)
         self.approvals = ApprovalTable(db, keys)
         self.stops = StopTable(db, keys)
         self.outbox = Outbox(db, keys)
-        self.audit = AuditLog(db, keys, head)
+        self.audit = AuditLog(db, keys, head, chain)
+        self.chains = ChainTable(db, keys)
         self.meta = MetaTable(db)
 
     def invalidate(self) -> None:
@@ -36,12 +46,14 @@ class Transaction:
     def delete_expired(self, now: float, limit: int) -> bool:
         """Delete up to `limit` expired rows from each table. True if more may remain."""
         self.invalidate()
-        deleted = [
-            self.db.execute(
-                f"DELETE FROM {name} WHERE ({key}) IN (SELECT {key} FROM {name} WHERE expires <= ? LIMIT ?)",
-                (now, limit),
-            )
-            for name, table in TABLES.items()
-            if "expires" in table.columns and (key := ", ".join(table.key))
-        ]
-        return any(rows.rowcount >= limit for rows in deleted)
+        expiring = {
+            name: ", ".join(table.key) for name, table in TABLES.items() if "expires" in table.columns
+        }
+        expired = "FROM {} WHERE expires <= ? LIMIT ?".format
+        counting = ", ".join(f"(SELECT COUNT(*) FROM (SELECT 1 {expired(name)}) found)" for name in expiring)
+        counts = self.db.execute(f"SELECT {counting}", (now, limit) * len(expiring)).fetchone()
+        for (name, key), count in zip(expiring.items(), counts, strict=True):
+            if count:
+                rows = f"SELECT {key} {expired(name)}{self.db.skip_locked}"
+                self.db.execute(f"DELETE FROM {name} WHERE ({key}) IN ({rows})", (now, limit))
+        return bool(max(counts) >= limit)

@@ -57,7 +57,9 @@ class Feed:
 
     def unsent(self, limit: int) -> tuple[list[Record], int]:
         sent = self._store.read_sync(_sent)
+        settled = self._store.settled_sync()
         rows = self._store.read_sync(lambda tx: tx.audit.bodies_after(sent, limit))
+        rows = [row for row in rows if row[0] <= settled]
         # A damaged record is for `audit verify` to name.
         readable = [record for _, body in rows if (record := _read_record(body))]
         return readable, rows[-1][0] if rows else sent

@@ -1,4 +1,8 @@
-"""The audit log: numbered records, each with a MAC over all its columns and the MAC before it."""
+"""The audit log: numbered records, each with a MAC over all its columns and the MAC before it.
+
+On SQLite the records are one chain, named "". On PostgreSQL each writer has a chain of its own, so that none
+waits for another. There the server numbers the records, and what is signed is a record's position in its chain.
+"""
 
 import hashlib
 import hmac
@@ -6,10 +10,12 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from msgspec import field
+
 from toolrein.core import jsonio
 from toolrein.core.records import Record
 from toolrein.store.audit.head import ChainLink, Head, HeadFault
-from toolrein.store.connection import CLOCK_SKEW_SECONDS, Connection, Row
+from toolrein.store.connection import CLOCK_SKEW_SECONDS, Database, Row
 from toolrein.store.keys import Keys
 
 RECORD_VERSION = 1
@@ -24,12 +30,21 @@ class PruneRecord(Record, kw_only=True, tag="prune"):
     through: int
     discarded_evidence: tuple[str, ...] = ()
     unexported: int = 0  # how many of them were past the export cursor
+    chains: dict[str, int] = field(default_factory=dict)  # the last position removed of each writer's chain
 
 
 class HeadLostRecord(Record, kw_only=True, tag="head_lost"):
     """States that the head file was missing or forged, which the next append would otherwise hide."""
 
     fault: HeadFault
+    checkpoint: bool = False  # it was not the head file, but the checkpoint of the writers' chains
+
+
+class Chain(NamedTuple):
+    """A writer's own chain. The `seq` of its links is a position in it."""
+
+    name: str
+    end: ChainLink
 
 
 class AuditRow(NamedTuple):
@@ -45,13 +60,15 @@ class AuditRow(NamedTuple):
     verdict: str | None
     ref: str | None
     previous_mac: str
-    body: str
     mac: str
+    body: str
+    position: int | None
+    chain: str | None  # None on SQLite for a record from before format 3
 
 
 _INDEXED = ("session", "agent", "tool", "verdict", "ref")
+_SIGNED = AuditRow._fields.index("mac")
 _COLUMNS = ", ".join(AuditRow._fields)
-_INSERT = f"INSERT INTO audit ({_COLUMNS}) VALUES ({', '.join('?' * len(AuditRow._fields))})"
 
 
 def indexed(text: str | None) -> str | None:
@@ -62,8 +79,9 @@ def indexed(text: str | None) -> str | None:
 
 
 class AuditLog:
-    def __init__(self, db: Connection, keys: Keys, head: Head) -> None:
+    def __init__(self, db: Database, keys: Keys, head: Head, chain: Chain | None) -> None:
         self._db = db
+        self._chain = chain
         self._head = head
         self._signer = hmac.new(keys.derive("audit.chain"), digestmod="sha256")
         self.uncommitted: ChainLink | None = None  # the last link that this transaction added
@@ -103,14 +121,21 @@ class AuditLog:
     def last_number(self) -> int:
         return int(self._db.execute("SELECT MAX(seq) FROM audit").fetchone()[0] or 0)
 
+    def last_link(self) -> ChainLink | None:
+        row = self._db.execute("SELECT seq, mac FROM audit ORDER BY seq DESC LIMIT 1").fetchone()
+        return ChainLink(row[0], indexed(str(row[1])) or "") if row else None
+
     def bodies_after(self, seq: int, limit: int) -> list[tuple[int, str]]:
         return self._db.execute(
             "SELECT seq, body FROM audit WHERE seq > ? ORDER BY seq LIMIT ?", (seq, limit)
         ).fetchall()
 
     def is_authentic(self, row: AuditRow) -> bool:
+        columns: Row = row[:_SIGNED]
+        if row.chain or row.position is not None:
+            columns = (row.position, *columns[1:], row.chain)
         try:
-            return hmac.compare_digest(row.mac, self._mac(row[:-2], row.body.encode(errors="surrogatepass")))
+            return hmac.compare_digest(row.mac, self._mac(columns, row.body.encode(errors="surrogatepass")))
         except (TypeError, AttributeError):  # a column was given a value of another type
             return False
 
@@ -130,18 +155,22 @@ class AuditLog:
         return int(last[0]) if last else None
 
     def delete_oldest(self, through: int, limit: int) -> int:
-        return self._db.execute(
-            "DELETE FROM audit WHERE seq IN (SELECT seq FROM audit WHERE seq <= ? ORDER BY seq LIMIT ?)",
-            (through, limit),
-        ).rowcount
+        oldest = "SELECT seq FROM audit WHERE seq <= ? ORDER BY seq LIMIT ?"
+        count, last = self._db.execute(
+            f"SELECT COUNT(*), MAX(seq) FROM ({oldest}) old", (through, limit)
+        ).fetchone()
+        if count:
+            self._db.execute("DELETE FROM audit WHERE seq <= ?", (last,))
+        return int(count)
 
     def _end_of_chain(self) -> ChainLink:
         """The newest link in the table, the head file or memory, so that removed records leave a gap."""
-        row = self._db.execute("SELECT seq, mac FROM audit ORDER BY seq DESC LIMIT 1").fetchone()
-        head, ours = self._head.read(), self._head.last_commit
+        if self._chain:
+            return self._chain.end
+        stored, head, ours = self.last_link(), self._head.read(), self._head.last_commit
         end = head if isinstance(head, ChainLink) and head.seq > ours.seq else ours
-        if row and row[0] > end.seq:
-            end = ChainLink(row[0], indexed(str(row[1])) or "")
+        if stored and stored.seq > end.seq:
+            end = stored
         if not isinstance(head, ChainLink):
             end = self._insert(HeadLostRecord(time=time.time(), fault=head), end)
         return end
@@ -157,8 +186,12 @@ class AuditLog:
             previous.mac,
         )
         body = jsonio.dumps(record)
-        mac = self._mac(columns, body)
-        self._db.execute(_INSERT, (*columns, body.decode(), mac))
+        if self._chain:
+            mac = self._mac((*columns, self._chain.name), body)
+            self._db.put("audit", (None, *columns[1:], mac, body.decode(), seq, self._chain.name))
+        else:
+            mac = self._mac(columns, body)
+            self._db.put("audit", (*columns, mac, body.decode(), None, ""))
         return ChainLink(seq, mac)
 
     def _mac(self, columns: Row, body: bytes) -> str:

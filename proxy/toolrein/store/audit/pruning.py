@@ -48,7 +48,8 @@ def plan(
     through = through or store.read_sync(lambda tx: tx.audit.last_prunable(before, time.time()))
     if through is None:
         return None
-    report = verify(store, through)
+    through = min(through, store.settled_sync())
+    report = verify(store, through, to_the_end=discard_evidence)
     if report.findings and not discard_evidence:
         raise WouldDiscardEvidence(str(report.findings[0]))
     # What earlier prunes discarded is stated again, since their own records are about to go.
@@ -60,6 +61,7 @@ def plan(
         through=through,
         discarded_evidence=tuple(dict.fromkeys(evidence)),
         unexported=0 if sent is None else store.read_sync(lambda tx: tx.audit.count(sent, through)),
+        chains=report.chains,
     )
     return Plan(record, report.records)
 

@@ -32,6 +32,9 @@ class DatabaseUrl:
         self.place = f"{host}{port and f':{port}'}/{database}"
         self.shown = f"postgresql://{user and f'{user}@'}{self.place}"
         self.options: dict[str, Any] = {**_DEFAULTS, **given, "client_encoding": "UTF8", "autocommit": True}
+        self.options["prepare_threshold"] = None
+        if "," in str(host or os.environ.get("PGHOST")):  # of several servers, only the primary will do
+            self.options.setdefault("target_session_attrs", "read-write")
         self._password = str(given.get("password") or os.environ.get("PGPASSWORD", ""))
 
     def down(self, error: psycopg.Error) -> StoreDown:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from toolrein.core.errors import SetupError
-from toolrein.store.schema import FORMATS, Additions, check_format
+from toolrein.store.schema import FORMAT_3_CHANGES, FORMATS, OLD_WRITER, Additions, check_format
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
@@ -27,7 +27,22 @@ def _create(added: Additions, db: "Database") -> None:
             db.table(name).create_index([column])
 
 
-MIGRATIONS: list[Callable[["Database"], None]] = [partial(_create, added) for added in FORMATS]
+def _to_format_3(db: "Database") -> None:
+    _create(FORMATS[2], db)
+    for statement in FORMAT_3_CHANGES:
+        db.execute(statement)
+    db.execute("ALTER TABLE audit ADD COLUMN chain text")
+    db.execute(
+        "CREATE TRIGGER old_writer BEFORE INSERT ON audit WHEN NEW.chain IS NULL"
+        f" BEGIN SELECT RAISE(ABORT, '{OLD_WRITER}'); END"
+    )
+
+
+MIGRATIONS: list[Callable[["Database"], None]] = [
+    partial(_create, FORMATS[0]),
+    partial(_create, FORMATS[1]),
+    _to_format_3,
+]
 
 
 def format_of(db: sqlite3.Connection, location: str) -> int:

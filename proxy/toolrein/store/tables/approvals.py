@@ -1,6 +1,8 @@
 """Approvals of held calls. Each is encrypted whole; the other columns exist only for queries."""
 
 import time
+from collections.abc import Iterable
+from operator import itemgetter
 
 from msgspec import convert
 
@@ -10,6 +12,7 @@ from toolrein.store.connection import Row, Table
 
 KEPT_SECONDS = 7 * 86_400
 _SESSION_GRANT = b"session grant"  # in `request`, once the call itself has been collected
+_CREATED, _ENDED = 1, 6  # columns
 
 
 class ApprovalTable(Table):
@@ -23,12 +26,9 @@ class ApprovalTable(Table):
         is_session_grant = approval.covers_session(approval.created)
         concerns_session = is_open or not approval.told or approval.status == "rejected" or is_session_grant
         request = self._keys.digest("held for", agent, approval.request_digest) if is_open else None
-        self._db.execute(
-            "INSERT INTO approvals (id, created, session, request, waiting_since, due, ended, expires, sealed)"
-            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET session = excluded.session,"
-            " request = excluded.request, waiting_since = excluded.waiting_since, due = excluded.due,"
-            " ended = COALESCE(approvals.ended, excluded.ended), expires = excluded.expires,"
-            " sealed = excluded.sealed",
+        ended = next((row[_ENDED] for row in self._db.find("approvals", "id", [approval.id])), None)
+        self._db.put(
+            "approvals",
             (
                 approval.id,
                 approval.created,
@@ -36,7 +36,7 @@ class ApprovalTable(Table):
                 request or (_SESSION_GRANT if is_session_grant else None),
                 approval.created if approval.status == "pending" else None,
                 approval.expires if is_open else None,
-                None if is_open else time.time(),
+                ended or (None if is_open else time.time()),
                 None if is_open else approval.expires + KEPT_SECONDS,
                 self._keys.seal(jsonio.dumps(approval), approval.id.encode()),
             ),
@@ -44,21 +44,20 @@ class ApprovalTable(Table):
 
     def get(self, approval_id: str) -> Approval | None:
         is_plain = approval_id.isascii() and approval_id.isprintable()  # PostgreSQL rejects some other text
-        found = self._select("id = ?", (approval_id,)) if is_plain else []
+        found = self._find("id", [approval_id]) if is_plain else []
         return found[0] if found else None
 
     def in_session(self, agent: str, session: str) -> list[Approval]:
         """Those that are open, rejected, session grants, or not yet reported to the model. Oldest first."""
         if not self._has_any_in_sessions():
             return []
-        return self._select("session = ? ORDER BY created", (self._keys.digest("held in", agent, session),))
+        return self._find("session", [self._keys.digest("held in", agent, session)])
 
     def by_request(self, agent: str, request_digest: str) -> list[Approval]:
         """The open approvals that were made for the client request with this digest. Oldest first."""
         if not self._has_any_in_sessions():
             return []
-        key = self._keys.digest("held for", agent, request_digest)
-        return self._select("request = ? ORDER BY created", (key,))
+        return self._find("request", [self._keys.digest("held for", agent, request_digest)])
 
     def pending_ids(self) -> set[str]:
         rows = self._db.execute("SELECT id FROM approvals WHERE waiting_since IS NOT NULL")
@@ -93,7 +92,9 @@ class ApprovalTable(Table):
 
     def due(self, now: float, limit: int) -> list[Approval]:
         """Open approvals that have passed their expiry."""
-        return self._select("due <= ? ORDER BY due LIMIT ?", (now, limit))
+        ids = self._db.execute("SELECT id FROM approvals WHERE due <= ? ORDER BY due LIMIT ?", (now, limit))
+        found = self._find("id", [id_ for (id_,) in ids])  # since the caller goes on to write them
+        return [each for each in found if each.is_open and each.expires <= now]
 
     def any_due(self, now: float) -> bool:
         return bool(self._db.execute("SELECT 1 FROM approvals WHERE due <= ? LIMIT 1", (now,)).fetchone())
@@ -101,12 +102,15 @@ class ApprovalTable(Table):
     def _has_any_in_sessions(self) -> bool:
         """False if `in_session` is empty for every session. Cached, to save most requests a query."""
         if self._any_in_sessions is None:
-            found = self._db.execute("SELECT 1 FROM approvals WHERE session IS NOT NULL LIMIT 1").fetchone()
-            self._any_in_sessions = found is not None
+            self._any_in_sessions = self._db.may_have("approvals", "session")
         return self._any_in_sessions
 
+    def _find(self, column: str, keys: list[str] | list[bytes]) -> list[Approval]:
+        """Oldest first."""
+        return self._unsealed(sorted(self._db.find("approvals", column, keys), key=itemgetter(_CREATED)))
+
     def _select(self, where: str, parameters: Row) -> list[Approval]:
-        rows = self._db.execute(f"SELECT id, sealed FROM approvals WHERE {where}", parameters).fetchall()
-        return [
-            convert(jsonio.loads(self._keys.unseal(sealed, id_.encode())), Approval) for id_, sealed in rows
-        ]
+        return self._unsealed(self._db.execute(f"SELECT id, sealed FROM approvals WHERE {where}", parameters))
+
+    def _unsealed(self, rows: Iterable[Row]) -> list[Approval]:
+        return [convert(jsonio.loads(self._keys.unseal(row[-1], row[0].encode())), Approval) for row in rows]

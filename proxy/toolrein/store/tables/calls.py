@@ -16,7 +16,6 @@ KEPT_SECONDS = 30 * 86_400
 _STORED_CONTEXT = "lineage"
 _MOST_FINISHED = 8192
 _LONGEST_CACHED_ID = 128
-_IDS_PER_QUERY = 16_384  # below every engine's cap on parameters
 
 
 # Every turn resends all of a conversation's calls, so decrypted rows are cached, keyed by the whole row.
@@ -29,8 +28,7 @@ class CallTable(Table):
         self._finished: dict[tuple[str, str], ReleasedCall] = {}  # calls with a result no longer change
 
     def taken(self, agent: str, call_id: str) -> bool:
-        row_id = self._row_id(agent, call_id)
-        return self._db.execute("SELECT 1 FROM calls WHERE id = ?", (row_id,)).fetchone() is not None
+        return bool(self._db.find("calls", "id", [self._row_id(agent, call_id)]))
 
     def put(self, call: ReleasedCall) -> None:
         row_id = self._row_id(call.agent, call.call_id)
@@ -39,11 +37,7 @@ class CallTable(Table):
         del fields["agent"], fields["call_id"], fields["outcome"]
         fields[_STORED_CONTEXT] = fields.pop("context")
         sealed = self._keys.seal(jsonio.dumps(fields), row_id)
-        self._db.execute(
-            "INSERT INTO calls (id, sealed, outcome, expires) VALUES (?, ?, ?, ?) ON CONFLICT (id) DO UPDATE"
-            " SET sealed = excluded.sealed, outcome = excluded.outcome, expires = excluded.expires",
-            (row_id, sealed, call.outcome, call.released_at + KEPT_SECONDS),
-        )
+        self._db.put("calls", (row_id, sealed, call.outcome, call.released_at + KEPT_SECONDS))
 
     def find(self, agent: str, call_ids: Iterable[str]) -> dict[str, ReleasedCall]:
         """The released calls among `call_ids`, by id."""
@@ -55,19 +49,11 @@ class CallTable(Table):
                 found[call_id] = call
             else:
                 asked[self._row_id(agent, call_id)] = call_id
-        row_ids = list(asked)
-        for start in range(0, len(row_ids), _IDS_PER_QUERY):
-            batch = row_ids[start : start + _IDS_PER_QUERY]
-            # Padded to a power of two, so that a growing history reuses a few prepared statements.
-            size = 1 << (len(batch) - 1).bit_length()
-            for row in self._db.execute(
-                f"SELECT id, sealed, outcome FROM calls WHERE id IN (?{',?' * (size - 1)})",
-                batch + [b""] * (size - len(batch)),
-            ).fetchall():
-                call_id = asked[row[0]]
-                call = found[call_id] = _decrypted.get(row) or self._decrypt(agent, call_id, row)
-                if call.outcome and len(call_id) <= _LONGEST_CACHED_ID:
-                    self._finished[agent, call_id] = call
+        for row in self._db.find("calls", "id", list(asked)):
+            call_id = asked[row[0]]
+            call = found[call_id] = _decrypted.get(row) or self._decrypt(agent, call_id, row)
+            if call.outcome and len(call_id) <= _LONGEST_CACHED_ID:
+                self._finished[agent, call_id] = call
         return found
 
     def _row_id(self, agent: str, call_id: str) -> bytes:
@@ -75,7 +61,7 @@ class CallTable(Table):
         return digest(self._keys, "call", agent, call_id)
 
     def _decrypt(self, agent: str, call_id: str, row: Row) -> ReleasedCall:
-        row_id, sealed, outcome = row
+        row_id, sealed, outcome, _ = row
         fields = jsonio.loads(self._keys.unseal(sealed, row_id))
         fields["context"] = convert(fields.pop(_STORED_CONTEXT), CallContext)
         call = ReleasedCall(agent=agent, call_id=call_id, outcome=outcome, **fields)
@@ -83,8 +69,8 @@ class CallTable(Table):
 
     def finish(self, agent: str, call_id: str, outcome: Outcome) -> bool:
         """Record a call's outcome. False if the call is unknown or already has one."""
-        updated = self._db.execute(
-            "UPDATE calls SET outcome = ? WHERE id = ? AND outcome IS NULL",
-            (outcome, self._row_id(agent, call_id)),
-        )
-        return updated.rowcount == 1
+        call = self.find(agent, [call_id]).get(call_id)
+        if call is None or call.outcome:
+            return False
+        self.put(structs.replace(call, outcome=outcome))
+        return True

@@ -16,7 +16,7 @@ from toolrein.store.connection import CLOCK_SKEW_SECONDS, Row, Table
 LEASE_SECONDS = 60.0
 _MOST_CACHED = 4096
 _CALENDAR_STEP_SECONDS = 900  # in every time zone, a day ends on a quarter of an hour
-_LARGEST_COLUMN_VALUE = 2**63 - 1
+LARGEST_RESERVATION = 2**63 - 1
 
 _INSERT = "INSERT INTO counters (counter, expires, total_before, total_after) VALUES (?, ?, ?, ?)"
 _SELECT = "SELECT expires, total_before, total_after FROM counters WHERE counter = ?"
@@ -57,7 +57,7 @@ class CounterTable(Table):
         is None for a shortfall that is only `in_flight`. Call this in a write transaction: it repairs misdated rows.
         """
         shortfalls = []
-        amounts = _amounts(charges)
+        amounts = amounts_of(charges)
         seen = set()
         for charge in charges:
             meter = charge.meter
@@ -79,7 +79,7 @@ class CounterTable(Table):
 
     def add(self, charges: Sequence[Charge], now: float) -> list[Level]:
         """Count the charges whatever their caps say. Gives one level for each, in order."""
-        _amounts(charges)
+        amounts_of(charges)
         return [self._add(charge, now) for charge in charges]
 
     def used(self, meter: Meter, now: float) -> int:
@@ -88,7 +88,7 @@ class CounterTable(Table):
 
     def reserve(self, reservation_id: str, charges: Sequence[Charge], now: float) -> None:
         """Set the amounts aside for a running request. They lapse unless renewed, in case the process dies."""
-        for key, amount in _amounts(charges).items():
+        for key, amount in amounts_of(charges).items():
             cached = self._load(key, now)
             if cached.reserved_at_most is not None:
                 cached.reserved_at_most += amount
@@ -96,7 +96,7 @@ class CounterTable(Table):
                 "INSERT INTO reservations (counter, id, amount, expires) VALUES (?, ?, ?, ?)"
                 " ON CONFLICT (counter, id)"
                 " DO UPDATE SET amount = excluded.amount, expires = excluded.expires",
-                (cached.counter, reservation_id, min(amount, _LARGEST_COLUMN_VALUE), now + LEASE_SECONDS),
+                (cached.counter, reservation_id, min(amount, LARGEST_RESERVATION), now + LEASE_SECONDS),
             )
 
     def renew(self, reservation_ids: Iterable[str], now: float) -> None:
@@ -120,10 +120,8 @@ class CounterTable(Table):
         """Load a counter. Charges that were dated by a clock far ahead are first moved to the current window."""
         cached = self._load(meter.key, now)
         counter, last, expires = cached.counter, cached.last, meter.expires
-        if not last or last.expires <= expires + CLOCK_SKEW_SECONDS:
+        if not last or last.expires <= expires + CLOCK_SKEW_SECONDS or is_about_to_turn(meter, now):
             return cached
-        if expires - now <= CLOCK_SKEW_SECONDS and expires % _CALENDAR_STEP_SECONDS == 0:
-            return cached  # another node may rightly be in the next day or month already
         first = self._row(_FIRST_AFTER, (counter, math.nextafter(expires, 0)))
         assert first is not None
         self._db.execute("DELETE FROM counters WHERE counter = ? AND expires >= ?", (counter, expires))
@@ -199,7 +197,12 @@ class CounterTable(Table):
         return enough
 
 
-def _amounts(charges: Sequence[Charge]) -> dict[str, int]:
+def is_about_to_turn(meter: Meter, now: float) -> bool:
+    """Whether another node may rightly be in the next day or month already."""
+    return meter.expires - now <= CLOCK_SKEW_SECONDS and meter.expires % _CALENDAR_STEP_SECONDS == 0
+
+
+def amounts_of(charges: Sequence[Charge]) -> dict[str, int]:
     amounts: dict[str, int] = {}
     for charge in charges:
         if charge.amount < 0:

@@ -1,18 +1,15 @@
-from toolrein.store.connection import Connection
+from toolrein.store.connection import Database
 
 
 class MetaTable:
     """Plain-text settings of the store itself, such as the key check and the export cursor."""
 
-    def __init__(self, db: Connection) -> None:
+    def __init__(self, db: Database) -> None:
         self._db = db
 
     def get(self, name: str) -> str | None:
-        row = self._db.execute("SELECT value FROM meta WHERE name = ?", (name,)).fetchone()
-        return str(row[0]) if row else None
+        rows = self._db.find("meta", "name", [name])
+        return str(rows[0][1]) if rows else None
 
     def put(self, name: str, value: str) -> None:
-        self._db.execute(
-            "INSERT INTO meta (name, value) VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value",
-            (name, value),
-        )
+        self._db.put("meta", (name, value))

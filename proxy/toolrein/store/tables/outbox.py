@@ -17,18 +17,16 @@ OutboxRecord = DecisionRecord | VerdictRecord | SwitchRecord
 class Outbox(Table):
     def add(self, records: Iterable[OutboxRecord]) -> None:
         for record in records:
-            self._db.execute(
-                "INSERT INTO news (expires, sealed) VALUES (?, ?)",
-                (record.time + KEPT_SECONDS, self._keys.seal(jsonio.dumps(record), _CONTEXT)),
-            )
+            sealed = self._keys.seal(jsonio.dumps(record), _CONTEXT)
+            self._db.put("news", (None, record.time + KEPT_SECONDS, sealed))
 
     def any(self) -> bool:
         return self._db.execute("SELECT 1 FROM news LIMIT 1").fetchone() is not None
 
     def take(self, limit: int) -> list[Record]:
-        rows = self._db.execute("SELECT seq, sealed FROM news ORDER BY seq LIMIT ?", (limit,)).fetchall()
-        if rows:
-            self._db.execute("DELETE FROM news WHERE seq <= ?", (rows[-1][0],))
-        return [
-            convert(jsonio.loads(self._keys.unseal(sealed, _CONTEXT)), OutboxRecord) for _, sealed in rows
-        ]
+        numbers = self._db.execute("SELECT seq FROM news ORDER BY seq LIMIT ?", (limit,))
+        taken: list[Record] = []
+        for seq, _, sealed in sorted(self._db.find("news", "seq", [seq for (seq,) in numbers])):
+            self._db.delete("news", seq)
+            taken.append(convert(jsonio.loads(self._keys.unseal(sealed, _CONTEXT)), OutboxRecord))
+        return taken

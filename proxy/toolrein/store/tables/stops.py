@@ -16,7 +16,7 @@ class StopTable(Table):
     def all(self) -> list[SwitchRecord]:
         """Every stop in force. Oldest first."""
         if self._cached is None:
-            rows = self._db.execute("SELECT id, sealed FROM stops").fetchall()
+            rows = self._db.find_all("switches")
             stops = [jsonio.loads(self._keys.unseal(sealed, id_)) for id_, sealed in rows]
             self._cached = sorted(convert(stops, list[SwitchRecord]), key=lambda stop: stop.time)
         return self._cached
@@ -39,10 +39,8 @@ class StopTable(Table):
         self.invalidate()
         name = switch.name.casefold() if switch.scope == "tool" else switch.name
         row_id = self._keys.digest("stop", switch.scope, name)
-        if not switch.stopped:
-            return self._db.execute("DELETE FROM stops WHERE id = ?", (row_id,)).rowcount > 0
-        self._db.execute(
-            "INSERT INTO stops (id, sealed) VALUES (?, ?) ON CONFLICT (id) DO UPDATE SET sealed = excluded.sealed",
-            (row_id, self._keys.seal(jsonio.dumps(switch), row_id)),
-        )
-        return True
+        if switch.stopped:
+            self._db.put("switches", (row_id, self._keys.seal(jsonio.dumps(switch), row_id)))
+        else:
+            self._db.delete("switches", row_id)
+        return switch.stopped or earlier is not None

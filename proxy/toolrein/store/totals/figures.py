@@ -54,9 +54,6 @@ class Figures(Struct, gc=False):
         self.latest = max(self.latest, other.latest)
 
 
-SUMMED = Figures.__struct_fields__[:-2]
-
-
 class _Tokens(Struct):
     input: int = 0
     output: int = 0

@@ -9,10 +9,10 @@ from msgspec import Struct
 
 from toolrein.core import jsonio
 from toolrein.core.amounts import MILLION
+from toolrein.store.schema import TABLES
 from toolrein.store.totals.figures import (
     END_OF_TIME,
     SPANS,
-    SUMMED,
     Dimension,
     Figures,
     Grouping,
@@ -24,7 +24,7 @@ from toolrein.store.totals.updating import counted_through, pruned_through
 from toolrein.store.transaction import Transaction
 
 _SUMS = (
-    f"SELECT name, MAX(long_name), {', '.join(f'CAST(SUM({column}) AS BIGINT)' for column in SUMMED)},"
+    f"SELECT name, MAX(long_name), {', '.join(f'CAST(SUM({column}) AS BIGINT)' for column in TABLES['totals'].sums)},"
     " MIN(earliest), MAX(latest) FROM totals WHERE dimension = ? AND span = ? AND start >= ? AND start < ?"
 )
 _RECORDS = (

@@ -1,6 +1,6 @@
 """Adds new audit records to the totals.
 
-A batch and the number of its last record are committed together under the write lock. So each record counts
+A batch and the number of its last record are committed together. So each record counts
 once, whichever node gets to it, and an upgraded store simply starts from the beginning of its log.
 """
 
@@ -9,6 +9,7 @@ import hashlib
 import math
 import time
 from collections import defaultdict
+from functools import partial
 
 from msgspec.structs import astuple, replace
 
@@ -18,7 +19,6 @@ from toolrein.store.store import Store
 from toolrein.store.totals.figures import (
     DAY,
     SPANS,
-    SUMMED,
     CountedRecord,
     Dimension,
     Figures,
@@ -38,19 +38,7 @@ _NEW_RECORDS = (
     " (SELECT body FROM audit e WHERE e.ref = a.ref AND e.seq + 0 < a.seq AND e.kind = 'verdict'"
     "  ORDER BY e.seq + 0 DESC LIMIT 1),"
     " (SELECT value FROM totals_notes WHERE name = a.ref)) END"
-    " FROM audit a WHERE seq > ? ORDER BY seq LIMIT ?"
-)
-_ADD = (
-    f"INSERT INTO totals (dimension, span, start, name, long_name, expires, {', '.join(Figures.__struct_fields__)})"
-    f" VALUES ({', '.join('?' * (6 + len(Figures.__struct_fields__)))})"
-    " ON CONFLICT (dimension, span, start, name) DO UPDATE SET "
-    + "".join(f"{column} = totals.{column} + excluded.{column}, " for column in SUMMED)
-    + "earliest = CASE WHEN excluded.earliest < totals.earliest THEN excluded.earliest ELSE totals.earliest END,"
-    " latest = CASE WHEN excluded.latest > totals.latest THEN excluded.latest ELSE totals.latest END"
-)
-_NOTE = (
-    "INSERT INTO totals_notes (name, value, expires) VALUES (?, ?, ?)"
-    " ON CONFLICT (name) DO UPDATE SET value = excluded.value, expires = excluded.expires"
+    " FROM audit a WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT ?"
 )
 
 
@@ -68,20 +56,24 @@ async def catch_up(store: Store, seconds: float = math.inf) -> bool:
     """Count what the log holds now, with room for requests in between. False if `seconds` were too few."""
     deadline = time.monotonic() + seconds
     counted, last = await store.read(_progress)
+    if counted < last:
+        last = await store.settled()
     while counted < last:
         began = time.monotonic()
         if began > deadline:
             return False
-        counted = await store.run(lambda tx: _count_batch(tx, last))
+        counted = await store.run(partial(_count_batch, expected=counted, last=last))
         await asyncio.sleep(_pause(began))
     return True
 
 
 def catch_up_sync(store: Store, through: float = math.inf) -> None:
     counted, last = store.read_sync(_progress)
+    if counted < last:
+        last = store.settled_sync()
     while counted < min(last, through):
         began = time.monotonic()
-        counted = store.run_sync(lambda tx: _count_batch(tx, last))
+        counted = store.run_sync(partial(_count_batch, expected=counted, last=last))
         time.sleep(_pause(began))
 
 
@@ -98,13 +90,15 @@ def _progress(tx: Transaction) -> tuple[int, int]:
 
 
 def _pause(began: float) -> float:
-    """Leaves the write lock free for a third of the time."""
+    """Leaves the store to requests for a third of the time."""
     return min((time.monotonic() - began) / 2, 0.05)
 
 
-def _count_batch(tx: Transaction, last: int) -> int:
+def _count_batch(tx: Transaction, expected: int, last: int) -> int:
     now, counted = time.time(), counted_through(tx)
-    rows = tx.db.execute(_NEW_RECORDS, (counted, BATCH_ROWS)).fetchall()
+    if counted != expected:  # another process is counting too
+        return counted
+    rows = tx.db.execute(_NEW_RECORDS, (counted, last, BATCH_ROWS)).fetchall()
     batch = _Batch(tx, now)
     for _, kind, ref, body, earlier in rows:
         if kind in ("request", "verdict") and (record := read_record(body)):
@@ -131,7 +125,7 @@ class _Batch:
             figures.repeats = 1
         if figures.held and ref:  # its next verdict may come after this one was pruned
             note = jsonio.dumps(replace(record, arguments=None)).decode()
-            self._tx.db.execute(_NOTE, (ref, note, self._now + _HELD_SECONDS))
+            self._tx.db.put("totals_notes", (ref, note, self._now + _HELD_SECONDS))
         self._add(record, figures)
 
     def write(self) -> None:
@@ -144,9 +138,9 @@ class _Batch:
             text = jsonio.dumps(names).decode()
             name, expires = indexed(text), float(start + span + kept_seconds(dimension, span))
             key = (dimension, span, start, name)
-            self._tx.db.execute(_ADD, (*key, "" if name == text else text, expires, *astuple(figures)))
+            self._tx.db.put("totals", (*key, "" if name == text else text, *astuple(figures), expires))
         for session, calls in self._recent.items():
-            self._tx.db.execute(_NOTE, (session, " ".join(calls[-_RECENT_CALLS:]), self._now + DAY))
+            self._tx.db.put("totals_notes", (session, " ".join(calls[-_RECENT_CALLS:]), self._now + DAY))
 
     def _add(self, record: CountedRecord, figures: Figures) -> None:
         minute = int(record.time) // SPANS[-1] * SPANS[-1]
@@ -158,8 +152,8 @@ class _Batch:
             return False
         session = _digest(call.agent, call.session)
         if session not in self._recent:
-            row = self._tx.db.execute("SELECT value FROM totals_notes WHERE name = ?", (session,)).fetchone()
-            self._recent[session] = row[0].split() if row else []
+            rows = self._tx.db.find("totals_notes", "name", [session])
+            self._recent[session] = rows[0][1].split() if rows else []
         recent, this = self._recent[session], _digest(call.tool, call.arguments)
         recent.append(this)
         return recent[-_RECENT_CALLS - 1 :].count(this) > 2
