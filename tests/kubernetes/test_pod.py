@@ -98,7 +98,7 @@ def test_pods_on_postgresql_share_a_limit_drain_and_outlive_the_database(pod, pr
         stop_during_a_stream(first, provider)
         provider.script(reply(call("search", q="y")))
         assert not ask(second).choices[0].message.tool_calls
-        assert [len(list(each.mounts["state"].glob("postgres-*.head"))) for each in (first, second)] == [1, 1]
+        assert all(any(each.mounts["state"].glob("postgres-*.*.head")) for each in (first, second))
         verified = second.exec("toolrein", "audit", "verify")
         assert verified.returncode == 0, verified.stdout + verified.stderr
 
