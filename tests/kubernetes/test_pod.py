@@ -6,7 +6,7 @@ import openai
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from support.chart import Pod, can_confine, of_kind, project, render
+from support.chart import Pod, can_confine, of_kind, project, refuses_connections, render
 from support.provider import Gate, call, reply
 from support.proxy import HELLO, eventually, json_lines, sha256
 
@@ -58,11 +58,6 @@ def stop_during_a_stream(pod, provider):
     assert pod.process.wait(pod.spec["terminationGracePeriodSeconds"]) == 0
 
 
-def refuses_connections(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) != 0
-
-
 def test_a_pod_on_sqlite_serves_follows_its_configmap_and_drains(pod, provider, rules):
     def tools_shown():
         ask(running)
@@ -103,7 +98,7 @@ def test_pods_on_postgresql_share_a_limit_drain_and_outlive_the_database(pod, pr
         stop_during_a_stream(first, provider)
         provider.script(reply(call("search", q="y")))
         assert not ask(second).choices[0].message.tool_calls
-        assert [len(list(each.mounts["state"].glob("postgres-*.head"))) for each in (first, second)] == [1, 1]
+        assert all(any(each.mounts["state"].glob("postgres-*.*.head")) for each in (first, second))
         verified = second.exec("toolrein", "audit", "verify")
         assert verified.returncode == 0, verified.stdout + verified.stderr
 

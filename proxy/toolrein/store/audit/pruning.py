@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from toolrein.store.audit.feed import exported_through
 from toolrein.store.audit.log import PruneRecord
-from toolrein.store.audit.verification import NEWEST_PRUNE, verify
+from toolrein.store.audit.verification import note_prune, verify
 from toolrein.store.store import Store
 from toolrein.store.totals.updating import before_pruning
 from toolrein.store.transaction import Transaction
@@ -48,7 +48,8 @@ def plan(
     through = through or store.read_sync(lambda tx: tx.audit.last_prunable(before, time.time()))
     if through is None:
         return None
-    report = verify(store, through)
+    through = min(through, store.settled_sync())
+    report = verify(store, through, to_the_end=discard_evidence)
     if report.findings and not discard_evidence:
         raise WouldDiscardEvidence(str(report.findings[0]))
     # What earlier prunes discarded is stated again, since their own records are about to go.
@@ -60,6 +61,7 @@ def plan(
         through=through,
         discarded_evidence=tuple(dict.fromkeys(evidence)),
         unexported=0 if sent is None else store.read_sync(lambda tx: tx.audit.count(sent, through)),
+        chains=report.chains,
     )
     return Plan(record, report.records)
 
@@ -70,7 +72,7 @@ def carry_out(store: Store, planned: Plan, go_on: Callable[[], bool] = lambda: T
 
     def announce(tx: Transaction) -> None:
         tx.audit.append([replace(record, time=time.time())])
-        tx.meta.put(NEWEST_PRUNE, str(tx.audit.last_number()))
+        note_prune(tx, record.through)
 
     before_pruning(store, record.before, record.through)
     store.run_sync(announce)  # first, so that the chain verifies after every batch, even if this process dies

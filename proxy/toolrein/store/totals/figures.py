@@ -54,9 +54,6 @@ class Figures(Struct, gc=False):
         self.latest = max(self.latest, other.latest)
 
 
-SUMMED = Figures.__struct_fields__[:-2]
-
-
 class _Tokens(Struct):
     input: int = 0
     output: int = 0
@@ -71,7 +68,7 @@ class CountedRecord(Struct):
     agent: str
     user: str | None
     task: str | None
-    model: str
+    model: str | None
     cost_micro_usd: int | None = None
     usage: _Tokens | None = None
     refusal: Refusal | None = None
