@@ -251,7 +251,7 @@ def _callers_for(policy: Policy, record: Recorded) -> _Callers:
         return _Callers([stranger], f"these rules have no agent `{agent}`, and the log does not hold its key")
     groups = record.groups if isinstance(record, VerdictRecord) else ()
     identity = Identity(agent, record.session, record.user, user_verified=record.user_verified, groups=groups)
-    model = "" if isinstance(record, ResultRecord) else record.model
+    model = "" if isinstance(record, ResultRecord) else record.model or ""
     # Many records have no model. It counts as one that could not be told only if it was refused for that.
     has_model = model or (isinstance(record, RequestRecord) and was_refused_its_model(record))
     if has_model and (wrong_model := model_refusal(policy, agent, model)):
