@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 import aiohttp
 import msgspec
@@ -71,8 +71,8 @@ def is_meant_for(settings: IdentityProvider, text: str) -> bool:
 
 
 def holds_token(settings: IdentityProvider, text: str) -> bool:
-    """Whether a user's token is somewhere in `text`, as in a cookie."""
-    return "eyJ" in text and any(is_meant_for(settings, each) for each in _JWT_IN_TEXT.findall(text))
+    """Whether a user's token is somewhere in `text`, as in a cookie, whose value may be percent-encoded."""
+    return "eyJ" in text and any(is_meant_for(settings, each) for each in _JWT_IN_TEXT.findall(unquote(text)))
 
 
 def _unverified_addresses(text: str) -> tuple[str, tuple[str, ...]]:
@@ -101,11 +101,12 @@ class Verifier:
     ) -> VerifiedUser:
         """The user whom `token` names. Raises `BadToken` or `ProviderDown`.
 
-        `audience` replaces those of `settings`. With `nonce`, the token must be the ID token of that sign-in.
+        `audience` is the console's client, and replaces those of `settings`. With `nonce`, the token must be
+        the ID token of that sign-in.
         """
         issuer = await self._issuer(settings)
         audiences = (audience,) if audience else settings.audience
-        question = token, audiences, nonce, settings.user, settings.groups
+        question = token, audience, nonce, settings.audience, settings.user, settings.groups
         user = issuer.seen.get(question)
         if user is not None and time.time() < user.expires + LEEWAY_SECONDS:
             return user
@@ -115,6 +116,8 @@ class Verifier:
             claims.get("nonce") != nonce or claims.get("azp") not in (None, *audiences)
         ):
             raise BadToken("The token belongs to another sign-in: its nonce or client does not match.")
+        if audience and nonce is None and _is_an_agents(token, claims.get("azp"), settings, audience):
+            raise BadToken("The token is for the proxy too, so an agent may hold it.")
         await issuer.check_signature(token, header)
         user = VerifiedUser(
             _name(claims, settings.user), _groups(claims, settings.groups), int(claims["exp"])
@@ -275,6 +278,16 @@ def _read(token: str, issuer: str, audiences: Sequence[str]) -> tuple[dict[str, 
     if parts["header"].get("alg") not in ALGORITHMS:
         raise BadToken(f"The token's algorithm is not one of {', '.join(ALGORITHMS)}.")
     return parts["header"], parts["payload"]
+
+
+def _is_an_agents(token: str, issued_to: object, settings: IdentityProvider, console: str) -> bool:
+    """Whether a token that names the console's client was issued for the proxy. Some providers list both."""
+    has_own_client = console not in settings.audience
+    return (
+        has_own_client
+        and issued_to != console
+        and not set(settings.audience).isdisjoint(_addresses(token)[1])
+    )
 
 
 def _claim(claims: object, path: str) -> object:

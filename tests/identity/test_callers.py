@@ -108,7 +108,13 @@ def test_a_token_is_not_forwarded_from_any_place(proxy, provider, tokens, path, 
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("cookie", "theme=dark; id=%s"), ("x-forwarded-access-token", "%s"), ("authorization", "Bearer %s")],
+    [
+        ("cookie", "theme=dark; id=%s"),
+        ("cookie", "auth=Bearer%%20%s"),
+        ("cookie", "auth=%%7B%%22id%%22%%3A%%22%s%%22%%7D"),
+        ("x-forwarded-access-token", "%s"),
+        ("authorization", "Bearer %s"),
+    ],
 )
 def test_a_token_that_names_nobody_is_not_forwarded_either(proxy, provider, tokens, name, value):
     """Of two `authorization` headers, only the last is read."""
@@ -194,7 +200,7 @@ def test_groups_choose_the_first_agent_or_the_one_that_is_named(proxy, provider,
         assert callers(proxy, turn.session) == {(chosen, "lead@example.com", True)}
     with pytest.raises(openai.PermissionDeniedError, match=r"Their agents: support\."):
         Agent(proxy, key=tokens["ana"], agent="finance").say()
-    with pytest.raises(openai.PermissionDeniedError, match="None of the token's groups"):
+    with pytest.raises(openai.PermissionDeniedError, match=r"None of the token's groups \(visitors\)"):
         Agent(proxy, key=tokens["guest"]).say()
 
 
@@ -316,6 +322,17 @@ def test_a_stored_response_or_conversation_is_its_users_alone(proxy, provider, t
     assert provider.requests == []
     for use in uses:
         use(ana)
+
+
+def test_a_conversation_is_its_users_before_it_has_any_items(proxy, provider, tokens):
+    ana, bo = (proxy.client(api_key=tokens[name]) for name in ("ana", "bo"))
+    conversation = ana.conversations.create(metadata={"topic": "pay"})
+    assert provider.last.json == {"metadata": {"topic": "pay"}}
+    with pytest.raises(openai.PermissionDeniedError, match="belongs to another user"):
+        bo.responses.create(model="m", input="Mine now.", conversation=conversation.id)
+    with pytest.raises(openai.PermissionDeniedError, match="belongs to another user"):
+        bo.conversations.delete(conversation.id)
+    assert ana.responses.create(model="m", input="Hi.", conversation=conversation.id).output_text
 
 
 def test_a_users_cache_is_theirs_and_an_applications_is_shared(proxy, provider, tokens, unique):

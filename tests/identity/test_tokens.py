@@ -176,6 +176,19 @@ def test_an_id_token_must_be_of_this_sign_in(rig, issuer):
             rig.verify(other, nonce="n1")
 
 
+def test_an_agents_token_is_not_the_consoles_even_if_it_names_both_audiences(rig, issuer):
+    def at_console(token, **keys):
+        return rig.run(rig.verifier.verify(rig.settings(**keys), token, audience="console"))
+
+    both = [AUDIENCE, "console"]
+    for token in issuer.token(aud=both, azp=AUDIENCE), issuer.token(aud=both):
+        assert rig.verify(token) == at_console(token, audience="console")
+        with pytest.raises(BadToken, match="an agent may hold it"):
+            at_console(token)
+    assert at_console(issuer.token(aud=both, azp="console")).name
+    assert at_console(issuer.token(aud="console", azp="a-command-line")).name
+
+
 def test_a_seen_token_is_not_decoded_again_but_follows_the_rules_and_the_clock(rig, issuer, monkeypatch):
     token = issuer.token(email="ana@example.com", email_verified=False)
     assert rig.verify(token) is rig.verify(token)

@@ -6,7 +6,7 @@ from urllib.parse import quote, unquote, unquote_plus
 from toolrein.core.errors import BadKey, BadRequest, NotYours, Refused
 from toolrein.core.identity import DEFAULT_AGENT, MAX_LABEL_LENGTH, Identity, owner_of, owner_suffix
 from toolrein.core.risk import Risk
-from toolrein.core.text import digest
+from toolrein.core.text import digest, printable
 from toolrein.gateway.services import Services
 from toolrein.oidc import VerifiedUser, holds_token, is_meant_for, looks_like_token
 from toolrein.policy.policy import Policy
@@ -146,7 +146,11 @@ def _agent_with_token(policy: Policy, headers: dict[str, str], user: VerifiedUse
         raise BadKey("The toolrein key in x-toolrein-key is not the key of any agent.")
     permitted = policy.ruleset.agents_for_groups(user.groups)
     if not permitted:
-        cause = "None of the token's groups is" if user.groups else "The token has no groups, so none is"
+        # Providers often write groups as paths or ids, and whoever writes the rules needs to see them.
+        groups = printable(", ".join(user.groups), 500)
+        cause = (
+            f"None of the token's groups ({groups}) is" if groups else "The token has no groups, so none is"
+        )
         raise Refused(f"{cause} among the `groups` of an agent in the rules.", code="no_agent")
     named = unquote(headers.get("x-toolrein-agent", "")).strip() or permitted[0]
     alike = (name for name in permitted if name.casefold() == named.casefold())

@@ -141,7 +141,8 @@ async def add_items(
     """Also serves the creation of a conversation, which may bring its first items."""
     is_new = route.path == "/v1/conversations"
     if not await offload_if_large(len(body), lambda: _has_items(body)) and (is_new or services.policy.shadow):
-        await pass_through(services, client, route, identity, body)
+        handler = _create_owned if is_new and identity.user_verified else pass_through
+        await handler(services, client, route, identity, body)
         return
     lookup = _Lookup(services, client, route, identity)
     read = partial(ItemsRequest, conversation=None if is_new else lookup.id)
@@ -167,6 +168,18 @@ async def add_items(
     items = objects_of(answer.get("data"), "data")
     view = await lookup.view({**session.journal, **changes.entries}, answer, items)
     await lookup.respond(_with_items(answer, await lookup.shown(view, items)))
+
+
+async def _create_owned(
+    services: Services, client: Client, route: Route, identity: Identity, body: bytes
+) -> None:
+    """Create an empty conversation and note its owner, or it would belong to whoever used it first."""
+    lookup, changes = _Lookup(services, client, route, identity), JournalChanges()
+    session = await services.enforcer.open_without_history(services.policy, identity)
+    key = f"conversation:{text_of((await lookup.fetch(route.path, body)).get('id'))}"
+    changes.replies[key] = StoredReply(session.caller.session, None, None)
+    await services.enforcer.save(session, changes, None)
+    await client.respond(lookup.status, lookup.headers or [], lookup.data)
 
 
 def _has_items(body: bytes) -> bool:
