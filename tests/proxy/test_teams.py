@@ -10,7 +10,7 @@ from google.genai import types
 
 from support.chat import error
 from support.provider import Usage, call, raw_json, reply
-from support.proxy import HELLO, json_lines, sha256
+from support.proxy import HELLO, eventually, json_lines, sha256
 from support.side_routes import requests_of
 
 ENV = {f"{name.upper()}_KEY": f"{name}-account-key" for name in ("company", "team", "spare", "claude")}
@@ -35,6 +35,7 @@ limits:
 agents:
   free: {{key_sha256: {sha256("free")}}}
   picky: {{key_sha256: {sha256("picky")}, models: {PICKY}}}
+  local: {{key_sha256: {sha256("local")}, upstream: [team, team_local], models: ["qwen3*"]}}
   own: {{key_sha256: {sha256("own")}, upstream: [team, team_local, team_claude]}}
   small:
     key_sha256: {sha256("small")}
@@ -159,6 +160,7 @@ def test_a_model_that_cannot_be_told_is_refused_unless_none_can_run(proxy, provi
     picky.files.create(file=b"text", purpose="assistants")
     picky.conversations.create(items=[{"role": "user", "content": "Hello."}])
     assert len(provider.requests) == 4
+    eventually(lambda: "refused  request  picky/" in proxy.log)
 
 
 def test_a_deployment_does_not_fall_back_to_a_model_that_is_not_listed(proxy, provider):
@@ -182,6 +184,12 @@ def test_openais_list_keeps_all_but_the_other_models(proxy, provider):
     picky.models.retrieve("test-1")
     with pytest.raises(openai.PermissionDeniedError):
         picky.models.retrieve("a")
+
+
+def test_the_list_comes_from_the_upstream_that_serves_all_of_the_agents_models(proxy, provider):
+    provider.always(raw_json({"data": [{"id": "qwen2"}, {"id": "qwen3"}]}))
+    assert [each.id for each in proxy.client(api_key="local").models.list()] == ["qwen3"]
+    assert provider.last.path == "/local/v1/models"
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from typing import NamedTuple
 
-from toolrein.core.errors import Refused, UpstreamFailed
+from toolrein.core.errors import BadRequest, Refused, UpstreamFailed
 from toolrein.core.identity import Identity
 from toolrein.dialects.models import ModelPage
 from toolrein.enforcement.budgets import Spend
@@ -63,6 +63,17 @@ class ModelCheck(NamedTuple):
             await enforcer.abandon(session, [], spend(), error)
             raise
         await enforcer.decide(session, [], spend())
+
+
+def only_upstream(services: Services, client: Client, agent: str, provider: str) -> Target | None:
+    """The upstream that serves all of an agent's `models`, if one does. The default one may list none of them."""
+    section = (services.policy.rules.agents or {}).get(agent)
+    models = section.models if section else None
+    try:
+        targets = [services.target_for(agent, provider, each, client.headers) for each in models or ()]
+    except BadRequest:
+        return None
+    return targets[0] if len({each.name for each in targets}) == 1 else None
 
 
 async def list_models(services: Services, client: Client, outgoing: UpstreamRequest, agent: str) -> None:

@@ -7,7 +7,7 @@ from toolrein.core.concurrency import offload_if_large
 from toolrein.core.identity import Identity
 from toolrein.dialects.models import further_models, models_in_batch, models_in_body
 from toolrein.gateway.flow import Flow
-from toolrein.gateway.models import ModelCheck, list_models
+from toolrein.gateway.models import ModelCheck, list_models, only_upstream
 from toolrein.gateway.routes import Route
 from toolrein.gateway.services import Services
 from toolrein.rules import globs
@@ -37,12 +37,17 @@ async def pass_through(
             models = await offload_if_large(len(body), lambda: models_in_batch(body)) or [""]
         further = await offload_if_large(len(body), lambda: further_models(body))
         shadow_refusal = await check.enforce([*models, *further])
-    target = services.target_for(identity.agent, route.dialect.provider, model, client.headers)
+    provider = route.dialect.provider
+    cuts_list = (
+        has_models and not policy.shadow and client.method == "GET" and _MODEL_LIST.fullmatch(route.path)
+    )
+    target = only_upstream(services, client, identity.agent, provider) if cuts_list else None
+    target = target or services.target_for(identity.agent, provider, model, client.headers)
     # A path that is listed with its prefix is the upstream's own.
     listed = policy.rules.passthrough if route.written != route.path and target.provider.url_is_v1 else ()
     path = route.written if any(globs.matches(glob, route.written) for glob in listed) else route.path
     outgoing = UpstreamRequest.for_client(client, target, path, identity.key, may_retry=False)
-    if has_models and not policy.shadow and client.method == "GET" and _MODEL_LIST.fullmatch(route.path):
+    if cuts_list:
         await list_models(services, client, outgoing, identity.agent)
         return
     async with check.recording(shadow_refusal, model, target):

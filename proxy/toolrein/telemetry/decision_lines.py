@@ -168,7 +168,7 @@ def error_type(record: RequestRecord) -> str | None:
 
 
 def _request_failure(record: RequestRecord) -> Iterator[_Row]:
-    subject = f"request for {record.model}"
+    subject = f"request for {record.model}" if record.model else "request"
     if refusal := record.refusal:
         yield _Row(
             record.time, "refused", subject, _who(record), refusal.message, refusal.rule, refusal.shadow
