@@ -171,10 +171,13 @@ def test_a_grant_survives_a_restart_and_ends_when_it_is_revoked_or_the_rules_ask
 
 def test_a_grant_ends_with_its_approvers_right_to_decide(start_proxy, provider):
     rules = "tools: {deploy: {requires_approval: true}}\napprovals: {hold: 0s, approvers: {%s: {token_sha256: '%s'}}}"
-    proxy = start_proxy(rules % ("alice", sha256("alice-token")))
+    proxy = start_proxy(rules % ("alice@example.com", sha256("alice-token")))
     approval_id = noted(attempt(proxy, provider, "s", call("deploy", v=1)))
     assert grant(proxy, approval_id, "--token", "alice-token").exit_code == 0
     assert attempt(proxy, provider, "s", call("deploy", v=2)).calls
+    assert proxy.audit(session="s")[-1]["notes"] == [
+        f"alice@example.com approved this for the session, in {approval_id}."
+    ]
     assert proxy.edit_rules(rules % ("bob", sha256("bob-token")))
     assert noted(attempt(proxy, provider, "s", call("deploy", v=3)))
 

@@ -65,10 +65,10 @@ def draft(session: Session, request: RequestRecord | None, decision: Decision, n
 
 def with_verdict(policy: Policy, drafted: VerdictRecord, decision: Decision) -> VerdictRecord:
     record, violation, rules = replace(drafted), decision.violation, decision.rules
-    record.notes, record.session_grants = (
-        tuple(map(policy.redactor.text, decision.notes)),
-        decision.session_grants,
-    )
+    record.notes = tuple(map(policy.redactor.text, decision.notes))
+    for grant in decision.session_grants:  # an approver's name is not redacted, though it may be an address
+        record.notes += (f"{grant.votes[-1].by} approved this for the session, in {grant.id}.",)
+    record.session_grants = tuple(grant.id for grant in decision.session_grants)
     record.call_id = policy.stored_name(decision.call.id)
     record.verdict = "allowed" if violation is None else "pending" if violation.asks else "denied"
     if approval := decision.approval:

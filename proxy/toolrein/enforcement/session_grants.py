@@ -34,12 +34,11 @@ def waived(session: Session, decision: Decision, approvals: Iterable[Approval], 
     grants = [each for each in approvals if each.covers_session(now) and _applies(session, decision, each)]
     if not grants or not (scopes := _scopes(decision)):
         return decision
-    used = {grant.id: grant for grant in grants if not scopes.keys().isdisjoint(grant.covers)}
-    if not all(any(key in grant.covers for grant in used.values()) for key in scopes):
+    used = [grant for grant in grants if not scopes.keys().isdisjoint(grant.covers)]
+    if not all(any(key in grant.covers for grant in used) for key in scopes):
         return decision
-    notes = [f"{grant.votes[-1].by} approved this for the session, in {grant.id}." for grant in used.values()]
     left = tuple(each for each in decision.violations if each.shadow)
-    return replace(decision, violations=left, notes=(*decision.notes, *notes), session_grants=tuple(used))
+    return replace(decision, violations=left, session_grants=tuple(used))
 
 
 def _scopes(decision: Decision) -> dict[str, str]:

@@ -56,7 +56,7 @@ class Decision(Struct, frozen=True, eq=False):
     checks: tuple[CheckRequest, ...] = ()  # none if the rules refuse it
     inner_tools: tuple[str, ...] = ()  # those that it calls, if it is a code-mode script
     approval: Approval | None = None  # the one that it waits for, or is granted by
-    session_grants: tuple[str, ...] = ()  # the ids of those that waived its reasons to ask
+    session_grants: tuple[Approval, ...] = ()  # those that waived its reasons to ask
     recorded: bool = False  # its final verdict is committed
 
     @property
