@@ -15,7 +15,7 @@ from support import held as stored_calls
 from support.agent import Agent
 from support.approvals import hold, in_background, noted, pending, stored
 from support.oidc import Issuer, mock_provider
-from support.proxy import Proxy, sha256
+from support.proxy import Proxy, ProxyExited, sha256
 from support.script import call, reply
 from toolrein.approvals.notify.notices import held_notice
 from toolrein.console import sign_ins
@@ -317,6 +317,12 @@ def test_an_own_approval_is_void_once_self_approval_is_off(spare, rules, provide
     assert scope == "once" or unique in [each["session"] for each in pending(spare).values()]
 
 
+def test_a_missing_secret_stops_a_start_and_a_reload(rules, start_proxy, spare):
+    with pytest.raises(ProxyExited, match=r"rules.yaml:2: the variable SECRET is not set"):
+        start_proxy(rules)
+    assert not spare.edit_rules(rules.replace("SECRET", "OTHER_SECRET"))
+
+
 def test_the_secret_is_sent_in_the_way_that_the_client_is_registered_for(admin, idp, rules, start_proxy):
     """The mock holds a registered client to its own method and secret."""
     callback = "http://localhost/auth/callback"
@@ -328,15 +334,13 @@ def test_the_secret_is_sent_in_the_way_that_the_client_is_registered_for(admin, 
         for method in ("client_secret_basic", "client_secret_post")
     )
     rules += "  console_url: http://localhost\n"
-    proxy = start_proxy(rules, env={"BASIC": basic["client_secret"], "POST": post["client_secret"]})
+    proxy = start_proxy(rules, env={**ENV, "BASIC": basic["client_secret"], "POST": post["client_secret"]})
 
     def finish(registered, variable):
         assert proxy.edit_rules(rules.replace("SECRET", f"{variable}, client_id: {registered['client_id']}"))
         client = admin(of=proxy)
         return client.get("/auth/callback", params=query_of(to_callback(client, idp, "lee")))
 
-    unset = admin(of=proxy).get("/auth/sign-in")
-    assert (unset.status_code, "SECRET is not set" in unset.text) == (503, True)
     assert finish(basic, "BASIC").status_code == finish(post, "POST").status_code == 303
     assert "invalid_client" in finish(post, "BASIC").text
     assert "invalid_client" in proxy.log

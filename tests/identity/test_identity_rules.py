@@ -75,3 +75,25 @@ def test_a_rule_on_users_that_a_header_can_pass_gets_a_warning(check, rules, wor
 )
 def test_one_that_needs_a_token_gets_none(check, rules):
     assert "0 warnings" in check(IDENTITY + rules).output
+
+
+LEADS = "approvals: {approvers: {leads: {groups: [leads]}}}"
+
+
+@pytest.mark.parametrize(
+    ("keys", "rules", "is_warned"),
+    [
+        ("", LEADS, True),
+        (", client_id: toolrein", LEADS, True),
+        (", admins: [ops]", "", True),
+        (", client_id: console", LEADS, False),
+        (", client_id: console, admins: [ops]", "", False),
+        ("", LEADS.replace("{approvers", "{self_approval: false, approvers"), False),
+        (", viewers: [audit]", "", False),
+        (", admins: [ops]", f"approvals: {{approvers: {{kim: {{token_sha256: {'b' * 64}}}}}}}", False),
+    ],
+)
+def test_a_token_with_which_an_agent_could_approve_its_own_call_gets_a_warning(check, keys, rules, is_warned):
+    result = check(IDENTITY.replace("}", keys + "}") + rules)
+    assert result.exit_code == 0
+    assert ("approve its own calls" in result.output) == is_warned == ("0 warnings" not in result.output)

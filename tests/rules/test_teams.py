@@ -53,6 +53,13 @@ def test_what_has_no_effect_is_a_warning(load, text, said):
     assert [said in str(each) for each in review(load(text))] == ([True] if said else [])
 
 
+@pytest.mark.parametrize("place", ["tools: %s", "tasks: {shop: {restrict: %s}}"])
+def test_a_check_that_no_entry_names_is_a_warning(load, place):
+    checks = "checks: {crm: {url: 'http://127.0.0.1:1'}, fraud: {url: 'http://127.0.0.1:2'}}\n"
+    [warning] = load(checks + place % "{pay: {checks: [crm]}}").warnings
+    assert "checks.fraud: is never asked" in str(warning)
+
+
 def test_a_global_counter_keeps_the_key_that_stores_have(load):
     limit = "limits: [{per: agent, usd: 5/day}]"
     keys = [meter.key for meter, _ in shared_meters(Policy(load(agent(limit) + limit)), 0)]

@@ -4,7 +4,6 @@ What the callback must check travels in a sealed cookie, named after its `state`
 another began, several tabs can sign in at once, and a visitor who has not signed in writes nothing to the store.
 """
 
-import os
 import re
 import secrets
 import time
@@ -82,7 +81,6 @@ async def _finish(backend: Backend, request: Request) -> Response:
 
 
 async def _to_provider(backend: Backend, request: Request, page: str, identity: IdentityProvider) -> Response:
-    _client_secret(identity)  # so that nobody types a password for a sign-in that cannot succeed
     endpoint = _endpoint(await backend.verifier.discovery(identity), "authorization_endpoint")
     state, nonce, code_verifier = (secrets.token_urlsafe(32) for _ in range(3))
     redirect_uri = console_url(backend, request) + _CALLBACK
@@ -149,7 +147,7 @@ async def _redeem(
     A provider may hold each client to one way of sending its secret, and does not publish which. So the
     standard's default, a Basic header, is tried first, and then the form. A refused client spends no code.
     """
-    client_id, secret = sign_ins.client_id(identity), _client_secret(identity)
+    client_id, secret = sign_ins.client_id(identity), identity.client_secret()
     grant = {
         "grant_type": "authorization_code",
         "code": code,
@@ -175,16 +173,6 @@ async def _redeem(
     raise _refusal(
         502, f"It gave toolrein no ID token, and answered HTTP {reply.status}", reply.fields.get("error")
     )
-
-
-def _client_secret(identity: IdentityProvider) -> str | None:
-    """None for a public client."""
-    if (variable := identity.client_secret_env) is None:
-        return None
-    if secret := os.environ.get(variable, "").strip():
-        return secret
-    message = f"{variable} is not set. `identity.client_secret_env` names it as the client secret."
-    raise _NotSignedIn(503, "Sign-in is not set up", message)
 
 
 def _endpoint(provider: Mapping[str, Any], name: str) -> URL:

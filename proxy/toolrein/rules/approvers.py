@@ -54,6 +54,21 @@ def approver_warnings(approvals: Approvals) -> Iterator[Finding]:
             yield warning(("approvals", "approvers", name), message)
 
 
+def own_token_warnings(rules: Rules) -> Iterator[Finding]:
+    """An agent holds its user's token, which must not be enough to approve that agent's calls."""
+    identity, approvers = rules.identity, rules.approvals.approvers
+    if identity is None or not rules.approvals.self_approval:
+        return
+    groups_decide = any(each.groups for each in approvers.values()) if approvers else identity.admins
+    if groups_decide and identity.client_id in (None, *identity.audience):
+        remedy = "give the console a `client_id` that is not in `audience`"
+        yield warning(
+            ("identity", "client_id" if identity.client_id else "audience"),
+            f"an agent could approve its own calls with the token of a user who may decide; {remedy}"
+            + (", or set `self_approval: false`" if approvers else ""),
+        )
+
+
 def _group_errors(rules: Rules, path: KeyPath, approver: Approver) -> Iterator[Finding]:
     if rules.identity is None:
         yield Finding((*path, "groups"), "needs an `identity` section, since members sign in")

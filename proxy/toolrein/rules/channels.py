@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from toolrein.rules.approvals import Approvals, Channel
-from toolrein.rules.approvers import approver_warnings
 from toolrein.rules.diagnostics import Finding, KeyPath, warning
 
 _APP_NEEDS = {
@@ -29,7 +28,6 @@ def channel_errors(approvals: Approvals) -> Iterator[Finding]:
 
 
 def channel_warnings(approvals: Approvals) -> Iterator[Finding]:
-    yield from approver_warnings(approvals)
     approvers = (approvals.approvers or {}).values()
     for n, channel in enumerate(approvals.notify):
         if channel.is_app and not any(getattr(each, channel.kind) for each in approvers):

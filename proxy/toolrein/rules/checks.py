@@ -6,7 +6,13 @@ An error stops the load. A warning is for rules that work, but probably do not d
 from collections.abc import Iterable, Iterator
 
 from toolrein.core.risk import Risk
-from toolrein.rules.approvers import approver_errors, quorum_errors, quorum_warnings
+from toolrein.rules.approvers import (
+    approver_errors,
+    approver_warnings,
+    own_token_warnings,
+    quorum_errors,
+    quorum_warnings,
+)
 from toolrein.rules.channels import channel_errors, channel_warnings
 from toolrein.rules.diagnostics import Finding, KeyPath, nearest, warning
 from toolrein.rules.globs import is_glob, is_tag, matches, selects, tag_in
@@ -123,7 +129,13 @@ def find_warnings(ruleset: RuleSet) -> Iterator[Finding]:
     rules = ruleset.rules
     yield from upstream_warnings(rules)
     yield from identity_warnings(rules)
+    yield from approver_warnings(rules.approvals)
+    yield from own_token_warnings(rules)
     yield from channel_warnings(rules.approvals)
+    named = {name for _, _, entry in every_entry(rules) for name in entry.checks}
+    for name in rules.checks:
+        if name not in named:
+            yield warning(("checks", name), "is never asked: no tool entry has it in its `checks`")
     tags = sorted({f"tag:{tag.casefold()}" for entry in rules.tools.values() for tag in entry.tags})
     tags += [f"tag:{harm}" for harm in rules.defaults.risk_by_name]
     for path, selectors in _selectors(rules):

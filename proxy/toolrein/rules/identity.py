@@ -1,11 +1,13 @@
 """The `identity` section: the OpenID Connect provider whose tokens name users."""
 
+import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from pydantic import Field
 
+from toolrein.core.errors import SetupError
 from toolrein.core.network import is_loopback
 from toolrein.rules.conditions import variables_in
 from toolrein.rules.diagnostics import Finding, warning
@@ -33,6 +35,14 @@ class IdentityProvider(Section):
     )
     admins: Names = Field(default=(), description="Groups who may do all that the admin token may.")
     viewers: Names = Field(default=(), description="Groups who may read the console and change nothing.")
+
+    def client_secret(self) -> str | None:
+        """None for a public client. Raises SetupError if the environment lacks it."""
+        if (variable := self.client_secret_env) is None:
+            return None
+        if secret := os.environ.get(variable, "").strip():
+            return secret
+        raise SetupError(f"{self.at('client_secret_env')}: the variable {variable} is not set.")
 
     def agrees_with(self, earlier: "IdentityProvider") -> bool:
         """Whether each token that `earlier` accepted is accepted here too, for the same user and groups."""

@@ -101,6 +101,8 @@ def checked_targets(ruleset: RuleSet, settings: Settings) -> Targets:
     check_channels(ruleset.rules.approvals)
     for check in ruleset.rules.checks.values():
         check.token()
+    if ruleset.rules.identity:
+        ruleset.rules.identity.client_secret()
     targets = Targets(ruleset.rules, settings.upstream)
     holds_key = any(target.spends_ours for target in targets.all.values())
     if holds_key and ruleset.rules.agents is None and not is_loopback(settings.host):
