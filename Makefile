@@ -74,8 +74,9 @@ docs: $(VENV)/.has-toolrein ## Write docs/reference from the code
 PEERS := $(CACHE)/peers
 LITELLM := 1.108.22
 PORTKEY := 1.15.2
+SMG := 1.13.0
 
-bench: $(VENV)/.has-bench $(if $(findstring --target,$(ARGS)),,bench-peers) ## Measure toolrein beside a bare relay, LiteLLM and Portkey
+bench: $(VENV)/.has-bench $(if $(findstring --target,$(ARGS)),,bench-peers) ## Measure toolrein beside a bare relay, LiteLLM, Portkey and SMG
 	$(BIN)/python -m benchmarks --peers $(PEERS) $(ARGS)
 
 .PHONY: endurance
@@ -83,7 +84,12 @@ endurance: $(VENV)/.has-bench ## Measure 2,000 streams, a large request, a long 
 	for check in streams neighbours long-log soak; do $(BIN)/python -m benchmarks.endurance $$check || exit; done
 
 .PHONY: bench-peers
-bench-peers: $(PEERS)/litellm/.has-$(LITELLM) $(PEERS)/portkey/.has-$(PORTKEY) ## Install LiteLLM and Portkey for make bench
+bench-peers: $(PEERS)/litellm/.has-$(LITELLM) $(PEERS)/portkey/.has-$(PORTKEY) $(PEERS)/smg/.has-$(SMG) ## Install LiteLLM, Portkey and SMG for make bench
+
+$(PEERS)/smg/.has-$(SMG):
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --only-binary smg 'smg==$(SMG)'
+	@touch $@
 
 $(PEERS)/litellm/.has-$(LITELLM):
 	$(PYTHON) -m venv --clear $(@D)

@@ -4,6 +4,7 @@ import compileall
 import os
 import platform
 import signal
+import statistics
 import sys
 import time
 from dataclasses import replace
@@ -63,8 +64,9 @@ def main(
     direct = results.pop(DIRECT)
     for workload in plan:
         reading = direct.readings[workload.name]
+        size = statistics.mean(map(len, plan[workload].together))
         console.print(
-            f"{workload.name}: requests of {len(plan[workload].together[0]) / 1000:.0f} KB, answered by "
+            f"{workload.name}: requests of {size / 1000:.0f} KB, answered by "
             f"{workload.summary}. With no proxy, p50 {reading.p50_ms:.2f} ms and p99 {reading.p99_ms:.2f} ms."
         )
         console.print(report.workload_table(workload, reading, results))

@@ -53,10 +53,10 @@ class Reading:
 
 
 async def _ask(session: aiohttp.ClientSession, server: Server, workload: Workload, body: bytes) -> Timing:
-    headers = {"content-type": "application/json", **server.headers}
+    headers = workload.headers(body) | server.headers
     parts, first, began = [], None, time.perf_counter()
     try:
-        async with session.post(f"{server.url}/v1/chat/completions", data=body, headers=headers) as reply:
+        async with session.post(server.url + workload.path, data=body, headers=headers) as reply:
             async for part in reply.content.iter_any():
                 parts.append(part)
                 if first is None and b" word" in part:

@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 import secrets
 import shutil
+import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,8 +14,9 @@ from pathlib import Path
 
 import click
 
+from benchmarks.coding_turns import PROJECT
 from benchmarks.long_log import fill
-from benchmarks.targets import Launch
+from benchmarks.targets import Launch, free_port
 from benchmarks.workloads import MODEL, PACED_MODEL
 
 _HERE = Path(__file__).parent
@@ -29,6 +32,11 @@ class Setting:
     folder: Path  # empty, and the proxy's own
     peers: Path  # where `make bench` installs them
     masked: bool
+    coding: bool = False
+
+    @property
+    def provider(self) -> str:
+        return "anthropic" if self.coding else "openai"
 
 
 @dataclass(frozen=True)
@@ -43,13 +51,23 @@ def _relay(setting: Setting) -> Launch:
     return Launch([sys.executable, "-m", "benchmarks.relay", str(setting.port), f"{setting.upstream}/v1"])
 
 
+def _coding_preset(setting: Setting, python: str) -> str:
+    """As `init` writes it, but with every upstream on loopback and a daily budget that no run can reach."""
+    file = setting.folder / "preset.yaml"
+    init = [python, "-m", "toolrein", "init", "--preset=coding", f"--project={PROJECT}", f"--rules={file}"]
+    subprocess.run(init, check=True, capture_output=True)
+    text = re.sub(r'url: "https://[^/"]*', f'url: "{setting.upstream}', file.read_text())
+    return re.sub(r"usd: \d+/day", "usd: 1000000/day", text)
+
+
 def _toolrein(setting: Setting, entries: int = 0, python: str = sys.executable) -> Launch:
     # One in ten is a glob, which no lookup by name can skip.
     more = "".join(
         f'  "service{number}_{"run" if number % 10 else "*"}": {{risk: low, rate: 100/minute}}\n'
         for number in range(entries)
     )
-    text = (_HERE / "rules.yaml").read_text().replace("\ntools:\n", f"\ntools:\n{more}")
+    text = _coding_preset(setting, python) if setting.coding else (_HERE / "rules.yaml").read_text()
+    text = text.replace("\ntools:\n", f"\ntools:\n{more}")
     rules = setting.folder / "rules" / "rules.yaml"
     rules.parent.mkdir()
     rules.write_text(text + ("\nredact: {upstream: [secrets, pii]}\n" if setting.masked else ""))
@@ -63,7 +81,7 @@ def _toolrein(setting: Setting, entries: int = 0, python: str = sys.executable) 
     return Launch(
         [python, "-m", "toolrein", "serve", *(f"{flag}={value}" for flag, value in flags.items())],
         environment={"OTEL_EXPORTER_OTLP_ENDPOINT": f"{setting.upstream}/sink/{setting.port}"},
-        headers={"x-toolrein-task": "support"},
+        headers={} if setting.coding else {"x-toolrein-task": "support"},
     )
 
 
@@ -89,9 +107,9 @@ def _installed(path: Path) -> str:
 
 def _litellm(setting: Setting) -> Launch:
     key = f"sk-{secrets.token_hex(32)}"
-    upstream = {"api_base": f"{setting.upstream}/v1", "api_key": "unused"}
+    upstream = {"api_base": setting.upstream + ("" if setting.coding else "/v1"), "api_key": "unused"}
     models = [
-        {"model_name": model, "litellm_params": {"model": f"openai/{model}", **upstream}}
+        {"model_name": model, "litellm_params": {"model": f"{setting.provider}/{model}", **upstream}}
         for model in (MODEL, PACED_MODEL)
     ]
     config = setting.folder / "litellm.yaml"
@@ -99,9 +117,10 @@ def _litellm(setting: Setting) -> Launch:
     program = _installed(setting.peers / "litellm/bin/litellm")
     return Launch(
         [program, f"--config={config}", "--host=127.0.0.1", f"--port={setting.port}"],
-        # Without the first it downloads a price list. The others are its advice for production.
+        # Without the first two it downloads lists. The others are its advice for production.
         environment={
             "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+            "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
             "LITELLM_MODE": "PRODUCTION",
             "LITELLM_LOG": "ERROR",
         },
@@ -118,9 +137,29 @@ def _portkey(setting: Setting) -> Launch:
         environment={"NODE_ENV": "production"},
         headers={
             "authorization": "Bearer unused",
-            "x-portkey-provider": "openai",
+            "x-portkey-provider": setting.provider,
             "x-portkey-custom-host": f"{setting.upstream}/v1",
         },
+    )
+
+
+def _smg(setting: Setting) -> Launch:
+    flags = {
+        "--backend": setting.provider,
+        "--worker-urls": setting.upstream,
+        "--host": "127.0.0.1",
+        "--port": setting.port,
+        "--prometheus-host": "127.0.0.1",
+        "--prometheus-port": free_port(),
+        "--history-backend": "none",
+        "--log-level": "error",
+    }
+    # Tracing, service discovery and its mesh are off unless asked for.
+    unused = ["--disable-health-check", "--disable-load-monitoring", "--disable-tokenizer-autoload"]
+    program = _installed(setting.peers / "smg/bin/smg")
+    return Launch(
+        [program, "launch", *(f"{flag}={value}" for flag, value in flags.items()), *unused],
+        headers={"x-api-key": "unused"} if setting.coding else {"authorization": "Bearer unused"},
     )
 
 
@@ -130,6 +169,7 @@ PROXIES = {
     "many-rules": Proxy(partial(_toolrein, entries=MANY_ENTRIES), governs=True, only="call"),
     "long-log": Proxy(_with_long_log, governs=True, only="call", by_default=False),
     "baseline": Proxy(_baseline, governs=True, by_default=False),
+    "smg": Proxy(_smg),
     "portkey": Proxy(_portkey),
     "litellm": Proxy(_litellm),
 }

@@ -17,13 +17,13 @@ Message = dict[str, Any]
 
 
 def _reencode_event(event: bytes) -> bytes:
-    data = event.removeprefix(b"data: ")
-    return b"data: %b\n\n" % (data if data == b"[DONE]" else json.encode(json.decode(data)))
+    name, _, data = event.partition(b"data: ")
+    return b"%bdata: %b\n\n" % (name, data if data == b"[DONE]" else json.encode(json.decode(data)))
 
 
 class Relay:
     def __init__(self, upstream: str) -> None:
-        self._url = f"{upstream}/chat/completions"
+        self._upstream = upstream.removesuffix("/v1")
         self._session: aiohttp.ClientSession | None = None
 
     async def __call__(
@@ -36,10 +36,11 @@ class Relay:
         while parts[-1].get("more_body"):
             parts.append(await receive())
         request = json.decode(b"".join(part["body"] for part in parts))
-        request["tools"] = [tool for tool in request["tools"] if tool["function"]["name"] in KEPT_TOOLS]
+        if scope["path"] == "/v1/chat/completions":  # the coding preset hides no tool
+            request["tools"] = [tool for tool in request["tools"] if tool["function"]["name"] in KEPT_TOOLS]
 
         self._session = self._session or aiohttp.ClientSession(headers={"content-type": "application/json"})
-        async with self._session.post(self._url, data=json.encode(request)) as reply:
+        async with self._session.post(self._upstream + scope["path"], data=json.encode(request)) as reply:
             headers = [(b"content-type", reply.content_type.encode())]
             await send({"type": "http.response.start", "status": reply.status, "headers": headers})
             if not request.get("stream"):

@@ -50,7 +50,7 @@ def _row(workload: Workload, direct: Reading, result: Result) -> dict[str, str]:
         "Added p50 ms": f"{reading.p50_ms - direct.p50_ms:.2f}",
         "Added p99 ms": f"{reading.p99_ms - direct.p99_ms:.2f}",
     }
-    if workload.chunks:
+    if workload.chunks or workload.coding:
         row["First-token delay ms"] = f"{reading.first_token_ms - direct.first_token_ms:.2f}"
     if workload.masked:
         row["Masked"] = str(reading.masked)

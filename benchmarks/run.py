@@ -16,7 +16,7 @@ import click
 from benchmarks.measure import Reading, WrongAnswer, ask_once, measure
 from benchmarks.proxies import PROXIES, Setting
 from benchmarks.targets import Server, free_port, started
-from benchmarks.workloads import WORKLOADS, Bodies, Workload, short_request
+from benchmarks.workloads import Bodies, Workload, first_request
 
 DIRECT = "no proxy"
 
@@ -45,13 +45,15 @@ def _require_work(reading: Reading, workload: Workload) -> None:
 
 
 def _start(
-    stack: ExitStack, name: str, upstream: Server, peers: Path, masked: bool, result: Result
+    stack: ExitStack, name: str, upstream: Server, peers: Path, workload: Workload, result: Result
 ) -> Server:
     folder, port = Path(stack.enter_context(TemporaryDirectory())), free_port()
-    launch = PROXIES[name].launch(Setting(port, upstream.url, folder, peers, masked))
+    launch = PROXIES[name].launch(
+        Setting(port, upstream.url, folder, peers, workload.masked, workload.coding)
+    )
     began = time.perf_counter()
     server = stack.enter_context(started(launch, port, folder / f"{name}.log"))
-    asyncio.run(ask_once(server, WORKLOADS["call"], short_request("first")))
+    asyncio.run(ask_once(server, *first_request(workload.coding)))
     if not result.start_seconds:
         result.start_seconds, result.idle_mb = time.perf_counter() - began, server.resident_mb()
     return server
@@ -60,7 +62,7 @@ def _start(
 def run(names: list[str], upstream: Server, peers: Path, plan: dict[Workload, Bodies]) -> dict[str, Result]:
     """By proxy. `DIRECT` has the readings with no proxy."""
     results = {name: Result() for name in (DIRECT, *names)}
-    for masked, group in groupby(plan, lambda workload: workload.masked):
+    for _, group in groupby(plan, lambda workload: (workload.masked, workload.coding)):
         with ExitStack() as stack:
             running: dict[str, Server] = {}
             for workload in group:
@@ -68,7 +70,7 @@ def run(names: list[str], upstream: Server, peers: Path, plan: dict[Workload, Bo
                 servers = {DIRECT: upstream}
                 for name in (name for name in names if PROXIES[name].only in (None, workload.name)):
                     if name not in running:
-                        running[name] = _start(stack, name, upstream, peers, masked, results[name])
+                        running[name] = _start(stack, name, upstream, peers, workload, results[name])
                     servers[name] = running[name]
                 for name, reading in asyncio.run(
                     measure(servers, upstream, workload, plan[workload])

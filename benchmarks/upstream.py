@@ -12,6 +12,7 @@ from aiohttp import web
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from benchmarks import coding_turns
 from benchmarks.workloads import MODEL, OPENING_MESSAGES, PACED_MODEL, SLOW_MODEL, STREAM_CHUNKS, tool_call
 
 _PAUSE_SECONDS = {PACED_MODEL: 0.003, SLOW_MODEL: 1}
@@ -55,6 +56,19 @@ class Upstream:
                 await asyncio.sleep(pause)
         return response
 
+    async def message(self, request: web.Request) -> web.StreamResponse:
+        self._last_request = await request.read()
+        response = web.StreamResponse(headers={"content-type": "text/event-stream"})
+        await response.prepare(request)
+        for event in coding_turns.reply_to(msgspec.json.decode(self._last_request)):
+            await response.write(event)
+        return response
+
+    async def models(self, _: web.Request) -> web.Response:
+        """SMG routes only to models that the upstream lists."""
+        listed = [{"id": model, "object": "model"} for model in (MODEL, *_PAUSE_SECONDS)]
+        return web.json_response({"object": "list", "data": listed})
+
     async def collect(self, request: web.Request) -> web.Response:
         # Decoded in `exported`, so that the sink delays no reply while a run is timed.
         self._exports.append(
@@ -85,6 +99,8 @@ if __name__ == "__main__":
     upstream = Upstream()
     app = web.Application(client_max_size=64 * 2**20)
     app.router.add_post("/v1/chat/completions", upstream.complete)
+    app.router.add_post("/v1/messages", upstream.message)
+    app.router.add_get("/v1/models", upstream.models)
     app.router.add_post("/sink/{source}/v1/{signal:traces|logs}", upstream.collect)
     app.router.add_get("/last", upstream.last)
     app.router.add_get("/exported", upstream.exported)

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from benchmarks import coding_turns
+
 MODEL = "bench-model"
 PACED_MODEL = "bench-model-paced"  # pauses between chunks
 SLOW_MODEL = "bench-model-slow"  # likewise, for a second
@@ -53,8 +55,22 @@ class Workload:
     connections: int
     chunks: int = 0  # of text, if the reply is a stream
     masked: bool = False
+    coding: bool = False  # it speaks Anthropic's Messages, and toolrein has the coding preset
+
+    @property
+    def path(self) -> str:
+        return "/v1/messages?beta=true" if self.coding else "/v1/chat/completions"
+
+    def headers(self, body: bytes) -> dict[str, str]:
+        headers = {"content-type": "application/json"}
+        if self.coding:
+            headers["anthropic-version"] = "2023-06-01"
+            headers["x-claude-code-session-id"] = coding_turns.session_of(body)
+        return headers
 
     def answered(self, reply: bytes) -> bool:
+        if self.coding:
+            return coding_turns.is_whole(reply)
         if self.chunks:
             return reply.count(b" word") == self.chunks and reply.rstrip().endswith(b"[DONE]")
         calls = json.loads(reply)["choices"][0]["message"].get("tool_calls") or []
@@ -162,6 +178,27 @@ def _long(requests: int) -> Bodies:
     return bodies
 
 
+def _coding(requests: int) -> Bodies:
+    """Sessions that start one after another and take turns, so any stretch of requests has every length of history.
+
+    Those that come before the first session has ended are the warm-up.
+    """
+    bodies, sessions = Bodies([], [], []), []
+    while len(bodies.together) < requests:
+        sessions.append(coding_turns.requests_of(f"session-{len(sessions)}", MODEL))
+        phase = bodies.warm_up if len(sessions) < coding_turns.TURNS else bodies.together
+        phase.extend(map(next, sessions[-coding_turns.TURNS :]))
+    del bodies.together[requests:]
+    return bodies
+
+
+def first_request(coding: bool) -> tuple[Workload, bytes]:
+    """What a proxy that has just started is asked, to see that it answers."""
+    if coding:
+        return WORKLOADS["coding"], next(coding_turns.requests_of("first", MODEL))
+    return WORKLOADS["call"], short_request("first")
+
+
 WORKLOADS = {
     workload.name: workload
     for workload in [
@@ -186,5 +223,14 @@ WORKLOADS = {
             chunks=STREAM_CHUNKS,
         ),
         Workload("long", "one tool call", _long, requests=60, seconds=8, connections=1, masked=True),
+        Workload(
+            "coding",
+            "a stream of thinking, text and one call",
+            _coding,
+            requests=1200,
+            seconds=8,
+            connections=1,
+            coding=True,
+        ),
     ]
 }
