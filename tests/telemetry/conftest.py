@@ -124,6 +124,7 @@ def busy(make):
                 upstream_retries=2,
                 reask="mended",
                 failed_over_to="backup",
+                without_store=True,
             ),
             make.request(
                 tools_hidden=[HiddenTool("drop", "banned", "a.yaml:1")], upstream_ms=1, first_chunk_ms=1

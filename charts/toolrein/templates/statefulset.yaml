@@ -79,7 +79,7 @@ spec:
             httpGet: {path: /healthz, port: admin}
             timeoutSeconds: 5
             failureThreshold: 6
-          readinessProbe:
+          readinessProbe: # fails while the store is down, unless the rules have `without_store: text`
             httpGet: {path: /readyz, port: admin}
             timeoutSeconds: 6 # it may wait 5 seconds for the store's lock
           lifecycle:

@@ -65,7 +65,11 @@ def sign_in_link(store: Store, admin_url: str, path: str = "/") -> str:
     return f"{admin_url.rstrip('/')}{path}#token={quote(admin_token(store), safe='')}"
 
 
-def admin_app(backend: Backend, gather_metrics: Callable[[], Awaitable[None]] | None = None) -> Starlette:
+def admin_app(
+    backend: Backend,
+    gather_metrics: Callable[[], Awaitable[None]] | None = None,
+    serves_without_store: Callable[[], bool] = lambda: False,
+) -> Starlette:
     inbox = approvals.Inbox(backend)
     api = [*approvals.operations(inbox), *activity.OPERATIONS, *overview.operations(inbox, backend)]
     api += [*report.OPERATIONS, *switches.OPERATIONS, *account.OPERATIONS]
@@ -78,6 +82,9 @@ def admin_app(backend: Backend, gather_metrics: Callable[[], Awaitable[None]] | 
         return PlainTextResponse("ok\n")
 
     async def readyz(request: Request) -> Response:
+        """All nodes lose a database together, so one that can serve without it must not be taken away."""
+        if serves_without_store() and "strict" not in request.query_params:
+            return PlainTextResponse("ok\n")
         try:
             await backend.store.run(lambda tx: tx.meta.put("ready", ""))  # only a write lets a call out
         except StoreDown:

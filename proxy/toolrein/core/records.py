@@ -98,6 +98,9 @@ class RequestRecord(TrafficRecord, kw_only=True, tag="request"):
     saved_tokens: int = 0  # by pruning: an estimate, as is its price
     saved_micro_usd: int = 0
     masked: int = 0  # different values
+    without_store: bool = (
+        False  # the store was down for some of it, and `defaults.without_store` let it go on
+    )
     duration_ms: float = 0.0
     upstream_ms: float | None = None  # from sending the request to the reply's last byte
     first_chunk_ms: float | None = None  # from sending the request to the reply's first byte

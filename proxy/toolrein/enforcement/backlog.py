@@ -2,40 +2,86 @@
 
 from collections import deque
 from collections.abc import Callable
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
 
 from toolrein.core.errors import StoreDown
 from toolrein.core.log import log, log_bug
 from toolrein.store import Store, Transaction
 
 _MOST_WRITES = 10_000
+_MOST_BYTES = 64 * 2**20
+_WRITES_PER_COMMIT = 100
+
+
+class _Write(NamedTuple):
+    work: Callable[[Transaction], Any]
+    size: int
+    on_recorded: Callable[[Any], None] | None
 
 
 class Backlog:
-    """None of these writes releases a call. They are charges, refusals and the ends of reservations."""
+    """None of these writes releases a call. They are charges, refusals, journals and the ends of reservations.
+
+    A commit can succeed without our hearing of it, so each must be safe to make twice.
+    """
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._writes: deque[Callable[[Transaction], object]] = deque()
+        self._writes: deque[_Write] = deque()
+        self._bytes = 0
 
-    def add(self, write: Callable[[Transaction], object]) -> None:
-        if len(self._writes) < _MOST_WRITES:
-            self._writes.append(write)
-        else:
+    @property
+    def is_full(self) -> bool:
+        return len(self._writes) >= _MOST_WRITES or self._bytes >= _MOST_BYTES
+
+    def add(
+        self,
+        work: Callable[[Transaction], Any],
+        *,
+        size: int = 0,
+        is_promised: bool = False,
+        on_recorded: Callable[[Any], None] | None = None,
+    ) -> None:
+        """`size` is the bytes of text that `work` holds. `is_promised` keeps it even if the backlog is full.
+
+        Work that writes a request's records has an `on_recorded`, which gets its result after the commit.
+        """
+        if self.is_full and not is_promised:
             log.error("The store is still down and its backlog is full, so a request's records are lost.")
+            return
+        self._writes.append(_Write(work, size, on_recorded))
+        self._bytes += size
 
     async def write(self) -> None:
-        """Oldest first. Raises StoreDown, and keeps the rest, if the store is still away."""
-        while self._writes:
+        """Write those that wait now, oldest first. Raises StoreDown, and keeps the rest, if the store is away."""
+        left, most = len(self._writes), _WRITES_PER_COMMIT
+        while writes := list(islice(self._writes, min(left, most))):
             try:
-                await self._store.run(self._writes[0])
+                results = await self._store.run(partial(_run_all, writes))
             except StoreDown:
                 raise
             except Exception as error:
+                if len(writes) > 1:  # one at a time, so that only the faulty one is lost
+                    most = 1
+                    continue
                 log_bug("writing the backlog", error)
-            self._writes.popleft()
+                results = []
+            for _ in writes:
+                self._bytes -= self._writes.popleft().size
+            left -= len(writes)
+            for each, result in zip(writes, results, strict=False):
+                if each.on_recorded:
+                    each.on_recorded(result)
 
     async def close(self) -> None:
         try:
             await self.write()
         except StoreDown as error:
-            log.error("%s The records of %d requests are lost.", error, len(self._writes))
+            lost = sum(each.on_recorded is not None for each in self._writes)
+            log.error("%s The records of %d requests are lost.", error, lost)
+
+
+def _run_all(writes: list[_Write], tx: Transaction) -> list[Any]:
+    return [each.work(tx) for each in writes]

@@ -1,12 +1,12 @@
 """Model spend. Its size is known only afterwards, so an estimate is reserved before the request."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from toolrein.core.charges import Charge
+from toolrein.core.charges import Charge, Shortfall
 from toolrein.core.conversation import Usage
 from toolrein.core.errors import Refused
 from toolrein.core.records import RequestRecord
@@ -31,27 +31,31 @@ class Reservation:
         self.tariff = tariff
         self.most = most  # the prompt, and the longest reply that it may get
         self.is_held = False  # until a commit replaces it with the real charge
+        self.without_store = False  # the request was let through while the store was down
         self._open_ids = open_ids
         self._backlog = backlog
 
     def take(self, tx: Transaction, session: Session, now: float) -> Refused | None:
-        """Reserve, unless there is a refusal that is enforced.
-
-        The prompt must fit. The output need not, or a generous `max_tokens` would lock an agent out.
-        """
-
-        def charges(usage: Usage) -> list[Charge]:
-            cost = cost_of(self.tariff, usage) if self.tariff else 0
-            claims = limits.spend_claims(session.policy, session.caller, usage.input + usage.output, cost)
-            return limits.charges_at(session.policy, claims, now)
-
+        """Reserve, unless there is a refusal that is enforced."""
         if self.is_held:
             tx.counters.release(self.id)
-        needed = charges(replace(self.most, output=0))
-        shortfall = worst(tx.counters.check([charge for charge in needed if charge.amount], now))
+        refusal = self.refusal(tx.counters.check, session, now)
+        if refusal is None or refusal.shadow:
+            tx.counters.reserve(self.id, self.charges(session, self.most, now), now)
+        return refusal
+
+    def charges(self, session: Session, usage: Usage, now: float) -> list[Charge]:
+        cost = cost_of(self.tariff, usage) if self.tariff else 0
+        claims = limits.spend_claims(session.policy, session.caller, usage.input + usage.output, cost)
+        return limits.charges_at(session.policy, claims, now)
+
+    def refusal(
+        self, check: Callable[[list[Charge], float], list[Shortfall]], session: Session, now: float
+    ) -> Refused | None:
+        """The prompt must fit. The output need not, or a generous `max_tokens` would lock an agent out."""
+        needed = self.charges(session, replace(self.most, output=0), now)
+        shortfall = worst(check([charge for charge in needed if charge.amount], now))
         violation = spend_violation(needed, shortfall, self.tariff is not None, now)
-        if violation is None or violation.shadow:
-            tx.counters.reserve(self.id, charges(self.most), now)
         if violation is None:
             return None
         passes = bool(shortfall and shortfall.in_flight and shortfall.cap.rule == violation.rule)
@@ -69,7 +73,7 @@ class Reservation:
     def __exit__(self, *_: object) -> None:
         self._open_ids.discard(self.id)
         if self.is_held:
-            self._backlog.add(lambda tx: tx.counters.release(self.id))
+            self._backlog.add(lambda tx: tx.counters.release(self.id), is_promised=True)
 
 
 class Spend(Struct, frozen=True):

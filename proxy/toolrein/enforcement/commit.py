@@ -15,9 +15,11 @@ from toolrein.core.cache import lazy
 from toolrein.core.charges import Charge, Level
 from toolrein.core.conversation import Call, CallContext, ModelTurn, new_call_id
 from toolrein.core.records import Record, ReleasedCall, VerdictRecord
+from toolrein.core.text import random_id
 from toolrein.enforcement import records, sessions
 from toolrein.enforcement.budgets import Spend
 from toolrein.enforcement.grants import Grants, end_hold
+from toolrein.enforcement.outage import goes_on_without_store
 from toolrein.enforcement.own_checks import unless_endless
 from toolrein.policy import limits
 from toolrein.policy.advice import sentence
@@ -27,6 +29,8 @@ from toolrein.policy.session import Session
 from toolrein.policy.shortfalls import violation_for, worst
 from toolrein.policy.violations import Violation
 from toolrein.store import Transaction
+
+_RECEIPT_SECONDS = 86400
 
 
 @dataclass(slots=True)
@@ -64,27 +68,36 @@ class Commit:
 
     def run(self, tx: Transaction, now: float) -> tuple[Verdicts, Committed]:
         committed = Committed(self.verdicts.session)
-        committed.levels += _charge(tx, self._reservation_id, self._spent(now), now)
+        if self._receipt and not _is_first(tx, self._receipt, now):
+            return self.verdicts, committed
+        committed.levels += _charge(tx, self._reservation_id, self.spent(now), now)
         verdicts = _Release(self, tx, now, committed).run() if any(self.verdicts.by_choice) else self.verdicts
         committed.records[:0] = self._spend_records(verdicts)
         end_hold(tx, self.waited_for, self.delivered)
         tx.audit.append(committed.records)
         return verdicts, committed
 
-    def without_store(self) -> tuple[Verdicts, list[Record], Callable[[Transaction], None]]:
+    def without_store(self) -> tuple[Verdicts, list[Record], Callable[[Transaction, float], list[Level]]]:
         """The verdicts as they stand, their records, and a write of both for when the store is back.
 
         The write refers to none of the conversation, since many may have to be kept.
         """
         made = self._spend_records(self.verdicts)
         made += [self.record_of(each) for each in self.verdicts if not each.recorded]
-        reservation, charges, now = self._reservation_id, self._spent(self.judged_at), self.judged_at
+        reservation, receipt = self._reservation_id, self._receipt or random_id(12)
+        policy = self.verdicts.session.policy
+        claims = list(zip(self._spent_claims(), self.spent(self.judged_at), strict=True))
         waited_for, delivered = self.waited_for, self.delivered
 
-        def write(tx: Transaction) -> None:
-            _charge(tx, reservation, charges, now)
+        def write(tx: Transaction, now: float) -> list[Level]:
+            if not _is_first(tx, receipt, now):
+                return []
+            # Dated now: a counter takes a charge from the past as a sign that its later ones are misdated.
+            due = [claim for claim, charge in claims if charge.meter.expires > now]
+            levels = _charge(tx, reservation, limits.charges_at(policy, due, now), now)
             end_hold(tx, waited_for, delivered)
             tx.audit.append(made)
+            return levels
 
         by_choice = [[replace(each, recorded=True) for each in choice] for choice in self.verdicts.by_choice]
         return replace(self.verdicts, by_choice=by_choice), made, write
@@ -100,8 +113,19 @@ class Commit:
         reservation = self.spend.reservation if self.spend else None
         return reservation.id if reservation and reservation.is_held else None
 
-    def _spent(self, now: float) -> list[Charge]:
+    @property
+    def _receipt(self) -> str | None:
+        """A name for the commit of a request that is recorded exactly once, even if the store fails during it."""
+        session = self.verdicts.session
+        if self.spend is None or not goes_on_without_store(session):
+            return None
+        return self.spend.request.request_id + self.spend.request.span_id
+
+    def spent(self, now: float) -> list[Charge]:
         """What has been spent already, and so is counted whatever the limits say."""
+        return limits.charges_at(self.verdicts.session.policy, self._spent_claims(), now)
+
+    def _spent_claims(self) -> list[limits.Claim]:
         if self.spend is None:
             return []
         session, request = self.verdicts.session, self.spend.request
@@ -109,12 +133,14 @@ class Commit:
         if usage := request.usage:
             tokens, cost = usage.input + usage.output, request.cost_micro_usd or 0
             claims[:0] = limits.spend_claims(session.policy, session.caller, tokens, cost)
-        return limits.charges_at(session.policy, [claim for claim in claims if claim.amount], now)
+        return [claim for claim in claims if claim.amount]
 
     def _spend_records(self, verdicts: Verdicts) -> list[Record]:
         if self.spend is None:
             return []
         request = records.with_ending(self.spend.request, verdicts, self.spend.follows_refusal)
+        if self.spend.reservation and self.spend.reservation.without_store:
+            request.without_store = True
         if (
             (stop := verdicts.session.stop)
             and request.refusal
@@ -124,6 +150,14 @@ class Commit:
             words = described(stop)
             request.refusal = replace(request.refusal, message=sentence(words[0].upper() + words[1:]))
         return [request, *map(self.record_of, self.spend.already_run)]
+
+
+def _is_first(tx: Transaction, receipt: str, now: float) -> bool:
+    """Store the receipt. False if it was there, from a commit that succeeded without our hearing of it."""
+    if tx.lookups.get("", f"receipt:{receipt}", 0):
+        return False
+    tx.lookups.put("", f"receipt:{receipt}", "written", now + _RECEIPT_SECONDS)
+    return True
 
 
 def _charge(tx: Transaction, reservation_id: str | None, charges: list[Charge], now: float) -> list[Level]:

@@ -14,12 +14,13 @@ from toolrein.core.concurrency import offload_if_large
 from toolrein.core.conversation import Call, ModelTurn, Usage
 from toolrein.core.errors import ProxyError, Refused, StoreDown
 from toolrein.core.identity import Identity
-from toolrein.core.records import Record, ReleasedCall, RequestRecord
+from toolrein.core.records import Record, ReleasedCall, RequestRecord, SwitchRecord
 from toolrein.enforcement import grants, sessions
 from toolrein.enforcement.backlog import Backlog
 from toolrein.enforcement.budgets import Reservation, Spend
 from toolrein.enforcement.commit import Commit, Committed
 from toolrein.enforcement.journal import JournalChanges, StoredReply
+from toolrein.enforcement.outage import Outage, goes_on_without_store, serves_text
 from toolrein.enforcement.own_checks import Checker, CheckRound
 from toolrein.enforcement.session_lookup import LookupKeys
 from toolrein.enforcement.stored_context import StoredContext
@@ -82,6 +83,7 @@ class Enforcer:
         self._waiter = waiter
         self._checker = checker
         self._backlog = Backlog(store)
+        self.outage = Outage(store, self._backlog)
         self._reservations: set[str] = set()  # the ids of those that are open
         self._renewed = 0.0
 
@@ -114,6 +116,8 @@ class Enforcer:
 
     async def open_without_history(self, policy: Policy, identity: Identity) -> Session:
         """`open`, for a request with no conversation. Only a header names its session, and nothing is written."""
+        if self.outage.is_down(policy) and not self.outage.can_serve(policy):
+            raise StoreDown("The store is down, and no more requests can be recorded later.")
         session = sessions.without_store(policy, identity, Conversation())
         rules, agent = policy.rules, identity.agent
         task, matched, refusal = tasks.default_task(rules, agent), False, None
@@ -123,7 +127,12 @@ class Enforcer:
             except Refused as refused:
                 refusal, refused.shadow = refused.with_traceback(None), policy.shadow
         elif identity.session and policy.matches_tasks:
-            found = (await self.journal_of(policy, agent, identity.session)).get(sessions.TASK)
+            try:
+                found = (await self.journal_of(policy, agent, identity.session)).get(sessions.TASK)
+            except StoreDown:
+                if not self.outage.can_serve(policy):
+                    raise
+                found = None
             if found and found in tasks.permitted_tasks(rules, agent):
                 task, matched = found, True
         caller = tasks.caller_for(rules, identity, session.caller.session, task, matched)
@@ -140,11 +149,14 @@ class Enforcer:
         conversation: Conversation,
         keys: LookupKeys | None = None,
         reservation: Reservation | None = None,
+        *,
+        is_plain_text: bool = False,
     ) -> Session:
         """Find or start the session, record the results that the history brings, and select the tools.
 
         `policy` is the one under which the door checked the identity. If the request as it came fits the
         budgets, `reservation` is taken in the same transaction, which spares `reserve` one of its own.
+        A request that `is_plain_text` can use no tool, and so may be served while the store is down.
         """
 
         def load(tx: Transaction) -> tuple[Session, list[Record], bool]:
@@ -157,14 +169,27 @@ class Enforcer:
                 tx.counters.release(reservation.id)  # so that `reserve` finds the refusal, and reports it
             return session, results, refusal is None
 
-        loaded = await self._transact(policy, load)
-        session, results, is_held = loaded or (
-            sessions.without_store(policy, identity, conversation),
-            [],
-            False,
-        )
+        def load_with_stops(tx: Transaction) -> tuple[tuple[Session, list[Record], bool], list[SwitchRecord]]:
+            return load(tx), tx.stops.all()
+
+        try:
+            loaded = await self._transact(policy, load_with_stops)
+        except StoreDown:
+            if not (is_plain_text and self.outage.can_serve(policy)):
+                raise
+            loaded = None
+        if loaded:
+            (session, results, is_held), self.outage.stops = loaded
+        elif serves_text(policy):
+            session, results, is_held = (
+                self.outage.open(policy, identity, conversation, self.clock.now()),
+                [],
+                False,
+            )
+        else:
+            session, results, is_held = sessions.without_store(policy, identity, conversation), [], False
         if reservation:
-            reservation.is_held = is_held
+            reservation.is_held, reservation.without_store = is_held, not loaded and serves_text(policy)
         if results:
             self._observer.committed(Committed(session, results))
         session = await offload_if_large(sessions.effort_of(session), lambda: sessions.complete(session))
@@ -180,10 +205,23 @@ class Enforcer:
         if not session.policy.limits_spend or (reservation.is_held and most.input <= reservation.most.input):
             return None
         reservation.most = most
-        refusal = await self._transact(
-            session.policy, lambda tx: reservation.take(tx, session, self.clock.now())
-        )
+        policy, outage, now = session.policy, self.outage, self.clock.now
+        try:
+            refusal = await outage.run(policy, lambda tx: reservation.take(tx, session, now()))
+        except StoreDown:
+            self._observer.store_failed()
+            if goes_on_without_store(session):
+                reservation.without_store = True
+                return reservation.refusal(outage.budgets.check, session, now())
+            if policy.shadow:
+                return None
+            raise
         reservation.is_held = refusal is None or refusal.shadow
+        if refusal and not refusal.shadow and serves_text(policy):  # no charge will show how full they are
+            with suppress(StoreDown):
+                await outage.read_budgets(
+                    (each.meter for each in reservation.charges(session, most, now())), now()
+                )
         return refusal
 
     async def decide(self, session: Session, choices: Choices, spend: Spend | None = None) -> Verdicts:
@@ -258,13 +296,18 @@ class Enforcer:
     async def save(self, session: Session, changes: JournalChanges, delivered: ModelTurn | None) -> None:
         """Keep what later requests will need. `delivered` is the turn that the client got, if it got one."""
         changes.add_session_state(session, delivered)
-        if changes:
+        self.outage.note_masked(session, changes)
+        if changes and goes_on_without_store(session):
+            await self.outage.save(session, changes, self.clock.now())
+        elif changes:
             with suppress(StoreDown):  # the calls are released by now, and must not be lost over this
-                await self._transact(session.policy, lambda tx: changes.write(tx, session, self.clock.now()))
+                await self._transact(
+                    session.policy, lambda tx: changes.write(tx, session.caller, self.clock.now())
+                )
 
     async def catch_up(self) -> None:
         """Write what a store outage left unwritten, and renew the open reservations. Call it regularly."""
-        await self._backlog.write()
+        await self.outage.catch_up(self.policy, self.clock.now())
         now = self.clock.now()
         if self._reservations and not 0 <= now - self._renewed < _RENEW_SECONDS:
             await self.store.run(lambda tx: tx.counters.renew(list(self._reservations), now))
@@ -305,8 +348,11 @@ class Enforcer:
         def work(tx: Transaction) -> tuple[Verdicts, Committed] | None:
             return commit.run(tx, self.clock.now()) if rules is None or rules is self.policy else None
 
+        policy = commit.verdicts.session.policy
+        # A reply that is paid for is worth one more try, if it would be lost without the store.
+        insist = not policy.shadow and any(each.state != "denied" for each in commit.verdicts)
         try:
-            done = await self.store.run(work)
+            done = await self.outage.run(policy, work, insist=insist)
         except StoreDown:
             self._observer.store_failed()
             raise
@@ -314,6 +360,8 @@ class Enforcer:
             return None
         if commit.spend and commit.spend.reservation:
             commit.spend.reservation.is_held = False
+        if not self.outage.is_down(policy):
+            self.outage.budgets.note(done[1].levels)
         self._observer.committed(done[1])
         return done[0]
 
@@ -333,15 +381,26 @@ class Enforcer:
 
     def _defer(self, commit: Commit) -> Verdicts:
         """The money is spent and the calls are refused whether or not the store can be told now."""
+        session, is_promised = commit.verdicts.session, False
+        if commit.spend and goes_on_without_store(session):
+            commit.spend.request.without_store = True
+            # It was let in while the backlog had room, and has been served.
+            is_promised = commit.spend.request.usage is not None and not session.policy.shadow
         verdicts, records, write = commit.without_store()
-        self._backlog.add(write)
+        self.outage.budgets.add(commit.spent(commit.judged_at))
+        bare = sessions.without_store(session.policy, session.identity, Conversation())
+        self._backlog.add(
+            lambda tx: write(tx, self.clock.now()),
+            is_promised=is_promised,
+            on_recorded=lambda levels: self._observer.committed(Committed(bare, levels=levels)),
+        )
         self._observer.committed(Committed(verdicts.session, records))
         return verdicts
 
     async def _transact(self, policy: Policy, work: Callable[[Transaction], T]) -> T | None:
         """Shadow mode changes no traffic, so there a store that is down gives None."""
         try:
-            return await self.store.run(work)
+            return await self.outage.run(policy, work)
         except StoreDown:
             self._observer.store_failed()
             if policy.shadow:

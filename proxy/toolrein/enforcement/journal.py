@@ -7,6 +7,7 @@ from msgspec import Struct, convert
 from msgspec.structs import replace
 
 from toolrein.core.conversation import ModelTurn
+from toolrein.core.identity import Caller
 from toolrein.enforcement.session_lookup import conversation_key
 from toolrein.enforcement.sessions import TAINT, TASK, stored_taint
 from toolrein.policy.limits import SESSION_LIFE
@@ -62,10 +63,10 @@ class JournalChanges:
             key = conversation_key([*session.conversation.history, delivered], session.caller.user)
             self.lookups[key or ""] = session.caller.session
 
-    def write(self, tx: Transaction, session: Session, now: float) -> None:
-        agent, expires = session.caller.agent, now + SESSION_LIFE
+    def write(self, tx: Transaction, caller: Caller, now: float) -> None:
+        agent, expires = caller.agent, now + SESSION_LIFE
         for name, value in self.entries.items():
-            tx.journal.write(agent, session.caller.session, name, value, expires)
+            tx.journal.write(agent, caller.session, name, value, expires)
         for key, value in self.lookups.items():
             tx.lookups.put(agent, key, value, expires)
         for key, reply in self.replies.items():

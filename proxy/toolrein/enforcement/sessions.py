@@ -15,7 +15,7 @@ from toolrein.core.concurrency import QUICK_PASS
 from toolrein.core.conversation import ModelTurn, Result, Shaping, Tool
 from toolrein.core.errors import BadKey, NotYours, Refused
 from toolrein.core.identity import DEFAULT_AGENT, Caller, Identity, owner_of
-from toolrein.core.records import Record, ReleasedCall, ResultRecord
+from toolrein.core.records import Record, ReleasedCall, ResultRecord, SwitchRecord
 from toolrein.core.text import digest, random_id
 from toolrein.enforcement import session_lookup
 from toolrein.enforcement.session_lookup import LookupKeys
@@ -36,6 +36,7 @@ from toolrein.store import Transaction
 TASK = "task"
 TAINT = "taint"
 
+_STOPPED = "An operator has stopped this agent."
 _TOOL_EFFORT = 512  # selecting a new tool takes about as long as masking this many bytes
 
 
@@ -77,7 +78,7 @@ def load(
     if cites_anothers:
         refusal = NotYours(policy.shadow)
     if stop := stop_for(tx.stops.all(), agent, None):
-        refusal = Refused("An operator has stopped this agent.", code="banned")
+        refusal = Refused(_STOPPED, code="banned")
     if refusal:
         refusal.shadow = policy.shadow
     caller = tasks.caller_for(policy.rules, identity, session_id, task, matched)
@@ -109,6 +110,38 @@ def without_store(policy: Policy, identity: Identity, conversation: Conversation
     session_id = identity.session or session_lookup.new_session_id(identity)
     caller = tasks.caller_for(policy.rules, identity, session_id, None)
     return Session(policy, identity, caller, Selection(policy, {}, {}), conversation)
+
+
+def from_memory(
+    policy: Policy,
+    identity: Identity,
+    conversation: Conversation,
+    stops: Sequence[SwitchRecord],
+    journal: Mapping[str, Any],
+) -> tuple[Session, dict[str, Any]]:
+    """In place of `load` while the store is down, from what the process knows. Also gives new journal entries."""
+    session = without_store(policy, identity, conversation)
+    new_entries: dict[str, Any] = {}
+    refusal, agent = None, identity.agent
+    try:
+        task, matched = _task(policy, identity, conversation, journal, new_entries)
+    except Refused as refused:
+        task, matched, refusal = tasks.default_task(policy.rules, agent), False, refused.with_traceback(None)
+    if stop := stop_for(stops, agent, None):
+        refusal = Refused(_STOPPED, code="banned")
+    if refusal:
+        refusal.shadow = policy.shadow
+    session = replace(
+        session,
+        caller=tasks.caller_for(policy.rules, identity, session.caller.session, task, matched),
+        journal=journal,
+        task_was_matched=matched,
+        refusal=refusal,
+        stop=stop,
+        is_followable=identity.session is not None,
+    )
+    session = _with_provenance(session, new_entries)
+    return replace(session, journal={**journal, **new_entries}), new_entries
 
 
 def effort_of(session: Session) -> int:

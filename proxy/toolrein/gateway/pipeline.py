@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from toolrein.core.cache import once
 from toolrein.core.concurrency import QUICK_PASS, offload_if_large
 from toolrein.core.conversation import ModelTurn
-from toolrein.core.errors import ProxyError, Refused, UpstreamFailed
+from toolrein.core.errors import ProxyError, Refused, StoreDown, UpstreamFailed
 from toolrein.core.identity import Identity
 from toolrein.core.log import log_bug
 from toolrein.core.text import clip, digest
-from toolrein.dialects.base import Address, Ending, ReplyOptions
+from toolrein.dialects.base import Address, Ending, ReplyOptions, Request
 from toolrein.dialects.models import further_models
 from toolrein.enforcement.journal import JournalChanges, StoredReply
 from toolrein.enforcement.session_lookup import LookupKeys, call_keys, conversation_key
@@ -43,9 +43,19 @@ _SEARCH_NOTE = "[toolrein] The model was still looking for a tool. Send a messag
 
 
 async def prepare(
-    services: Services, client: Client, route: Route, identity: Identity, body: bytes, closing: ExitStack
+    services: Services,
+    client: Client,
+    route: Route,
+    identity: Identity,
+    body: bytes,
+    closing: ExitStack,
+    *,
+    needs_store: bool = False,
 ) -> tuple[Flow, Filters]:
-    """Read a request, open its session, and have the filters edit it. `closing` gets its reservation."""
+    """Read a request, open its session, and have the filters edit it. `closing` gets its reservation.
+
+    `needs_store` is for a route that has the provider keep something, which we must be able to note.
+    """
     enforcer, policy = services.enforcer, services.policy
     request = await offload_if_large(
         len(body) // QUICK_PASS, lambda: route.dialect.read(body, Address(route.path, client.query))
@@ -63,9 +73,13 @@ async def prepare(
     if check and route.model and model_refusal(policy, identity.agent, request.body_model):
         # Outside Azure, the body's model would run in the place of the deployment.
         targets = [each for each in targets if each.provider.name == "azure"]
-    stored = (
-        await enforcer.stored_reply(policy, identity.agent, request.continues) if request.continues else None
-    )
+    is_plain_text, stored = not needs_store and _is_plain_text(request), None
+    if request.continues:
+        try:
+            stored = await enforcer.stored_reply(policy, identity.agent, request.continues)
+        except StoreDown:
+            if not (is_plain_text and enforcer.outage.can_serve(policy)):
+                raise
     if stored and stored.state is not None and not policy.shadow:
         request.resume(stored.state)
     contexts = []
@@ -86,7 +100,7 @@ async def prepare(
     tariff = policy.prices.tariff(request.model, target.upstream.url)
     reservation = closing.enter_context(enforcer.reservation(tariff, most_usage(request)))
     ahead = reservation if route.kind == "generate" else None
-    session = await enforcer.open(policy, identity, conversation, keys, ahead)
+    session = await enforcer.open(policy, identity, conversation, keys, ahead, is_plain_text=is_plain_text)
     if stored and stored.session != session.caller.session:
         journal = await enforcer.journal_of(policy, identity.agent, stored.session)
         contexts.append(StoredContext.of_journal(journal))
@@ -127,6 +141,13 @@ async def prepare(
         flow.is_bound = True
         _send_to(flow, bound)
     return flow, filters
+
+
+def _is_plain_text(request: Request) -> bool:
+    """True if it offers no tools, and cites nothing at the provider that may hold some."""
+    cites_response = request.continues and not request.is_signed  # signed thinking is all in the body
+    cites_prompt = request.model.startswith("arn:") and ":prompt/" in request.model  # on Bedrock
+    return not (request.tools or request.builds_on or cites_response or cites_prompt)
 
 
 def _send_to(flow: Flow, target: Target) -> None:

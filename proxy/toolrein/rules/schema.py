@@ -125,6 +125,11 @@ class Defaults(Section):
     failed_when: Patterns = Field(default=(), description="RE2 patterns that mark a result as failed.")
     keep: int | None = Field(default=None, ge=1, description="A task's `keep`, where it has none.")
     always: Names = Field(default=(), description="Tools that relevance never hides, in any task.")
+    without_store: Annotated[Literal["refuse", "text"], word("refuse", "text")] = Field(
+        default="refuse",
+        description="While the store is down: `refuse` gives a 503, and `text` serves the requests that offer "
+        "no tools and records them afterwards.",
+    )
 
 
 @dataclass(frozen=True, slots=True)

@@ -90,7 +90,11 @@ async def running(settings: Settings, decisions: TextIO | None) -> AsyncIterator
         in_background(stack, Retention(settings.store).run(lambda: services.policy.rules.audit.keep))
         with suppress(StoreDown):  # the next update tries again
             await _note_limits(services)
-        admin = admin_app(backend, supervisor.gather_metrics if supervisor else None)
+        admin = admin_app(
+            backend,
+            supervisor.gather_metrics if supervisor else None,
+            lambda: services.enforcer.outage.can_serve(services.policy),
+        )
         await stack.enter_async_context(serving(admin, admin_socket, settings.tls))
         if supervisor:
             # Gather between scrapes too, so that few counts are lost if a worker is killed.

@@ -19,6 +19,10 @@ class Unavailable(StoreDown):
     """The server is down or locked, so queued transactions should fail at once too."""
 
 
+class Gone(StoreDown):
+    """The store's file was deleted or replaced, so waiting will not bring it back."""
+
+
 class Rows(Protocol):
     def fetchone(self) -> Any: ...
     def fetchall(self) -> list[Any]: ...

@@ -224,6 +224,7 @@ def _request_attributes(record: RequestRecord) -> dict[str, Any]:
         "toolrein.upstream": record.provider,
         "toolrein.fallback_for": record.fallback_for,
         "toolrein.failed_over_to": record.failed_over_to,
+        "toolrein.without_store": record.without_store or None,
         "toolrein.upstream_retries": record.upstream_retries,
         "toolrein.rules_version": record.rules_version,
         "toolrein.tools.offered": len(record.tools_offered),

@@ -174,6 +174,9 @@ class Metrics:
         self.rules_info = gauge("rules_info", "The version of the rules in force.", "version")
         self.reloads = counter("rules_reloads", "Tries to load the rules, the first included.", "result")
         self.store_failures = metric(Counter, "store_failures", "Store operations that failed.")
+        self.without_store = counter(
+            "requests_without_store", "Requests that were handled while the store was down.", "agent task"
+        )
         self.dropped = counter("telemetry_dropped", "Records that did not reach an output.", "signal cause")
         self.export_failures = counter("export_failures", "Batches that an output did not take.", "signal")
         self.export_backlog = metric(
@@ -249,6 +252,8 @@ def _count_request(metrics: Metrics, record: RequestRecord) -> None:
         if not refusal.shadow:
             code = code or refusal.reason
     metrics.requests(record.dialect, *where, *who, str(record.status), code).inc()
+    if record.without_store:
+        metrics.without_store(*who).inc()
     if record.upstream_retries:
         metrics.retries(record.provider).inc(record.upstream_retries)
     if record.failed_over_to:

@@ -28,7 +28,7 @@ async def prepare_as(
     """`prepare`, for a body that `read` understands. As with a count, no approved call is resumed."""
     dialect = dataclasses.replace(route.dialect, name=_name(route), read=lambda data, _: read(data))
     route = route._replace(dialect=dialect, kind="count")
-    flow, filters = await prepare(services, client, route, identity, body, closing)
+    flow, filters = await prepare(services, client, route, identity, body, closing, needs_store=True)
     if not flow.session.policy.shadow:
         # Only the rules prune here: what is relevant changes by the turn, and nobody would answer a search.
         flow.request.hide(flow.session.selection.hidden)

@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from toolrein.core.concurrency import await_uncancelled
-from toolrein.core.errors import StoreDown
 from toolrein.store.audit.head import Head
-from toolrein.store.connection import Database
+from toolrein.store.connection import Database, Gone
 from toolrein.store.keys import Keys
 from toolrein.store.sqlite import connection
 from toolrein.store.sqlite.checkpoints import Checkpointer
@@ -83,7 +82,7 @@ class SqliteStore(Store):
                         self._log_is_long = found.st_size > connection.LONGEST_LOG_BYTES
                     continue
             name = Path(file).name
-            raise StoreDown(f"The store's {name} was deleted or replaced while in use. Restart toolrein.")
+            raise Gone(f"The store's {name} was deleted or replaced while in use. Restart toolrein.")
 
     async def _when_free(self, work: Callable[[Transaction], T], *, write: bool) -> T:
         waits = pauses()
