@@ -106,7 +106,7 @@ def add(tx: Transaction, session: Session, reading: Reading) -> list[Record]:
         entries = _read_in(session, reading, journal) if was_read else {}
         if call and is_step:
             entries[_LOOPS] = now, _after(policy, journal, call, result, failed)
-        JournalChanges(entries).write(tx, session, now)
+        JournalChanges(entries).write(tx, session.caller, now)
     return written
 
 
