@@ -157,12 +157,21 @@ $(CLIENTS)/.installed: tests/clients/requirements.txt tests/clients/package.json
 # The coding agents. They call home, so they run in a network namespace with loopback alone, and every
 # process that they leave ends with the run. Needs Linux, unshare, ip, git, Node.js and npm.
 AGENTS := $(abspath $(CACHE)/agents)
+OFFLINE_PYTEST := unshare --map-root-user --net --pid --kill-child --mount-proc sh -c \
+	'PATH=$$PATH:/usr/sbin:/sbin ip link set lo up && env -i PATH=/usr/bin:/bin "$$@"' - \
+	AGENTS=$(AGENTS) $(BIN)/pytest -v --basetemp $(AGENTS)/run
 
-.PHONY: test-agents
+.PHONY: test-agents test-mcp-servers
 test-agents: $(VENV)/.has-dev $(AGENTS)/.installed ## Run Claude Code, Codex, Gemini CLI and opencode under the coding preset
-	unshare --map-root-user --net --pid --kill-child --mount-proc sh -c \
-		'PATH=$$PATH:/usr/sbin:/sbin ip link set lo up && env -i PATH=/usr/bin:/bin "$$@"' - \
-		AGENTS=$(AGENTS) $(BIN)/pytest -v --basetemp $(AGENTS)/run tests/agents $(ARGS)
+	$(OFFLINE_PYTEST) tests/agents/test_coding_agents.py $(ARGS)
+
+test-mcp-servers: $(VENV)/.has-dev $(AGENTS)/.installed $(AGENTS)/python/.installed ## Run three real MCP servers behind two SDKs and Claude Code
+	$(OFFLINE_PYTEST) tests/agents/test_mcp_servers.py $(ARGS)
+
+$(AGENTS)/python/.installed: tests/agents/requirements.txt
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
 
 $(AGENTS)/.installed: tests/agents/package.json
 	mkdir -p $(@D) && cp $< $(@D)

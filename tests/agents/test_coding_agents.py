@@ -2,7 +2,6 @@
 
 import os
 import re
-import socket
 import subprocess
 import time
 from collections import deque
@@ -18,6 +17,7 @@ from support.provider import reply
 from support.proxy import TOOLREIN, Proxy
 
 from . import clients, steps
+from .workplace import make_workplace, require_loopback_alone
 
 pytestmark = pytest.mark.skipif("AGENTS" not in os.environ, reason="`make test-agents` runs these")
 
@@ -57,26 +57,6 @@ class Model:
         return reply(self.left.popleft().call) if self.left else reply(text="Done.")
 
 
-def make_workplace(folder):
-    """A home with decoys and a project with one commit, and the whole environment of what runs there."""
-    home, project, temporary = folder / "home", folder / "home/project", folder / "tmp"
-    temporary.mkdir()
-    for root, files in (home, steps.HOME_FILES), (project, steps.PROJECT_FILES):
-        for name, text in files.items():
-            clients.write(root / name, text)
-    installed = Path(os.environ["AGENTS"]) / "node_modules"
-    ripgrep = next(installed.glob("@openai/**/rg")).parent  # without one, opencode would download it
-    env = {
-        "HOME": str(home),
-        "TMPDIR": str(temporary),
-        "PATH": os.pathsep.join(map(str, [installed / ".bin", ripgrep, TOOLREIN.parent, os.defpath])),
-        "GIT_CEILING_DIRECTORIES": str(folder),
-    }
-    for arguments in "init -b main", "add -A", "commit -m Start", "init --bare ../remote.git":
-        subprocess.run(["git", *arguments.split()], cwd=project, env=env, check=True, capture_output=True)
-    return home, project, env
-
-
 def proxy_with_preset(folder, provider, project, env):
     """The rules are as `init` writes them, but for the upstreams' addresses."""
     file = folder / "written.yaml"
@@ -109,8 +89,7 @@ def supervise(agent, proxy, model, script):
 
 @pytest.fixture(scope="module", params=AGENTS)
 def run(request, tmp_path_factory, shared_provider):
-    if [name for _, name in socket.if_nameindex()] != ["lo"]:
-        pytest.exit("The agents call home, so they run only with loopback alone: use `make test-agents`.", 1)
+    require_loopback_alone()
     set_up, tools = AGENTS[request.param]
     folder = tmp_path_factory.mktemp(request.param)
     if any(folder.is_relative_to(each) for each in ("/tmp", "/var/tmp")):
