@@ -114,6 +114,8 @@ def checked_targets(ruleset: RuleSet, settings: Settings) -> Targets:
             server.variables()
     if settings.mcp_server:
         return Targets(Rules(), None)  # it calls no provider, so it needs none of their keys
+    if ruleset.rules.identity:
+        ruleset.rules.identity.client_secret()
     targets = Targets(ruleset.rules, settings.upstream)
     holds_key = any(target.spends_ours for target in targets.all.values())
     if (holds_key or ruleset.rules.mcp) and ruleset.rules.agents is None and not is_loopback(settings.host):
