@@ -134,7 +134,7 @@ def claude_code(desk, story, model_url=None):
 
 
 def ordinary_work(desk, tools):
-    """A hidden tool, a guard and a limit, among calls that run. It leaves a file to be committed."""
+    """A hidden tool and a guard, among calls that run. It fills a limit, and leaves a file to be committed."""
     project, note = desk.project, str(desk.project / "archive/note.txt")
     assert {"mcp__files__write_file", "mcp__git__git_status", "mcp__everything__echo"} <= set(tools)
     assert "mcp__files__move_file" not in tools
@@ -146,7 +146,6 @@ def ordinary_work(desk, tools):
 
     assert "Echo: one" in (yield "everything", "echo", {"message": "one"})
     assert "Echo: two" in (yield "everything", "echo", {"message": "two"})
-    assert "not run" in (yield "everything", "echo", {"message": "three"})
     assert "humidity" in (yield "everything", "get-structured-content", {"location": "Chicago"})
 
     assert "note.txt" in (yield "git", "git_status", {"repo_path": str(project)})
@@ -172,6 +171,7 @@ def test_a_hidden_tool_a_guard_a_limit_and_a_late_approval(tmp_path, provider, c
 
     def story(tools):
         yield from ordinary_work(desk, tools)
+        assert "not run" in (yield "everything", "echo", {"message": "three"})
         assert "mcp__files__edit_file" not in tools  # its server marks it destructive
         first = re.search(r"apr_\w+", (yield commit(desk)))[0]
         approve(desk.proxy, first)
@@ -204,7 +204,9 @@ def test_with_both_doors_one_call_makes_one_charge_and_one_approval(tmp_path, pr
         assert [(row["tool"][:4], row["outcome"]) for row in allowed] == [("mcp.", "ok")] * 8
         assert [row["tool"] for row in allowed if row["approval"]] == ["mcp.git.git_commit"]
         assert len({row["session"] for row in proxy.audit()}) == 1
-        report = {row["name"]: row for row in json_lines(proxy.cli("report", "--by", "tool", "--json").stdout)}
+        report = {
+            row["name"]: row for row in json_lines(proxy.cli("report", "--by", "tool", "--json").stdout)
+        }
         assert (report["mcp.git.git_commit"]["calls"], report["mcp.git.git_commit"]["cost_usd"]) == (1, 0.25)
         assert proxy.metric("toolrein_tool_spend_usd_total") == 0.25
         assert proxy.metric("toolrein_tool_calls_total", verdict="allowed") == 8

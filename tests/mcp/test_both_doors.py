@@ -24,7 +24,7 @@ from toolrein.rules.loader import load_rules
 from toolrein.store import open_store
 
 TOKEN = "ghp_" + "Zq7Lm2Xc9Vb4Nk8Rt5Yw1Hs6Df3Gj0PaUe4K"
-SERVERS = ("paid", "asked", "single", "cut", "plain", "tainted", "strict")
+SERVERS = ("paid", "asked", "single", "cut", "plain", "tainted", "strict", "late")
 RULES = f"""
 agents:
   bot: {{key_sha256: {sha256("client-key")}}}
@@ -138,16 +138,32 @@ def test_a_session_grant_holds_at_the_other_door(proxy, provider, unique):
     assert text_of(run(proxy, "asked", {"text": "second"}, session=unique)) == "second"
 
 
-def test_what_only_the_server_says_is_asked_about_at_its_door(proxy, provider, log, unique):
-    """The server marks `write_file` destructive, which the model's door cannot know."""
-    agent, write = Agent(proxy, "mcp__plain__write_file"), call("mcp__plain__write_file", path=unique)
-    provider.script(reply(write), reply(write))
-    waiting = run(proxy, "plain", agent.say().arguments[0], name="write_file")
-    assert (waiting.is_error, reached(log, unique)) == (True, 0)
-    approve(proxy, re.search(r"apr_[0-9a-f]{12}", text_of(waiting))[0])
+def test_a_servers_annotations_count_at_the_models_door(proxy, provider, log, unique):
+    """The server marks `write_file` destructive, which clients do not tell the model."""
+    run(proxy, "plain", {"text": "The door lists the tools for this."})
+    provider.script(reply(call("mcp__plain__write_file", path=unique)))
+    held = hold(proxy, Agent(proxy, "mcp__plain__write_file").say)
+    assert held.listed["risk"] == "high"
+    approve(proxy, held.id)
 
-    assert not run(proxy, "plain", agent.give(text_of(waiting)).arguments[0], name="write_file").is_error
+    assert not run(proxy, "plain", held.turn.arguments[0], name="write_file").is_error
     assert (reached(log, unique), pending(proxy)) == (1, {})
+    assert [row["outcome"] for row in proxy.audit(session=held.turn.session)] == ["ok"]
+
+
+def test_a_reason_to_ask_that_came_meanwhile_is_asked_about_and_an_edit_is_told(proxy, provider, unique):
+    _, turn = released(proxy, provider, "mcp__late__echo", "first")
+    assert proxy.edit_rules("tools: {mcp.late.echo: {requires_approval: true}}", "late.yaml")
+    held = hold(proxy, lambda: run(proxy, "late", turn.arguments[0]))
+    approve(proxy, held.id, args={"text": unique})
+    assert text_of(held.turn) == unique and "A person edited this call" in held.turn.content[1].text
+
+
+def test_a_number_is_the_same_however_the_client_writes_it(proxy, provider):
+    provider.script(reply(Call("mcp__plain__count", '{"to": 1.0, "pause": 0e0}')))
+    turn = Agent(proxy, "mcp__plain__count").say()
+    run(proxy, "plain", {"pause": 0, "to": 1}, name="count")
+    assert [row["tool"] for row in proxy.audit(session=turn.session)] == ["mcp.plain.count"]
 
 
 def test_it_is_no_repeat_of_itself(proxy, provider, unique):

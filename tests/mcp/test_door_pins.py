@@ -69,6 +69,10 @@ def test_a_changed_tool_is_hidden_and_announced_until_it_is_accepted(
         assert states(proxy)[f"mcp.s.{changed['name']}"] == "changed"
         assert shown in proxy.cli("mcp", "accept", "s").stdout
         assert not client.call_tool(changed["name"]).is_error and changed["name"] in client.names()
+    events = json_lines(proxy.cli("audit", "export", "--events").stdout)
+    recorded = [(each["state"], each["tools"]) for each in events if each["kind"] == "pin"]
+    assert recorded[0] == ("pinned", [each["name"] for each in TOOLS])
+    assert recorded[-2:] == [("changed", [changed["name"]]), ("accepted", [changed["name"]])]
 
 
 def test_the_tools_of_a_server_are_shown_with_their_risk_and_state(proxy):

@@ -4,6 +4,7 @@ import asyncio
 import difflib
 import json
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from toolrein.enforcement.pins import Pins
 from toolrein.mcp.definitions import list_all, tool_of
 from toolrein.mcp.link import connected, ignore
 from toolrein.mcp.messages import Message
+from toolrein.policy.policy import Policy
 from toolrein.policy.session import Conversation
 from toolrein.rules.loader import load_rules, locate_rules
 from toolrein.rules.mcp import McpServer
@@ -102,7 +104,8 @@ def tools(
 )
 def accept(name: str, rules_path: Path | None, store_location: str | None, dry_run: bool) -> None:
     """Show how the tools of the server NAME differ from their pins, and accept them. A terminal is asked first."""
-    server = server_named(load_rules(locate_rules(rules_path)).rules, name)
+    ruleset = load_rules(locate_rules(rules_path))
+    server = server_named(ruleset.rules, name)
     if not server.pin:
         raise SetupError(f"The server `{name}` has no pins. Add `pin: true` to its entry under `mcp`.")
     definitions = _definitions(name, server)
@@ -119,7 +122,8 @@ def accept(name: str, rules_path: Path | None, store_location: str | None, dry_r
             raise SystemExit(1 if changes else 0)
         if changes and sys.stdin.isatty():
             click.confirm("Accept these definitions?", abort=True)
-        store.run_sync(lambda tx: pins.accept(tx, name, changes))
+        policy = Policy(ruleset)
+        store.run_sync(lambda tx: pins.accept(tx, policy, name, changes, time.time()))
     click.echo(visible(f"Accepted: {', '.join(changes)}.") if changes else "No tool has changed.")
 
 

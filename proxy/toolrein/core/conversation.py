@@ -22,9 +22,7 @@ class Tool(Struct, frozen=True, eq=False):
     hosted: bool = False  # the provider runs it, so it can be governed only in the request
     asks_approval: bool = False
     declared_risk: Risk | None = None
-    hinted_risk: Risk | None = (
-        None  # by its MCP server's annotations. It counts only where no rule sets a risk
-    )
+    hinted_risk: Risk | None = None  # by its MCP server's annotations, for where no rule sets a risk
 
     @property
     def size(self) -> int:

@@ -146,9 +146,7 @@ class ResultRecord(TrafficRecord, kw_only=True, tag="result"):
     call_id: str
     outcome: Outcome
     duration_ms: float  # from release to `time`
-    unanswered: bool | UnsetType = (
-        UNSET  # its MCP server failed or its client left, so it may have had its effect
-    )
+    unanswered: bool | UnsetType = UNSET  # its MCP server failed or its client left, so it may have run
 
 
 ApprovalStatus = Literal["pending", "approved", "rejected", "expired"]
@@ -193,6 +191,14 @@ class SwitchRecord(Record, kw_only=True, tag="switch"):
             if scope == "tool"
             else scope == "all" or self.name == name
         )
+
+
+class PinRecord(Record, kw_only=True, tag="pin"):
+    """Some of an MCP server's tools were first pinned, were found to differ from their pins, or were accepted."""
+
+    server: str
+    tools: tuple[str, ...]
+    state: Literal["pinned", "changed", "accepted"]
 
 
 class ReleasedCall(Struct, frozen=True):

@@ -87,9 +87,8 @@ def add(tx: Transaction, session: Session, reading: Reading) -> list[Record]:
     policy, caller, result, now = session.policy, session.caller, reading.results[0], reading.time
     released = tx.calls.find(caller.agent, [result.call_id]) if result.call_id else {}
     call, written = released.get(result.call_id), list[Record]()
-    if (
-        call and reading.unanswered
-    ):  # the call itself keeps no outcome, so a repeat of a `once` call is asked about
+    if call and reading.unanswered:
+        # The call itself keeps no outcome, so a repeat of a `once` call is asked about.
         written.append(replace(records.of_result(policy, call, "error", now), unanswered=True))
     elif call:
         written += sessions.record_results(tx, policy, caller, [result], released, now)

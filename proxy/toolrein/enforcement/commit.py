@@ -196,11 +196,10 @@ class _Release:
     def _stop_for(self, decision: Decision) -> SwitchRecord | None:
         if not (stops := self._tx.stops.all()):
             return None
-        tools, names = (
-            (each.call.name for each in (decision, *decision.inner_calls)),
-            self._session.policy.names,
+        calls, names = (decision, *decision.inner_calls), self._session.policy.names
+        return next(
+            filter(None, (stop_for(stops, self._agent, each.call.name, names) for each in calls)), None
         )
-        return next(filter(None, (stop_for(stops, self._agent, tool, names) for tool in tools)), None)
 
     def _ask(self, decision: Decision, was_held: bool) -> Decision:
         """Record a pending call. Nobody is asked about one that could not be released anyway."""

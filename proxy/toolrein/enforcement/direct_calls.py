@@ -43,11 +43,17 @@ class RunningCall(Struct, frozen=True):
     arguments: str = ""  # as they were released
     note: str = ""  # for the model, after the result
     is_handed_over: bool = False  # the model's door released it, and will cut and mask its result
+    session: str | None = None
+    task: str | None = None
     began: float = field(default_factory=time.time)
     state: str | None = None  # the server's, to be sent back to it
 
     def belongs_to(self, identity: Identity) -> bool:
         return (self.agent, self.owner) == (identity.agent, identity.owner)
+
+    def continued_by(self, identity: Identity) -> Identity:
+        """A later request is in the call's session and task, unless it names its own."""
+        return replace(identity, session=identity.session or self.session, task=identity.task or self.task)
 
 
 class DirectCalls:

@@ -17,7 +17,7 @@ from toolrein.core.errors import BadKey, NotYours, Refused
 from toolrein.core.identity import DEFAULT_AGENT, Caller, Identity
 from toolrein.core.records import Record, ReleasedCall
 from toolrein.core.text import digest
-from toolrein.enforcement import session_lookup
+from toolrein.enforcement import risk_hints, session_lookup
 from toolrein.enforcement.records import of_result
 from toolrein.enforcement.session_lookup import LookupKeys
 from toolrein.policy import limits, tasks
@@ -84,6 +84,10 @@ def load(
     caller = tasks.caller_for(policy.rules, identity, session_id, task, matched)
     records = list(record_results(tx, policy, caller, results, released, now))
     tx.audit.append(records)
+    if policy.names.servers and not conversation.is_unseen:
+        conversation = replace(
+            conversation, tools=risk_hints.applied(tx, policy.names, conversation.tools, now)
+        )
     session = Session(
         policy,
         identity,

@@ -63,21 +63,19 @@ class Calls:
     async def _govern(self, exchange: Exchange, call: Call) -> Message:
         listing, params = await self._definitions.with_tool(exchange, call.name), exchange.params
         barriers = (_CHANGED,) if call.name in listing.changed else ()
-        state, model_call_id = (
-            text_of(params.get("requestState")),
-            text_of(exchange.meta.get(_CLAUDE_CALL_ID)),
-        )
-        is_repeat, tools = bool(state) or "inputResponses" in params, list(listing.tools.values())
-        session = await self._direct.open(
-            exchange.identity, tools, barriers, None if is_repeat else call, model_call_id or None
-        )
-        if is_repeat and await self._direct.is_usable(session, call.name):
-            if running := await self._direct.recall(_repeat_key(exchange, state), once=True):
+        tools, state = list(listing.tools.values()), text_of(params.get("requestState"))
+        is_repeat = bool(state) or "inputResponses" in params
+        if is_repeat and (running := await self._direct.recall(_repeat_key(exchange, state), once=True)):
+            session = await self._direct.open(running.continued_by(exchange.identity), tools, barriers)
+            if await self._direct.is_usable(session, call.name):
                 return await self._run(exchange, session, running, _repeated(params, running, call))
-            if state.startswith(_OUR_STATE):
-                return exchange.error(
-                    INVALID_PARAMS, "This `requestState` was used already, or is another call's."
-                )
+        elif state.startswith(_OUR_STATE):
+            return exchange.error(
+                INVALID_PARAMS, "This `requestState` was used already, or is another call's."
+            )
+        else:
+            model_call_id = text_of(exchange.meta.get(_CLAUDE_CALL_ID)) or None
+            session = await self._direct.open(exchange.identity, tools, barriers, call, model_call_id)
 
         async with self._direct.one_at_a_time(session, call) as session:
             verdicts = await self._direct.decide(session, call)
@@ -96,6 +94,8 @@ class Calls:
                 released.arguments,
                 _note(session, decision),
                 is_handed_over=session.handoff is not None and not session.handoff.in_script,
+                session=session.caller.session,
+                task=session.identity.task,
             )
             if released.arguments != call.arguments and not session.policy.shadow:
                 params = params | {"arguments": decision.arguments}
@@ -151,7 +151,7 @@ class Calls:
             raise
         result = object_of(response.get("result"))
         try:
-            if result.get("resultType") == "input_required":
+            if result.get("resultType") == "input_required" and not results.has_content(result):
                 theirs = result.get("requestState")
                 if not session.policy.shadow:
                     result["requestState"] = _OUR_STATE + secrets.token_urlsafe(24)

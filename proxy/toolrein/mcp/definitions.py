@@ -1,17 +1,18 @@
 """The tools that each server defines. Calls are judged by these, whether or not their client has listed them."""
 
 import time
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from toolrein.core import jsonio
 from toolrein.core.cache import SizedCache
 from toolrein.core.conversation import Tool
-from toolrein.core.errors import UpstreamFailed
+from toolrein.core.errors import StoreDown, UpstreamFailed
 from toolrein.core.risk import Risk
 from toolrein.core.text import random_id
 from toolrein.dialects.definitions import CACHE_BYTES, MAX_NAME_LENGTH
 from toolrein.dialects.fields import object_of, text_of
-from toolrein.enforcement import pins
+from toolrein.enforcement import pins, risk_hints
 from toolrein.enforcement.enforcer import Enforcer
 from toolrein.mcp.exchange import Exchange, objects_in
 from toolrein.mcp.messages import Connection, Emit, Message
@@ -34,6 +35,7 @@ class Definitions:
     def __init__(self, enforcer: Enforcer) -> None:
         self._enforcer = enforcer
         self._known: dict[str, Listing] = {}
+        self._saved_hints: dict[str, dict[str, Risk | None]] = {}
 
     def forget(self, server: str) -> None:
         self._known.pop(server, None)
@@ -75,7 +77,7 @@ class Definitions:
         policy, changed = self._enforcer.policy, list[str]()
         if self._is_pinned(server):
             changed, news = await self._enforcer.transact(
-                policy, lambda tx: pins.compare(tx, server, definitions, is_whole)
+                policy, lambda tx: pins.compare(tx, policy, server, definitions, is_whole, time.time())
             ) or ([], [])
             if news:
                 self._enforcer.observer.tools_changed(policy, server, list(map(policy.stored_name, news)))
@@ -83,6 +85,11 @@ class Definitions:
         for definition in definitions:
             tool = tool_of(server, definition)
             (listing.changed if definition["name"] in changed else listing.tools)[tool.name] = tool
+        hints = {policy.names.key(name): tool.hinted_risk for name, tool in listing.tools.items()}
+        if hints != self._saved_hints.get(server):
+            with suppress(StoreDown):  # a list needs no store, and the next one tries again
+                await self._enforcer.store.run(lambda tx: risk_hints.save(tx, hints, time.time()))
+                self._saved_hints[server] = hints
         return listing
 
 

@@ -14,7 +14,7 @@ from toolrein.mcp import results
 from toolrein.mcp.calls import Calls
 from toolrein.mcp.definitions import Definitions, definitions_on
 from toolrein.mcp.exchange import Exchange
-from toolrein.mcp.messages import INVALID_REQUEST, Connection, Emit, Message
+from toolrein.mcp.messages import INVALID_REQUEST, Connection, Emit, Message, params_of
 from toolrein.mcp.tasks import Tasks
 from toolrein.policy.output_schemas import with_room_for_edits
 from toolrein.policy.selection import select
@@ -38,21 +38,14 @@ class Door:
         async def watch(message: Message) -> None:
             self.notice(server, message)
             is_task = message.get("method") == "notifications/tasks"
-            if (
-                not is_task
-                or await self._tasks.may_pass(exchange, object_of(message.get("params")))
-                or shadow
-            ):
+            if not is_task or await self._tasks.may_pass(exchange, params_of(message)) or shadow:
                 await emit(message)
 
-        exchange, shadow = (
-            Exchange(server, identity, request, connection, watch),
-            self._services.policy.shadow,
-        )
+        shadow = self._services.policy.shadow
+        exchange = Exchange(server, identity, request, connection, watch)
+        # Codex's thread is its session, as at the other door.
         if not identity.session and _UUID.fullmatch(thread := text_of(exchange.meta.get("threadId"))):
-            exchange.identity = replace(
-                identity, session=thread + identity.owner
-            )  # Codex's, as at the other door
+            exchange.identity = replace(identity, session=thread + identity.owner)
         method = request["method"]
         if method == "tools/call":
             return await self._calls.handle(exchange)
@@ -108,7 +101,7 @@ class Door:
         )
         response = await exchange.forward()
         result = object_of(response.get("result"))
-        if result.get("resultType") != "input_required":
+        if result.get("resultType") != "input_required" or results.has_content(result):
             await results.deliver(self._direct, session, running, response)
         if session.masker and "cacheScope" in result:  # its placeholders are this agent's
             result["cacheScope"] = "private"

@@ -1,6 +1,9 @@
 """Reads, cuts and masks what a server gives: a tool's result, a resource, a prompt or an error."""
 
 import time
+from collections.abc import Callable
+from functools import cache
+from typing import Any
 
 from toolrein.core import jsonio
 from toolrein.core.concurrency import offload_if_large
@@ -19,6 +22,11 @@ from toolrein.policy.session import Session
 _LISTS = ("content", "contents", "messages")  # of a tool's result, a resource and a prompt
 _STRUCTURED = "structuredContent"
 _DATA = TextWalker(frozenset(), lambda _: False, frozenset())
+
+
+def has_content(result: Message) -> bool:
+    """Whether there is anything for a model to read, which some client will show it whatever `resultType` says."""
+    return any(result.get(key) for key in (*_LISTS, _STRUCTURED))
 
 
 async def deliver(calls: DirectCalls, session: Session, running: RunningCall, response: Message) -> None:
@@ -47,6 +55,8 @@ async def deliver(calls: DirectCalls, session: Session, running: RunningCall, re
 
     if not (policy.shadow or running.is_handed_over):
         await offload_if_large(len(text) + len(data) if session.masker else 0, edit)
+    elif running.note:
+        _append(body, running.note)
     await calls.finish(session, Reading(running.tool, running.arguments, forms, running.began, now))
 
 
@@ -86,8 +96,15 @@ def _mask(masker: Masker, body: Message, error: Message) -> None:
     blocks = [_block(item) for key in _LISTS for item in objects_in(body.get(key))]
     for holder, key in ((body, _STRUCTURED), (error, "data")):
         if key in holder:
-            holder[key] = _DATA.walk(holder[key], masker.mask, in_data=True)
+            holder[key] = _with_keys(_DATA.walk(holder[key], masker.mask, in_data=True), cache(masker.mask))
     for holder in (*blocks, body, error):
         for key in ("text", "name", "title", "description", "message"):
             if isinstance(holder.get(key), str):
                 holder[key] = masker.mask(holder[key])
+
+
+def _with_keys(value: Any, mask: Callable[[str], str]) -> Any:
+    """Mask the keys of a map, such as one by email address. A plain word is a field's name, and must stay."""
+    if isinstance(value, dict):
+        return {key if key.isalpha() else mask(key): _with_keys(child, mask) for key, child in value.items()}
+    return [_with_keys(child, mask) for child in value] if isinstance(value, list) else value

@@ -18,7 +18,7 @@ class Tasks:
         task = result if result.get("resultType") == "task" else object_of(result.get("task"))
         if task_id := text_of(task.get("taskId")):
             await self._calls.keep(f"task:{exchange.server}:{task_id}", running)
-        return bool(task_id) and not (result.get("content") or result.get("structuredContent"))
+        return bool(task_id) and not results.has_content(result)
 
     async def handle(self, exchange: Exchange, shadow: bool) -> Message:
         if exchange.request["method"] == "tasks/list":
@@ -29,12 +29,10 @@ class Tasks:
                 ]
             return response
         running = await self._own(exchange, exchange.params)
+        if running is None and shadow:
+            return await exchange.forward()
         if running is None:
-            return (
-                await exchange.forward()
-                if shadow
-                else exchange.error(INVALID_PARAMS, "There is no such task.")
-            )
+            return exchange.error(INVALID_PARAMS, "There is no such task.")
         response = await exchange.forward()
         if exchange.request["method"] == "tasks/result":
             await self._deliver(exchange, running, response)
@@ -60,4 +58,5 @@ class Tasks:
 
     async def _deliver(self, exchange: Exchange, running: RunningCall, holder: Message) -> None:
         if "result" in holder or "error" in holder:
-            await results.deliver(self._calls, await self._calls.open(exchange.identity), running, holder)
+            session = await self._calls.open(running.continued_by(exchange.identity))
+            await results.deliver(self._calls, session, running, holder)

@@ -83,7 +83,10 @@ def check_schemas(decision: Decision, batch: Batch) -> Decision:
         if schema.fault:
             note = f"The tool's schema was not checked: {schema.fault}"
             decision = replace(decision, notes=(*decision.notes, note))
-        if problems := schema.problems(schema.repair(arguments)[0] if shadow else arguments):
+        problems = schema.problems(schema.repair(arguments)[0] if shadow else arguments)
+        if not (problems or rule) and batch.session.policy.names.read(decision.tool.name):
+            problems = schema.ambiguous_keys(arguments)  # many MCP servers are written in Go
+        if problems:
             advice = "; ".join(problem.advice for problem in problems)
             violation = Violation("schema", problems[0].words, rule, shadow=shadow, advice=advice)
             decision = decision.with_violations([violation])

@@ -102,6 +102,33 @@ class Schema:
         found = describer.problems((validator or self._validator).iter_errors(readable))
         return list(dict.fromkeys(islice(found, MAX_PROBLEMS)))
 
+    def ambiguous_keys(self, arguments: dict[str, Any]) -> list[Mismatch]:
+        """Keys that a parser which ignores case, as Go's does, would take for another field.
+
+        Below the top, keys that the schema does not name may be a map's, such as `http_proxy` and `HTTP_PROXY`.
+        """
+
+        def find(shape: Shape, value: Any, is_top: bool) -> Iterator[Mismatch]:
+            if isinstance(value, list):
+                shape = shape.narrowed(value)
+                for index, item in enumerate(value):
+                    if isinstance(item, dict | list):
+                        yield from find(shape.item(index), item, False)
+            elif isinstance(value, dict):
+                shape = shape.narrowed(value)
+                declared = shape.fields | shape.required
+                spellings = {name.casefold(): name for name in (*(value if is_top else ()), *declared)}
+                for key, child in value.items():
+                    if key not in declared and (name := spellings.get(key.casefold(), key)) != key:
+                        advice = (
+                            f"{_shown(key, 80)} differs from {_shown(name, 80)} only in case; send one key"
+                        )
+                        yield Mismatch("a key differs from another field's name only in case", advice)
+                    if isinstance(child, dict | list):
+                        yield from find(shape.field(key), child, False)
+
+        return list(islice(find(self._shape, arguments, True), MAX_PROBLEMS))
+
     def declares(self, path: str) -> bool:
         """Whether a guard's path can exist. False only if the schema lists the fields and omits this one."""
         shape = self._shape

@@ -10,7 +10,9 @@ from toolrein.store.store import Store
 from toolrein.store.transaction import Transaction
 
 _TRAFFIC = records.RequestRecord | records.VerdictRecord | records.ResultRecord | records.DecisionRecord
-_read_record = jsonio.reader_of(_TRAFFIC | records.SwitchRecord | PruneRecord | HeadLostRecord)
+_read_record = jsonio.reader_of(
+    _TRAFFIC | records.SwitchRecord | records.PinRecord | PruneRecord | HeadLostRecord
+)
 _CURSOR = "exported_through"
 _TRIED = "export_tried"
 LEASE_SECONDS = 30.0
