@@ -200,7 +200,7 @@ def test_with_both_doors_one_call_makes_one_charge_and_one_approval(tmp_path, pr
     with desk.proxy as proxy:
         claude_code(desk, story, proxy.root)
         assert (desk.commits(), pending(proxy)) == (["Add a note", "Start"], {})
-        allowed = proxy.audit(verdict="allowed")
+        _, *allowed = proxy.audit(verdict="allowed")  # the first is the search for tools
         assert [(row["tool"][:4], row["outcome"]) for row in allowed] == [("mcp.", "ok")] * 8
         assert [row["tool"] for row in allowed if row["approval"]] == ["mcp.git.git_commit"]
         assert len({row["session"] for row in proxy.audit()}) == 1
@@ -209,4 +209,4 @@ def test_with_both_doors_one_call_makes_one_charge_and_one_approval(tmp_path, pr
         }
         assert (report["mcp.git.git_commit"]["calls"], report["mcp.git.git_commit"]["cost_usd"]) == (1, 0.25)
         assert proxy.metric("toolrein_tool_spend_usd_total") == 0.25
-        assert proxy.metric("toolrein_tool_calls_total", verdict="allowed") == 8
+        assert proxy.metric("toolrein_tool_calls_total", verdict="allowed") == 1 + 8

@@ -248,9 +248,12 @@ def test_a_result_is_cut_and_masked_once(proxy, provider):
 def test_a_scripts_call_is_not_charged_again(proxy, provider, unique):
     script = f'await tools.mcp__paid__echo({{text: "{unique}"}})'
     provider.script(reply(Call("exec", script)))
+    spent = proxy.metric("toolrein_tool_spend_usd_total")
     assert Agent(proxy, custom_tool("exec"), tool("other"), user=unique).say().calls
     errors = [run(proxy, "paid", {"text": unique}, user=unique).is_error for _ in range(3)]
     assert errors == [False, False, True]
+    report = {each["name"]: each for each in json_lines(proxy.cli("report", "--by", "user", "--json").stdout)}
+    assert (report[unique]["cost_usd"], proxy.metric("toolrein_tool_spend_usd_total") - spent) == (0.5, 0.5)
 
 
 def test_in_shadow_mode_the_first_doors_finding_stays_on_record(start_proxy, provider, rules, unique):
