@@ -4,10 +4,16 @@ import asyncio
 import random
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
+from msgspec.structs import replace
 
-from support.audit_records import verdict
+from support.audit_records import sql, verdict
+from support.held import hold
+from support.proxy import eventually
+from toolrein.core.approvals import Vote
 from toolrein.core.charges import Cap, Charge, Meter
+from toolrein.core.records import SwitchRecord
 from toolrein.store import open_store
 from toolrein.store.audit.verification import verify
 from toolrein.store.postgres.pool import Pool
@@ -150,3 +156,72 @@ def test_two_nodes_give_the_answers_that_one_sqlite_store_gives(store, other, tm
             assert found == expected
             answers += map(str, found)
     assert all(any(word in each for each in answers) for word in ("in_flight=True", "in_flight=False"))
+
+
+def test_a_full_limit_costs_a_commit_one_more_round_trip_however_many_it_refuses(store, sent):
+    for second in range(100):
+        store.run_sync(lambda tx, second=second: tx.counters.add([charge(1, 60.0 + second)], second / 2))
+
+    def check(amount):
+        return store.run(lambda tx: tx.counters.check([charge(amount, 160.0)], 50))
+
+    async def scenario():
+        await check(1)
+        sent.clear()
+        return await asyncio.gather(*map(check, amounts))
+
+    amounts = range(1, 101, 4)
+    assert [each.frees_at for (each,) in asyncio.run(scenario())] == [59.0 + each for each in amounts]
+    assert len(sent) == 2
+
+
+def test_a_node_is_not_starved_at_a_limit_whose_level_never_rests(store, other, monkeypatch):
+    """Before each of its attempts, the other node takes what was free, or gives it back."""
+    attempts, query = [], Pool.query
+
+    def after_the_other(pool, *statement):
+        if pool is store._pool and "commit_batch" in statement[0]:
+            attempts.append(None)
+            assert len(attempts) < 10
+            other.run_sync(lambda tx: tx.counters.release("r"))
+            other.run_sync(lambda tx: tx.counters.reserve("r", [charge(97 + len(attempts) % 2)], 0))
+        return query(pool, *statement)
+
+    def take_five(tx):
+        return [tx.counters.add([charge(1)], 0) for _ in range(5) if not tx.counters.check([charge(1)], 0)]
+
+    monkeypatch.setattr(Pool, "query", after_the_other)
+    assert len(store.run_sync(take_five)) == 2
+
+
+def revoke(tx, approval):
+    tx.approvals.put(replace(approval, revocation=Vote("ann", 1.0)))
+
+
+def stop(tx, _):
+    assert tx.stops.apply(SwitchRecord(time=1.0, scope="tool", name="search", stopped=True, by="ann"))
+
+
+@pytest.mark.parametrize("forbid", [stop, revoke])
+def test_no_call_is_recorded_after_a_stop_or_a_revocation_that_it_did_not_see(store, other, path, forbid):
+    def release(tx):
+        if not tx.stops.all() and not tx.approvals.get(approval.id).revocation:
+            tx.counters.add([charge(1)], 0)
+            tx.audit.append([verdict("call")])
+
+    def operate(tx):
+        forbid(tx, approval)
+        tx.audit.append([verdict("operator")])
+
+    def waiting():
+        return len(sql(path, "SELECT 1 FROM pg_locks WHERE NOT granted"))
+
+    approval = hold(store)
+    store.run_sync(release)
+    with ThreadPoolExecutor() as threads, psycopg.connect(path) as blocker:
+        blocker.execute("SELECT 1 FROM toolrein.counters FOR UPDATE")
+        threads.submit(store.run_sync, release)
+        eventually(waiting)
+        operating = threads.submit(other.run_sync, operate)
+        eventually(lambda: operating.done() or waiting() == 2)
+    assert sql(path, "SELECT ref FROM audit ORDER BY seq")[-2:] == [("call",), ("operator",)]

@@ -98,6 +98,17 @@ def test_a_command_gives_up_on_a_silent_server_too(store, path, monkeypatch):
         open_store(path)
 
 
+def test_a_frozen_reader_loses_its_snapshot_and_its_locks(store, path, monkeypatch):
+    def frozen(tx):
+        tx.audit.last_number()
+        sql(path, "SET LOCAL lock_timeout = '9s'; LOCK audit")
+
+    monkeypatch.setattr(postgres_store, "SILENCE_SECONDS", 0.2)
+    with pytest.raises(StoreDown, match="idle-in-transaction"):
+        asyncio.run(store.read(frozen))
+    assert asyncio.run(store.read(lambda tx: tx.audit.last_number())) == 0
+
+
 def test_a_restart_is_an_outage_and_no_more(store, postgres):
     asyncio.run(store.run(record))
     postgres.stop()

@@ -50,6 +50,7 @@ def test_records_are_listed_in_one_order_and_chains_are_used_again(store, path):
     [
         (["UPDATE audit SET tool = 'x' WHERE seq = 4"], "Record 4 was edited or forged."),
         (["UPDATE audit SET position = 9 WHERE seq = 4"], "Record 4 was edited or forged."),
+        (["UPDATE audit SET seq = 0 WHERE seq = 2"], "Record 0 was edited or forged."),  # and is not listed
         (["DELETE FROM audit WHERE seq = 4"], "Record 2 of chain 2 was removed."),
         (
             ["DELETE FROM audit WHERE seq IN (7, 9)", "DELETE FROM chains WHERE name = '1'"],

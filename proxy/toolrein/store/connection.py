@@ -65,6 +65,13 @@ class Database:
         """False if `find` would give nothing for any key."""
         return bool(self.execute(f"SELECT 1 FROM {table} WHERE {column} IS NOT NULL LIMIT 1").fetchone())
 
+    def exclude_other_writers(self) -> None:
+        """Commit after every write that is under way, and before any other, as SQLite always does.
+
+        On PostgreSQL a row that is only read is not locked. So without this, a call that was checked just
+        before a stop could be recorded just after it.
+        """
+
     def put(self, table: str, row: Row) -> None:
         """Write a row. If its key is taken, the table's `on_conflict` says what happens."""
         self._connection.execute(_insert(table), row)

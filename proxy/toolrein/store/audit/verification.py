@@ -153,9 +153,9 @@ class _Walk:
             chain.mac = None
             if is_wanted or not name:
                 self._add("removed", chain.position + 1, position - 1, name)
-        if not is_authentic:
+        if not is_authentic or row.seq < 1:  # such a number would keep it out of every listing
             self._add("edited", row.seq, row.seq)
-        else:
+        if is_authentic:
             if chain.mac not in (None, row.previous_mac):
                 self._add("replaced", chain.seq, chain.seq)
             if any(link.seq == position and link.mac != row.mac for link in chain.known_links):

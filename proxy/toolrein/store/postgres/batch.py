@@ -18,6 +18,7 @@ from toolrein.store.postgres.functions import LOOKUPS, STAMP_BYTES, STAMP_START,
 from toolrein.store.schema import TABLES
 
 Answers = dict[tuple[Any, ...], list[Row]]
+_MOST_LOCKS = 256  # the server's table of locks is small, so a batch that needs more runs alone
 
 
 class Lookup(NamedTuple):
@@ -55,6 +56,7 @@ class Batch(Database):
         self._changes: dict[str, dict[Any, Row | None]] = {}  # by table and key; None deletes
         self._additions: dict[str, list[Row]] = {}  # to tables whose rows are numbered or summed
         self._statements: list[str] = []
+        self._is_alone = False
 
     def execute(self, sql: str, parameters: Sequence[Any] = (), /) -> _Answer:
         """A query sees the store as it was before the batch. Any other statement is run at the batch's end."""
@@ -91,6 +93,9 @@ class Batch(Database):
     def delete(self, table: str, key: Any) -> None:
         self._changes.setdefault(table, {})[key] = None
 
+    def exclude_other_writers(self) -> None:
+        self._is_alone = True
+
     @property
     def has_writes(self) -> bool:
         return bool(self._changes or self._additions or self._statements)
@@ -113,7 +118,8 @@ class Batch(Database):
                 else:
                     deletes[table].append(key)
         locks = sorted(_lock(each) for each, rows in self._reads.items() if self._changed(each, rows) != rows)
-        return {"reads": reads, "locks": locks, "puts": puts, "deletes": deletes, "run": self._statements}
+        locking = {"alone": True} if self._is_alone or len(locks) > _MOST_LOCKS else {"locks": locks}
+        return {"reads": reads, **locking, "puts": puts, "deletes": deletes, "run": self._statements}
 
     def true_rows(self, stale: list[tuple[str, int, list[list[Any]]]]) -> dict[Lookup, Sequence[Row]]:
         """Read the server's answer, which names each wrong read by its place in `message`."""

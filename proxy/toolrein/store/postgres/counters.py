@@ -2,10 +2,13 @@
 
 Each check is answered from the level that this process last saw, and notes the range of levels for which that
 answer is right. The server locks the counter, and applies the charges only if its level is in that range.
+
+A level that the server gave during this same commit was true while the callers waited. So what it refuses stays
+refused if the level has dropped since. Otherwise a node could try for ever at a limit whose level never rests.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -23,10 +26,6 @@ from toolrein.store.tables.counters import (
 )
 
 _SAME_MOMENT_SECONDS = 0.05  # charges that expire this close together share a row, at the later time
-_FREES_AT = (
-    "SELECT expires FROM counters WHERE counter = ? AND expires > ? AND total_after::numeric >= (SELECT"
-    " total_after::numeric FROM counters WHERE counter = ? ORDER BY expires DESC LIMIT 1) - ? ORDER BY expires LIMIT 1"
-)
 
 Reserved = dict[bytes, tuple[int, float]]  # one reservation's amount and expiry, by counter
 
@@ -36,16 +35,24 @@ class Filled(NamedTuple):
     reserved: int = 0
 
 
+class Learned(Struct):
+    """What the server has said of counters in the course of one commit."""
+
+    levels: dict[bytes, Filled] = {}
+    frees_at: dict[tuple[bytes, int], float | None] = {}  # by counter, and the most that may be left of it
+
+
 class _Range(Struct):
     """The values that a stored amount may have, if every answer given from its `guess` is to be right."""
 
     guess: int
+    is_learned: bool  # in this commit, so it needs no `low`
     low: int = 0
     high: int | None = None
 
     def exceeds(self, limit: int) -> bool:
         if self.guess > limit:
-            self.low = max(self.low, limit + 1)
+            self.low = 0 if self.is_learned else max(self.low, limit + 1)
             return True
         self.high = limit if self.high is None else min(self.high, limit)
         return False
@@ -75,17 +82,25 @@ class _Counter(Struct):
 
 class BatchCounters(CounterTable):
     def __init__(
-        self, db: Database, keys: Keys, guess: Callable[[bytes], Filled], ours: Cache[str, Reserved]
+        self,
+        db: Database,
+        keys: Keys,
+        learned: Learned,
+        last_seen: Cache[bytes, Filled],
+        ours: Cache[str, Reserved],
     ) -> None:
         """`ours` holds the reservations that this process has committed, by id."""
         super().__init__(db, keys)
-        self._guess = guess
+        self._learned = learned
+        self._last_seen = last_seen
         self._ours = ours
         self._counters: dict[str, _Counter] = {}
         self._levels: list[tuple[_Counter, Level]] = []
         self._reservations: dict[str, Reserved] = {}  # those that the batch changes, as it leaves them
         self._released: dict[str, Reserved] = {}  # those that it deletes first, as they were
         self._more_reserved: Counter[bytes] = Counter()  # the net change
+        # What `Learned.frees_at` lacks, each with its time. If there is any, the work must be run again.
+        self.questions: dict[tuple[bytes, int], float] = {}
 
     def check(self, charges: Sequence[Charge], now: float) -> list[Shortfall]:
         shortfalls = {}
@@ -104,7 +119,8 @@ class BatchCounters(CounterTable):
 
     def used(self, meter: Meter, now: float) -> int:
         counter = self._counter(meter.key, now)
-        counter.used.low = counter.used.high = counter.used.guess
+        if not counter.used.is_learned:
+            counter.used.low = counter.used.high = counter.used.guess
         return counter.used.guess + counter.added
 
     def reserve(self, reservation_id: str, charges: Sequence[Charge], now: float) -> None:
@@ -183,8 +199,10 @@ class BatchCounters(CounterTable):
     def _counter(self, name: str, now: float) -> _Counter:
         """A batch judges a counter at its earliest time, so a charge that expires meanwhile still counts."""
         if name not in self._counters:
-            used, reserved = self._guess(key := self._keys.digest(name))
-            self._counters[name] = _Counter(key, now, _Range(used), _Range(used + reserved))
+            learned = self._learned.levels.get(key := self._keys.digest(name))
+            used, reserved = learned or self._last_seen.get(key) or Filled()
+            ranges = _Range(used, bool(learned)), _Range(used + reserved, bool(learned))
+            self._counters[name] = _Counter(key, now, *ranges)
         return self._counters[name]
 
     def _repaired(self, meter: Meter, now: float) -> _Counter:
@@ -195,6 +213,6 @@ class BatchCounters(CounterTable):
 
     def _frees_at(self, counter: _Counter, meter: Meter, room: int) -> float:
         """When no more than `room` will be left of what is stored."""
-        parameters = counter.key, float(counter.now), counter.key, room
-        row = self._db.execute(_FREES_AT, parameters).fetchone() if room >= 0 else None
-        return min(float(row[0]), meter.expires) if row else meter.expires
+        if room >= 0 and (counter.key, room) not in self._learned.frees_at:
+            self.questions[counter.key, room] = counter.now
+        return min(self._learned.frees_at.get((counter.key, room)) or meter.expires, meter.expires)

@@ -9,12 +9,9 @@ from collections.abc import Iterator
 from toolrein.store.connection import CLOCK_SKEW_SECONDS
 from toolrein.store.schema import TABLES
 
-# Batches share this lock, so they do not wait for each other. `settled` takes it alone, to wait for them.
+# Batches share this lock, so they do not wait for each other. Whoever takes it alone waits for them all.
 BATCHES_LOCK = int.from_bytes(b"batches!")
 _COUNTER_LOCKS = int.from_bytes(b"rein")
-_MOST_LOCKS = (
-    256  # the server's table of locks is small, so a batch that needs more takes `BATCHES_LOCK` alone
-)
 
 # The columns by which `Database.find` may look rows up. An empty name stands for the whole table.
 LOOKUPS = {
@@ -136,9 +133,37 @@ BEGIN
     END IF;
 END $$"""
 
+# When no more than `room` will be left of a counter. It bisects on time, which spares an index on the totals.
+_FREES_AT = """
+CREATE FUNCTION frees_at(key bytea, too_soon float8, room numeric) RETURNS float8 LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    enough float8;
+    target numeric;
+    probe counters;
+BEGIN
+    SELECT expires, total_after::numeric - room INTO enough, target
+    FROM counters WHERE counter = key ORDER BY expires DESC LIMIT 1;
+    LOOP
+        SELECT * INTO probe FROM counters WHERE counter = key AND expires > too_soon ORDER BY expires LIMIT 1;
+        IF NOT FOUND OR probe.total_after::numeric >= target THEN
+            RETURN probe.expires;
+        END IF;
+        too_soon := probe.expires;
+        SELECT * INTO probe FROM counters WHERE counter = key AND expires <= (too_soon + enough) / 2
+        ORDER BY expires DESC LIMIT 1;
+        IF probe.total_after::numeric >= target THEN
+            enough := probe.expires;
+        ELSE
+            too_soon := (too_soon + enough) / 2;
+        END IF;
+    END LOOP;
+END $$"""
+
 _WRITES = "\n    ".join(_writes())
+# Unlike a bitmap scan, a plain one marks the dead rows that it meets, and a busy counter leaves many.
 _COMMIT_BATCH = f"""
-CREATE FUNCTION commit_batch(batch jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE FUNCTION commit_batch(batch jsonb) RETURNS jsonb LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET enable_bitmapscan = off AS $$
 DECLARE
     puts jsonb := batch->'puts';
     released text[] := ARRAY(SELECT jsonb_array_elements_text(batch->'released'));
@@ -150,7 +175,7 @@ DECLARE
     statement text;
 BEGIN
     BEGIN
-        IF jsonb_array_length(batch->'locks') > {_MOST_LOCKS} THEN
+        IF batch->'alone' = 'true' THEN
             PERFORM pg_advisory_xact_lock({BATCHES_LOCK});
         ELSIF batch->'locks' IS NOT NULL THEN
             PERFORM pg_advisory_xact_lock_shared({BATCHES_LOCK});
@@ -207,4 +232,4 @@ BEGIN
     RETURN (SELECT coalesce(max(seq), 0) FROM audit);
 END $$"""
 
-FUNCTIONS = [_STALE_ROWS, _LOCK_COUNTER, _CHARGE_COUNTER, _COMMIT_BATCH, _SETTLED]
+FUNCTIONS = [_STALE_ROWS, _LOCK_COUNTER, _CHARGE_COUNTER, _FREES_AT, _COMMIT_BATCH, _SETTLED]

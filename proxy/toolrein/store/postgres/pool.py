@@ -24,6 +24,7 @@ from toolrein.store.postgres.address import DatabaseUrl
 T = TypeVar("T")
 LOCK_WAIT_SECONDS = 5.0
 _CHECK_SECONDS = 0.05
+_LONGEST_IDLE_SECONDS = 30.0
 _SETTINGS = (
     "SET LOCAL search_path = toolrein",
     "SET LOCAL extra_float_digits = 3",  # times are signed, so they must come back exactly
@@ -33,7 +34,7 @@ _SETTINGS = (
 )
 _ONE_STATEMENT = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED"
 BEGIN_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-BEGIN_WRITE = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '10s'"
+BEGIN_WRITE = "BEGIN ISOLATION LEVEL READ COMMITTED"
 
 logging.getLogger("psycopg.pool").setLevel(logging.ERROR)  # its warnings repeat ours, with the URL's parts
 
@@ -47,8 +48,11 @@ class Session:
         self.deadline: float | None = None  # while a statement waits for its answer
         self.was_answered = False
         self.was_silent = False
-        lock_wait = f"SET LOCAL lock_timeout = {LOCK_WAIT_SECONDS * 1000:.0f}"
-        self._opening = "; ".join([opening, *_SETTINGS, lock_wait, ""])
+        settings = [*_SETTINGS, f"SET LOCAL lock_timeout = {LOCK_WAIT_SECONDS * 1000:.0f}"]
+        if opening != _ONE_STATEMENT:  # or a frozen process would keep its snapshot, which stops vacuuming
+            idle = min(patience, _LONGEST_IDLE_SECONDS)
+            settings.append(f"SET LOCAL idle_in_transaction_session_timeout = {idle * 1000:.0f}")
+        self._opening = "; ".join([opening, *settings, ""])
 
     def execute(self, sql: str, parameters: Sequence[Any] = (), /) -> Rows:
         sql = sql.replace("%", "%%").replace("?", "%s") if parameters else sql

@@ -14,7 +14,7 @@ from toolrein.store.audit.log import Chain
 from toolrein.store.connection import CLOCK_SKEW_SECONDS, Row
 from toolrein.store.keys import Keys
 from toolrein.store.postgres.batch import Answers, Batch, Lookup, Unanswered
-from toolrein.store.postgres.counters import BatchCounters, Filled, Reserved
+from toolrein.store.postgres.counters import BatchCounters, Filled, Learned, Reserved
 from toolrein.store.tables.chains import ChainEnd, ChainTable
 from toolrein.store.transaction import Transaction
 
@@ -24,6 +24,10 @@ Steps = Generator[tuple[str, Sequence[Any]], list[Row], T]  # yields queries, an
 CONFLICT_SECONDS = 10.0
 _IDLE_SECONDS = 2 * CLOCK_SKEW_SECONDS  # after this long, another writer may take a chain over
 _ROW_BYTES = 200
+_FREES_AT = (
+    "SELECT frees_at(decode(asked->>0, 'base64'), (asked->>2)::float8, (asked->>1)::numeric)"
+    " FROM jsonb_array_elements(?) WITH ORDINALITY AS sent (asked, place) ORDER BY place"
+)
 
 
 class Writer:
@@ -45,6 +49,7 @@ class Writer:
         """
         rows: dict[Lookup, Sequence[Row]] = {}  # from the server, and safe from the cache's limits
         answers: Answers = {}
+        learned = Learned()
 
         def guess(lookup: Lookup) -> Sequence[Row]:
             return rows[lookup] if lookup in rows else self._rows.get(lookup) or []
@@ -57,7 +62,7 @@ class Writer:
             name, head = self.chain.name, self._head_of(self.chain.name)
             rows[own := Lookup("chains", "name", name)] = self._chain_rows
             batch = Batch(guess, answers)
-            counters = BatchCounters(batch, self._keys, self._level_of, self._reservations)
+            counters = BatchCounters(batch, self._keys, learned, self._levels, self._reservations)
             tx, failure = Transaction(batch, self._keys, head, self.chain, counters), None
             try:
                 result = work(tx)
@@ -68,6 +73,11 @@ class Writer:
                 failure = error
                 batch.drop_writes()
                 counters.drop_writes()
+            if counters.questions:
+                asked = [(*question, now) for question, now in counters.questions.items()]
+                times = yield _FREES_AT, (msgspec.json.encode(asked).decode(),)
+                learned.frees_at.update(zip(counters.questions, (each for (each,) in times), strict=True))
+                continue
             end, sent = tx.audit.uncommitted or self.chain.end, None
             if batch.has_writes or counters.has_writes:
                 batch.find("chains", "name", [name])  # so that no two writers add to one chain
@@ -83,18 +93,19 @@ class Writer:
                 self._learn(dict(batch.committed_rows()), dict(counters.committed(true_levels)))
                 if sent:
                     self.chain, self._chain_rows = Chain(name, end), sent
+                    if not is_applied:
+                        # Its wait for a synchronous standby may have been cut short. A later commit waits for both.
+                        yield "UPDATE chains SET sealed = sealed WHERE name = ? RETURNING 1", (name,)
                     tx.audit.transaction_ended(committed=True)
                 return result
             if own in true_rows:
                 self.chain = None
             rows.update(true_rows)
+            learned.levels.update(true_levels)
             self._learn(true_rows, true_levels)
         raise StoreDown(
             f"Other nodes kept changing what a write depends on for {CONFLICT_SECONDS:g} seconds."
         )
-
-    def _level_of(self, counter: bytes) -> Filled:
-        return self._levels.get(counter) or Filled()
 
     def _learn(self, rows: dict[Lookup, Sequence[Row]], levels: dict[bytes, Filled]) -> None:
         for lookup, found in rows.items():

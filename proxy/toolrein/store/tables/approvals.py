@@ -22,6 +22,8 @@ class ApprovalTable(Table):
     def put(self, approval: Approval) -> None:
         """Insert or update. An indexed column is null while its query must not find the row."""
         self.invalidate()
+        if approval.revocation:
+            self._db.exclude_other_writers()
         agent, is_open = approval.record.agent, approval.is_open
         is_session_grant = approval.covers_session(approval.created)
         concerns_session = is_open or not approval.told or approval.status == "rejected" or is_session_grant

@@ -37,6 +37,7 @@ class StopTable(Table):
         if switch.stopped and earlier and switch.why in (None, earlier.why):
             return False
         self.invalidate()
+        self._db.exclude_other_writers()
         name = switch.name.casefold() if switch.scope == "tool" else switch.name
         row_id = self._keys.digest("stop", switch.scope, name)
         if switch.stopped:
