@@ -203,7 +203,7 @@ def stop(tx, _):
 
 
 @pytest.mark.parametrize("forbid", [stop, revoke])
-def test_no_call_is_recorded_after_a_stop_or_a_revocation_that_it_did_not_see(store, other, path, forbid):
+def test_a_stop_or_a_revocation_waits_for_the_calls_that_did_not_see_it(store, other, path, forbid):
     def release(tx):
         if not tx.stops.all() and not tx.approvals.get(approval.id).revocation:
             tx.counters.add([charge(1)], 0)
@@ -224,4 +224,5 @@ def test_no_call_is_recorded_after_a_stop_or_a_revocation_that_it_did_not_see(st
         eventually(waiting)
         operating = threads.submit(other.run_sync, operate)
         eventually(lambda: operating.done() or waiting() == 2)
+        assert not operating.done()
     assert sql(path, "SELECT ref FROM audit ORDER BY seq")[-2:] == [("call",), ("operator",)]

@@ -159,7 +159,7 @@ BEGIN
     END LOOP;
 END $$"""
 
-_WRITES = "\n    ".join(_writes())
+_WRITES = "\n        ".join(_writes())
 # Unlike a bitmap scan, a plain one marks the dead rows that it meets, and a busy counter leaves many.
 _COMMIT_BATCH = f"""
 CREATE FUNCTION commit_batch(batch jsonb) RETURNS jsonb LANGUAGE plpgsql
@@ -185,25 +185,27 @@ BEGIN
         IF stale <> '[]' THEN
             RAISE SQLSTATE 'TR001';  -- gives the locks back, before a long answer can wait on a frozen reader
         END IF;
+        {_WRITES}
+        -- Counters come last, since they are what other batches wait for.
+        FOR item IN SELECT jsonb_array_elements(batch->'counters') LOOP
+            level := lock_counter(
+                decode(item->>'key', 'base64'), (item->>'now')::float8, (item->>'window_end')::float8, released
+            );
+            level.reserved := level.reserved + (item->>'released')::numeric;
+            levels := levels || jsonb_build_array(jsonb_build_array(level.used, level.reserved));
+            fits := fits AND (
+                level.used BETWEEN (item->'used'->>'low')::numeric AND (item->'used'->>'high')::numeric
+            ) IS NOT FALSE AND (
+                level.used + level.reserved
+                BETWEEN (item->'taken'->>'low')::numeric AND (item->'taken'->>'high')::numeric
+            ) IS NOT FALSE;
+        END LOOP;
+        IF NOT fits THEN
+            RAISE SQLSTATE 'TR001';
+        END IF;
     EXCEPTION WHEN SQLSTATE 'TR001' THEN
         RETURN jsonb_build_array(false, stale, levels);
     END;
-
-    FOR item IN SELECT jsonb_array_elements(batch->'counters') LOOP
-        level := lock_counter(
-            decode(item->>'key', 'base64'), (item->>'now')::float8, (item->>'window_end')::float8, released
-        );
-        level.reserved := level.reserved + (item->>'released')::numeric;
-        levels := levels || jsonb_build_array(jsonb_build_array(level.used, level.reserved));
-        fits := fits AND (
-            level.used BETWEEN (item->'used'->>'low')::numeric AND (item->'used'->>'high')::numeric
-        ) IS NOT FALSE AND (
-            level.used + level.reserved BETWEEN (item->'taken'->>'low')::numeric AND (item->'taken'->>'high')::numeric
-        ) IS NOT FALSE;
-    END LOOP;
-    IF NOT fits OR puts IS NULL THEN
-        RETURN jsonb_build_array(fits, stale, levels);
-    END IF;
 
     IF levels <> '[]' THEN
         PERFORM charge_counter(
@@ -218,7 +220,6 @@ BEGIN
         {_insert("reservations", "put")} FROM jsonb_array_elements(batch->'reserved') put
         {TABLES["reservations"].on_conflict("reservations")};
     END IF;
-    {_WRITES}
     FOR statement IN SELECT jsonb_array_elements_text(batch->'run') LOOP
         EXECUTE statement;
     END LOOP;
