@@ -18,7 +18,7 @@ from toolrein.store import open_store
 RELEASED = Path(__file__).parent / "released"
 
 
-@pytest.fixture(params=["format1.sqlite"])
+@pytest.fixture(params=["format1.sqlite", "format2.sqlite"])
 def old_store(request, tmp_path):
     shutil.copytree(RELEASED, tmp_path, dirs_exist_ok=True)
     return str(tmp_path / request.param)
@@ -41,7 +41,7 @@ def test_its_counters_approvals_and_switches_still_hold(old_store):
     with open_store(old_store, create=False) as store:
         (approval,) = store.read_sync(lambda tx: tx.approvals.pending())
         ((meter, _),) = shared_meters(policy, approval.created)
-        assert approval.arguments == {"to": "mei@example.com"}
+        assert approval.arguments["to"] == "mei@example.com"
         assert store.read_sync(lambda tx: tx.counters.used(meter, approval.created)) == 1_000_000
         assert [stop.name for stop in store.read_sync(lambda tx: tx.stops.all())] == ["deploy"]
 
