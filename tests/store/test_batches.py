@@ -8,7 +8,7 @@ import psycopg
 import pytest
 from msgspec.structs import replace
 
-from support.audit_records import sql, verdict
+from support.audit_records import append, sql, verdict
 from support.held import hold
 from support.proxy import eventually
 from toolrein.core.approvals import Vote
@@ -17,6 +17,8 @@ from toolrein.core.records import SwitchRecord
 from toolrein.store import open_store
 from toolrein.store.audit.verification import verify
 from toolrein.store.postgres.pool import Pool
+from toolrein.store.totals import updating
+from toolrein.store.totals.queries import totals
 
 pytestmark = pytest.mark.parametrize("path", ["postgres"], indirect=True)
 
@@ -226,3 +228,18 @@ def test_a_stop_or_a_revocation_waits_for_the_calls_that_did_not_see_it(store, o
         eventually(lambda: operating.done() or waiting() == 2)
         assert not operating.done()
     assert sql(path, "SELECT ref FROM audit ORDER BY seq")[-2:] == [("call",), ("operator",)]
+
+
+def test_a_node_leaves_the_totals_to_another_for_as_long_as_that_is_counting(store, other, monkeypatch):
+    async def meanwhile(_):
+        if (counted := other.read_sync(updating.counted_through)) < 8:
+            updating.catch_up_sync(other, counted + 1)
+
+    attempts, run = [], store.run
+    append(store, *map(verdict, range(10)))
+    monkeypatch.setattr(updating, "BATCH_ROWS", 1)
+    monkeypatch.setattr(updating.asyncio, "sleep", meanwhile)
+    monkeypatch.setattr(store, "run", lambda work: attempts.append(work.keywords["expected"]) or run(work))
+    assert asyncio.run(updating.catch_up(store))
+    assert attempts == [0, 1, 8, 9]
+    assert [each.calls for each in store.read_sync(lambda tx: totals(tx, "all", None, None)).values()] == [10]

@@ -32,6 +32,7 @@ BATCH_ROWS = 200
 _COUNTED, _PRUNED = "totals.counted", "totals.pruned"
 _RECENT_CALLS = 8  # a call repeats if it is there twice already among this many of its session
 _HELD_SECONDS = 400 * DAY
+_WATCH_SECONDS = 0.25
 
 _NEW_RECORDS = (
     "SELECT seq, kind, ref, body, CASE WHEN kind = 'verdict' THEN COALESCE("
@@ -54,7 +55,7 @@ def pruned_through(tx: Transaction) -> float:
 
 async def catch_up(store: Store, seconds: float = math.inf) -> bool:
     """Count what the log holds now, with room for requests in between. False if `seconds` were too few."""
-    deadline = time.monotonic() + seconds
+    deadline, is_overtaken = time.monotonic() + seconds, False
     counted, last = await store.read(_progress)
     if counted < last:
         last = await store.settled()
@@ -62,8 +63,15 @@ async def catch_up(store: Store, seconds: float = math.inf) -> bool:
         began = time.monotonic()
         if began > deadline:
             return False
-        counted = await store.run(partial(_count_batch, expected=counted, last=last))
-        await asyncio.sleep(_pause(began))
+        if (
+            is_overtaken
+        ):  # leave it to the other process while that gets on, or every node would do all the work
+            await asyncio.sleep(_WATCH_SECONDS)
+            before, counted = counted, await store.read(counted_through)
+            is_overtaken = counted > before
+        else:
+            counted, is_overtaken = await store.run(partial(_count_batch, expected=counted, last=last))
+            await asyncio.sleep(_pause(began))
     return True
 
 
@@ -73,7 +81,7 @@ def catch_up_sync(store: Store, through: float = math.inf) -> None:
         last = store.settled_sync()
     while counted < min(last, through):
         began = time.monotonic()
-        counted = store.run_sync(partial(_count_batch, expected=counted, last=last))
+        counted, _ = store.run_sync(partial(_count_batch, expected=counted, last=last))
         time.sleep(_pause(began))
 
 
@@ -94,10 +102,11 @@ def _pause(began: float) -> float:
     return min((time.monotonic() - began) / 2, 0.05)
 
 
-def _count_batch(tx: Transaction, expected: int, last: int) -> int:
+def _count_batch(tx: Transaction, expected: int, last: int) -> tuple[int, bool]:
+    """How far the totals reach, and whether another process has counted this batch instead."""
     now, counted = time.time(), counted_through(tx)
-    if counted != expected:  # another process is counting too
-        return counted
+    if counted != expected:
+        return counted, True
     rows = tx.db.execute(_NEW_RECORDS, (counted, last, BATCH_ROWS)).fetchall()
     batch = _Batch(tx, now)
     for _, kind, ref, body, earlier in rows:
@@ -106,7 +115,7 @@ def _count_batch(tx: Transaction, expected: int, last: int) -> int:
     batch.write()
     counted = rows[-1][0] if rows else max(counted, last)
     tx.meta.put(_COUNTED, str(counted))
-    return counted
+    return counted, False
 
 
 class _Batch:
