@@ -27,8 +27,12 @@ test-packaging: $(VENV)/.has-dev ## Install from a wheel and from git, then run 
 	$(BIN)/pytest -n 2 -m packaging tests/test_packaging.py $(ARGS)
 
 .PHONY: test-nodes
-test-nodes: $(VENV)/.has-dev ## Load two nodes on PostgreSQL, and measure one hot limit
-	$(BIN)/pytest -s -m crowd tests/nodes $(ARGS)
+test-nodes: $(VENV)/.has-dev ## Put two nodes on PostgreSQL through crowds, kills, failovers and an upgrade
+	$(BIN)/pytest -m crowd tests/nodes $(ARGS)
+
+.PHONY: bench-nodes
+bench-nodes: $(VENV)/.has-dev $(VENV)/.has-bench ## Measure two nodes on PostgreSQL; needs it and PgBouncer
+	PYTHONPATH=tests:$$PYTHONPATH $(BIN)/python -m benchmarks.nodes $(ARGS)
 
 .PHONY: test-crashes fuzz
 test-crashes: $(VENV)/.has-dev ## Kill the proxy under load 20 times, then check the audit
