@@ -27,7 +27,7 @@ x-node: &node
     TOOLREIN_STORE: postgresql://toolrein@postgres/toolrein
     TOOLREIN_SECRET: ${TOOLREIN_SECRET:-}
     PGPASSWORD: ${POSTGRES_PASSWORD:-}
-    XDG_STATE_HOME: /var/lib # the chain's head goes in /var/lib/toolrein
+    XDG_STATE_HOME: /var/lib # the audit log's head files go in /var/lib/toolrein
 
 services:
   proxy:
