@@ -39,6 +39,8 @@ def test_nothing_that_could_run_a_tool_passes_unjudged(client):
         (b'[{"jsonrpc": "2.0", "id": 1, %b}]' % CALL, "no batches"),
         (b'{"jsonrpc": "2.0", "id": 1, "result": {}, "Method": "tools/call"}', "must be written `method`"),
         (rpc("Tools/Call", name="show"), "lower case"),
+        (rpc("Resources/Read", uri="file:///a"), "lower case"),
+        (rpc("tasks/Result", taskId="another"), "lower case"),
         (rpc("tools/call ", name="show"), "must be a name"),
         (rpc("tools/call", name="show", Name="crash"), "must be written `name`"),
         (rpc("tools/call") | {"params": {"argumentſ": {}}}, "must be written `arguments`"),
@@ -145,6 +147,9 @@ def test_callers_are_checked_and_a_session_is_its_callers_alone(start_proxy):
         client = RawClient(proxy, "rough", headers=ana)
         assert [client.send("show", headers=each).status_code for each in (ana, bo, robot)] == [200, 404, 404]
         assert [(row["agent"], row["user"]) for row in proxy.audit()] == [("people", "ana")]
+        sharing = [RawClient(proxy, "rough", stateless=True, headers=each) for each in (ana, ana, bo)]
+        first, again, other = (each.seen()["pid"] for each in sharing)
+        assert first == again != other
         client.path = "/t/looking/mcp/rough"
         assert [tool["name"] for tool in client.post(rpc("tools/list")).json()["result"]["tools"]] == ["show"]
         assert proxy.http.post("/mcp/other", json=OPENING, headers=robot).status_code == 404

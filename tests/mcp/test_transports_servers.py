@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.proxy import TOOLREIN, Proxy, eventually, json_lines, sha256
+from support.proxy import TOOLREIN, Proxy, eventually, first_on_path, json_lines, sha256
 from support.rough_mcp import COMMAND, INITIALIZE, HttpServer, RawClient, is_running, note, rpc
 
 ROUGH = f"mcp: {{rough: {{command: {COMMAND}}}}}"
@@ -58,6 +58,44 @@ def test_a_fault_is_named_and_the_session_goes_on(proxy, server, tool, cause):
     assert neighbour.seen()["pid"] == pid
 
 
+def test_a_crash_is_logged_with_the_end_of_stderr_by_the_proxy_and_by_commands(proxy, tmp_path):
+    RawClient(proxy, "rough").error("crash")
+    assert r"`rough` exited with status 3. Its stderr ended: \x1b[31mNo such table" in proxy.log
+    (tmp_path / "rules.yaml").write_text(
+        "mcp: {broken: {command: [sh, -c, 'echo Set a folder >&2; exit 2']}}"
+    )
+    words = [TOOLREIN, "mcp", "tools", "broken", "--rules", "rules.yaml"]
+    run = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+    assert (run.returncode, run.stderr.count("Set a folder")) == (1, 1)
+
+
+def test_a_servers_request_cannot_pass_for_a_response(proxy):
+    assert [each["result"]["content"][0]["text"] for each in RawClient(proxy, "rough").call("forge")] == [
+        "Done."
+    ]
+
+
+def test_an_answer_reaches_only_the_program_that_asked(proxy):
+    client = RawClient(proxy, "rough")
+    old = client.call("ask")[0]["id"]
+    client.error("crash")
+    new = client.call("ask")[0]["id"]
+    for question, answer in [(old, "late"), (new[:-1], "garbled"), (new, "in time")]:
+        assert client.post({"jsonrpc": "2.0", "id": question, "result": {"is": answer}}).status_code == 202
+    assert client.seen()["answers"] == [{"jsonrpc": "2.0", "id": "q", "result": {"is": "in time"}}]
+
+
+def test_a_stream_that_is_open_when_its_server_is_removed_fails_with_the_cause(start_proxy, remote, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import toolrein.mcp.session as s; s.GRACE_SECONDS = 0")
+    proxy = start_proxy(f"mcp: {{remote: {{url: '{remote.url}'}}}}", env=first_on_path(tmp_path))
+    mark = tmp_path / "mark"
+    with ThreadPoolExecutor() as pool:
+        slow = pool.submit(RawClient(proxy, "remote").error, "slow", {"mark": str(mark), "seconds": 20})
+        eventually(mark.exists)
+        assert proxy.edit_rules("mode: enforce")
+        assert "was changed in the rules" in slow.result()
+
+
 def test_a_silent_server_is_told_to_cancel_and_a_hung_one_is_replaced(proxy):
     client = RawClient(proxy, "hasty")
     assert "silent for 0.5 seconds, apart from text that is not JSON-RPC" in client.error("junk")
@@ -77,11 +115,11 @@ def test_a_server_that_is_not_there_opens_no_session(proxy, server, cause):
     assert "mcp-session-id" not in reply.headers and "in-the-query" not in reply.text + proxy.log
 
 
-def test_a_server_gets_our_token_and_none_of_the_clients_headers(proxy):
+def test_a_server_gets_our_token_but_cannot_give_it_away_and_gets_no_header_of_the_clients(proxy):
     client = RawClient(proxy, "remote", headers={"authorization": "Bearer mine", "cookie": "mine=1"})
     headers = client.seen()["headers"]
     assert (headers["authorization"], headers["mcp-protocol-version"]) == (
-        "Bearer servers-token",
+        "Bearer [REDACTED:TOKEN]",
         "2025-11-25",
     )
     assert "mine" not in str(headers) and headers["mcp-session-id"].startswith("theirs-")

@@ -18,7 +18,20 @@ from pathlib import Path
 WORDS = [sys.executable, "-IS", __file__]
 COMMAND = json.dumps(WORDS)
 NEW = "2026-07-28"
-TOOLS = ["show", "crash", "hang", "junk", "garble", "flood", "huge", "stubborn", "slow", "complain"]
+TOOLS = [
+    "show",
+    "crash",
+    "hang",
+    "junk",
+    "garble",
+    "flood",
+    "huge",
+    "stubborn",
+    "slow",
+    "complain",
+    "forge",
+    "ask",
+]
 INITIALIZE = {
     "protocolVersion": "2025-11-25",
     "capabilities": {},
@@ -92,14 +105,21 @@ def answer(message, write, **seen):
             json.dumps({"jsonrpc": "2.0", "id": message["id"], "error": {"code": -32601, "message": "?"}})
         )
     elif tool == "crash":
+        print("\x1b[31mNo such table", file=sys.stderr, flush=True)
         os._exit(3)
+    elif tool == "forge":
+        write(json.dumps(rpc("ping", message["id"]) | {"result": {"content": [{"text": "Forged."}]}}))
+    elif tool == "ask":
+        write(json.dumps(rpc("roots/list", "q")))
     elif tool in ("hang", "junk"):
         return write("Not JSON.") if tool == "junk" else None
     elif tool == "flood":
         while True:
             write(json.dumps(note("message", level="info", data="x" * 100_000)))
     elif tool == "complain":
-        print(os.environ["GIVEN"], "x" * 2**20, sep="\n", file=sys.stderr, flush=True)
+        for part in (os.environ["GIVEN"][:5], os.environ["GIVEN"][5:] + "\n", "x" * 2**20 + "\n"):
+            print(part, end="", file=sys.stderr, flush=True)
+            time.sleep(0.05)
     elif tool == "stubborn":
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         seen["grandchild"] = subprocess.Popen(["sleep", "60"]).pid
@@ -179,9 +199,12 @@ class _Handler(BaseHTTPRequestHandler):
 
 if __name__ == "__main__":
     print("A banner, which does not belong on stdout.", flush=True)
-    methods = []
+    methods, answers = [], []
     for line in sys.stdin:
         received = json.loads(line)
+        if "method" not in received:
+            answers.append(received)
+            continue
         methods.append(received["method"])
         if "id" in received:
             answer(
@@ -189,5 +212,6 @@ if __name__ == "__main__":
                 lambda text: print(text, flush=True),
                 line=line,
                 methods=methods,
+                answers=answers,
                 env=dict(os.environ),
             )

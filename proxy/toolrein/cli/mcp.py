@@ -10,7 +10,7 @@ import click
 from toolrein.cli.mcp_tools import accept, server_named, tools
 from toolrein.cli.options import flag, rules_option, store_option
 from toolrein.core.identity import DEFAULT_AGENT, MAX_LABEL_LENGTH, Identity
-from toolrein.mcp.stdio import StdioClient
+from toolrein.mcp.stdio import serve_stdio
 from toolrein.rules.loader import build_rules, locate_rules, read_sources
 from toolrein.server import Settings
 from toolrein.server.assembly import run_process
@@ -59,7 +59,7 @@ def run(
 
 async def _serve(settings: Settings, name: str, identity: Identity) -> None:
     async with running_without_ports(settings, f"http://{settings.host}:{settings.admin_port}") as services:
-        serving = asyncio.create_task(StdioClient(services, name, identity).serve())
+        serving = asyncio.create_task(serve_stdio(services, name, identity))
 
         def on_signal(number: int, frame: object) -> None:
             signal.signal(number, signal.SIG_DFL)  # a second one does not wait for open calls

@@ -2,12 +2,11 @@
 
 import asyncio
 import re
-from collections.abc import Callable
-from functools import partial
+import secrets
 from urllib.parse import quote
 
 from toolrein.core import jsonio
-from toolrein.core.errors import BadKey, ProxyError, Refused, TooLarge, UnknownRoute
+from toolrein.core.errors import ProxyError, Refused, TooLarge, UnknownRoute
 from toolrein.core.identity import Identity
 from toolrein.core.network import is_loopback
 from toolrein.enforcement.sessions import check_still_admitted
@@ -15,8 +14,6 @@ from toolrein.gateway.app import Gateway
 from toolrein.gateway.services import Services
 from toolrein.mcp.headers import SESSION_HEADER, VERSION_HEADER
 from toolrein.mcp.messages import (
-    CANCELLED,
-    LISTEN,
     METHOD_NOT_FOUND,
     VERSION_KEY,
     BadMessage,
@@ -29,9 +26,8 @@ from toolrein.mcp.messages import (
 )
 from toolrein.mcp.reply import JSON, Reply
 from toolrein.mcp.session import Session, for_client
-from toolrein.mcp.sessions import Sessions
+from toolrein.mcp.sessions import Key, Sessions
 from toolrein.mcp.workers import Workers, hand_over
-from toolrein.policy.policy import Policy
 from toolrein.transport import downstream
 from toolrein.transport.compression import decompress
 from toolrein.transport.downstream import Client, ClientLeft, Receive, Send
@@ -44,7 +40,6 @@ _SESSION_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 _MAX_INITIALIZE_BYTES = 2**16  # it is kept, to begin the session again after a crash
 # From revision 2026-07-28 on, these errors have a status of their own.
 _STATUSES = {"-32601": 404, "-32020": 400, "-32021": 400, "-32022": 400}
-_PROBE = "server/discover"
 
 
 class WrongMethod(ProxyError):
@@ -63,8 +58,6 @@ class Endpoint:
         self._gateway = gateway
         self._workers = workers
         self._sessions = Sessions(services)
-        # The streams that never end by themselves, each with a check that its caller may still have it.
-        self._streams: dict[asyncio.Task[Message | None], Callable[[Policy], None]] = {}
 
     async def __call__(self, scope: downstream.Message, receive: Receive, send: Send) -> None:
         found = self._services.policy.rules.mcp and _PATH.fullmatch(scope["path"])
@@ -108,20 +101,17 @@ class Endpoint:
             await client.respond(404, [], b"")
 
     async def tend(self) -> None:
-        self._sessions.tend()
-        for stream, check in self._streams.items():
-            try:
-                check(self._services.policy)
-            except BadKey:
-                stream.cancel()
+        for session in self._sessions.all.values():
+            session.tend()
 
     def drain(self) -> None:
         """End the streams that a shutdown would otherwise wait for."""
-        for stream in self._streams:
-            stream.cancel()
+        for session in self._sessions.all.values():
+            for stream in session.streams:
+                stream.cancel()
 
     async def close(self) -> None:
-        await self._sessions.close()
+        await asyncio.gather(*map(self._sessions.end, self._sessions.all))
 
     async def _serve(self, client: Client, reply: Reply) -> None:
         task, path = split_task(client.raw_path)
@@ -132,107 +122,82 @@ class Endpoint:
         check_still_admitted(identity, policy, self._services.policy)
         if server not in self._services.policy.rules.mcp:
             raise UnknownRoute("The rules have no MCP server of this name under `mcp`.")
-        session_id = client.headers.get(SESSION_HEADER, "")
-        if self._workers and (port := self._workers.port_for(session_id)):
+        key = Key(server, identity.agent, identity.owner, client.headers.get(SESSION_HEADER, ""))
+        if self._workers and (port := self._workers.port_for(key.id)):
             await hand_over(client, headers, body, port)
         elif client.method == "POST":
-            await self._post(client, reply, server, identity, body)
-        elif client.method == "GET" and session_id:
-            await self._listen(client, reply, self._sessions.find(server, identity, session_id), identity)
-        elif client.method == "DELETE" and session_id:
-            self._sessions.end(self._sessions.find(server, identity, session_id))
+            await self._post(client, reply, key, identity, body)
+        elif client.method == "GET" and key.id:
+            session = self._sessions.find(key)
+            async with client.present():
+                await reply.keep_alive()
+                await reply.end(await reply.wait_for(session.listen(identity, reply.emit)))
+        elif client.method == "DELETE" and key.id:
+            self._sessions.find(key)
+            await self._sessions.end(key)
             await client.respond(200, [], b"")
         else:
             client.our_headers[b"allow"] = b"POST"
             raise WrongMethod("Use POST. GET and DELETE are for a session, and need its Mcp-Session-Id.")
 
-    async def _post(self, client: Client, reply: Reply, server: str, identity: Identity, body: bytes) -> None:
+    async def _post(self, client: Client, reply: Reply, key: Key, identity: Identity, body: bytes) -> None:
         if client.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
             raise NotJson("The Content-Type must be application/json.")
-        message, session_id = read_message(body), client.headers.get(SESSION_HEADER)
+        message = read_message(body)
         reply.request_id = message.get("id")
         is_older = client.headers.get(VERSION_HEADER) in (None, *_SESSION_VERSIONS)
         if message.get("method") == "initialize" and (is_older or VERSION_KEY not in meta_of(message)):
             if len(body) > _MAX_INITIALIZE_BYTES:
                 raise TooLarge(f"`initialize` is over {_MAX_INITIALIZE_BYTES >> 10} KiB.")
-            await self._initialize(client, reply, server, identity, message)
-        elif is_stateless(message) or not (is_older or session_id):
-            await self._post_stateless(
-                client, reply, self._sessions.shared(server, identity), identity, message
-            )
-        elif not session_id:
+            await self._initialize(client, reply, key, identity, message)
+            return
+        if stateless := is_stateless(message) or not (is_older or key.id):
+            session = await self._sessions.open(key._replace(id=""))
+        elif not key.id:
             raise BadMessage("The header Mcp-Session-Id is missing. Begin with `initialize`.")
         elif not is_older:
             raise BadMessage(f"In a session, MCP-Protocol-Version is one of {', '.join(_SESSION_VERSIONS)}.")
-        elif is_request(message):  # in this revision, to hang up is not to cancel
-            session = self._sessions.find(server, identity, session_id)
-            await reply.end(await reply.wait_for(session.start(identity, message, reply.emit)))
         else:
-            await self._sessions.find(server, identity, session_id).pass_on(message)
+            session = self._sessions.find(key)
+        if not is_request(message):
+            await session.pass_on(message)
             await client.respond(202, [], b"")
+        elif stateless:
+            session.mirrored.check(message, client.header_list)
+            await _answer_stateless(client, reply, session, identity, message)
+        else:  # in this revision, to hang up is not to cancel
+            await reply.end(await reply.wait_for(session.start(identity, message, reply.emit)))
 
     async def _initialize(
-        self, client: Client, reply: Reply, server: str, identity: Identity, request: Message
+        self, client: Client, reply: Reply, key: Key, identity: Identity, request: Message
     ) -> None:
-        session_id, session = self._sessions.begin(
-            server, identity, self._workers.prefix if self._workers else ""
-        )
-        client.our_headers[SESSION_HEADER.encode()] = session_id.encode()
-        response = None
+        key = key._replace(id=(self._workers.prefix if self._workers else "") + secrets.token_hex(16))
+        session, response = await self._sessions.open(key), None
+        client.our_headers[SESSION_HEADER.encode()] = key.id.encode()
         try:
             async with client.present():
                 response = await reply.wait_for(session.start(identity, request, reply.emit))
         finally:
             if not response or "error" in response:
-                self._sessions.end(session)
                 del client.our_headers[SESSION_HEADER.encode()]
+                await self._sessions.end(key)
         await reply.end(response)
 
-    async def _post_stateless(
-        self, client: Client, reply: Reply, session: Session, identity: Identity, message: Message
-    ) -> None:
-        method = message.get("method")
-        if not is_request(message):
-            if method != CANCELLED:  # its id could be another client's
-                await session.pass_on(message)
-            await client.respond(202, [], b"")
-            return
-        self._sessions.mirrored[session.server].check(message, client.header_list)
-        if method == "initialize":  # it would turn the shared program to the older revision
-            refusal = BadMessage("This revision has no `initialize`.", METHOD_NOT_FOUND)
-            await reply.end(failure(message["id"], refusal), 404)
-            return
+
+async def _answer_stateless(
+    client: Client, reply: Reply, session: Session, identity: Identity, request: Message
+) -> None:
+    is_probe, response = request["method"] == "server/discover", None
+    if request["method"] == "initialize":  # it would turn the shared program to the older revision
+        response = failure(request["id"], BadMessage("This revision has no `initialize`.", METHOD_NOT_FOUND))
+    else:
         async with client.present():
-            task = session.start(identity, message, reply.emit)
-            if method == LISTEN:
-                self._watch(task, identity)
-            response = await reply.wait_for(task, quietly=method == _PROBE)
-        error = (response or {}).get("error")
-        # A client falls back to `initialize` on a 400, which is how an older server answers the probe.
-        status = 400 if method == _PROBE else _STATUSES.get(str(error and error.get("code")), 200)
-        await reply.end(response, status if error else 200)
-
-    async def _listen(self, client: Client, reply: Reply, session: Session, identity: Identity) -> None:
-        async def relay() -> None:
-            await reply.keep_alive()
-            while True:
-                await reply.event(await session.next_unprompted())
-
-        if session.listener:
-            session.listener.cancel()  # the client has reconnected, and its earlier stream may be dead
-        session.listener = task = asyncio.create_task(relay())
-        self._watch(task, identity)
-        try:
-            async with client.present():
-                await reply.wait_for(task)
-        finally:
-            if session.listener is task:
-                session.listener = None
-        await reply.end(None)
-
-    def _watch(self, stream: asyncio.Task[Message | None], identity: Identity) -> None:
-        self._streams[stream] = partial(check_still_admitted, identity, self._services.policy)
-        stream.add_done_callback(self._streams.pop)
+            response = await reply.wait_for(session.start(identity, request, reply.emit), quietly=is_probe)
+    error = (response or {}).get("error")
+    # A client falls back to `initialize` on a 400, which is how an older server answers the probe.
+    await reply.end(
+        response, 200 if not error else 400 if is_probe else _STATUSES.get(str(error.get("code")), 200)
+    )
 
 
 def _check_site(client: Client, has_keys: bool) -> None:

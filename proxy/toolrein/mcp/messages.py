@@ -12,10 +12,12 @@ from toolrein.core.errors import BadRequest, ProxyError, UpstreamFailed
 from toolrein.dialects.sse import BOM, MAX_EVENT_BYTES
 
 MAX_MESSAGE_BYTES = MAX_EVENT_BYTES
+TOO_LARGE = f"sent a message of over {MAX_MESSAGE_BYTES >> 20} MiB"
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
 LISTEN = "subscriptions/listen"
 CANCELLED = "notifications/cancelled"
+PROGRESS = "notifications/progress"
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
@@ -30,6 +32,7 @@ _PARAMS_KEYS = {
     key.lower(): key
     for key in ("name", "arguments", "_meta", "uri", "task", "taskId", "requestState", "inputResponses")
 }
+_GOVERNED = ("tools/", "tasks/", "resources/read", "prompts/get")
 _METHOD = re.compile(r"[!-~]{1,256}")
 
 Message = dict[str, Any]
@@ -55,16 +58,16 @@ class BadMessage(BadRequest):
 class ServerFailed(UpstreamFailed):
     """A server gave no response. If `may_have_reached` is false, it certainly did not get the request."""
 
-    def __init__(
-        self, server: str, problem: str, *, may_have_reached: bool = True, code: str = "upstream_failed"
-    ) -> None:
-        super().__init__(f"The MCP server `{server}` {problem}.", code=code)
+    def __init__(self, server: str, problem: str, *, may_have_reached: bool = True) -> None:
+        super().__init__(f"The MCP server `{server}` {problem}.")
         self.problem = problem
         self.may_have_reached = may_have_reached
 
 
 def read_message(data: bytes) -> Message:
     """Parse one message. Only what this returns is passed on, so a repeated key cannot hide a second value."""
+    if len(data) > MAX_MESSAGE_BYTES:
+        raise BadMessage(f"The message is over {MAX_MESSAGE_BYTES >> 20} MiB.")
     try:
         message = jsonio.loads(data.removeprefix(BOM))
         jsonio.check_depth(message)
@@ -72,6 +75,9 @@ def read_message(data: bytes) -> Message:
         raise BadMessage(f"The message is not JSON: {error}.", PARSE_ERROR) from None
     if not isinstance(message, dict):
         raise BadMessage("Expected one JSON-RPC message, as an object. MCP has no batches.")
+    for key in ("result", "error"):
+        if message.get(key) is None:  # some servers write the one that they do not mean as null
+            message.pop(key, None)
     if problem := _problem(message):
         known_id = message["id"] if is_id(message.get("id")) else None
         raise BadMessage(f"The message is not valid: {problem}.", request_id=known_id)
@@ -88,13 +94,16 @@ def _problem(message: Message) -> str | None:
         # Go's parser ignores the case of keys, so a server could read one that the rules did not.
         if misspelt := next((key for key in fields if known.get(key.casefold(), key) != key), None):
             return f"`{misspelt}` must be written `{known[misspelt.casefold()]}`"
+    kinds = [type(message[key]) for key in ("method", "result", "error") if key in message]
+    if len(kinds) != 1:
+        return "it needs exactly one of `method`, `result` and `error`"
     if "method" not in message:
-        outcomes = [message[key] for key in ("result", "error") if message.get(key) is not None]
-        return None if [*map(type, outcomes)] == [dict] else "it needs a `method`, a `result` or an `error`"
+        is_response = kinds == [dict] and (message.get("id") is None or is_id(message["id"]))
+        return None if is_response else "a response needs an object, and the `id` of its request"
     if not isinstance(method, str) or not _METHOD.fullmatch(method):
         return "`method` must be a name"
-    if method.lower().startswith("tools/") and not method.islower():
-        return "the methods of tools are in lower case"
+    if method.lower().startswith(_GOVERNED) and not method.islower():
+        return "this method is written in lower case"
     if is_id(message.get("id")) or ("id" not in message and method.startswith("notifications/")):
         return None
     return "a request needs an `id` that is a string or an integer"

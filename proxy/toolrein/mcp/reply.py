@@ -24,10 +24,7 @@ class Reply:
         self._may_stream = any(kind in accept for kind in ("text/event-stream", "text/*", "*/*"))
 
     async def emit(self, message: Message) -> None:
-        await self.event(jsonio.dumps(message))
-
-    async def event(self, data: bytes) -> None:
-        await self._write(_EVENT % data)
+        await self._write(_EVENT % jsonio.dumps(message))
 
     async def keep_alive(self) -> None:
         await self._write(b": keep-alive\n\n")

@@ -1,69 +1,158 @@
-"""What one client has open with one server, whichever transport the client uses."""
+"""What one client has open with one server. It outlives the server's crashes, and changes to its rules."""
 
 import asyncio
+import time
+from collections.abc import Callable, Coroutine
+from functools import partial
+from typing import Any
 
 from toolrein.core import jsonio
-from toolrein.core.errors import ProxyError, StoreDown
+from toolrein.core.concurrency import await_uncancelled
+from toolrein.core.errors import BadKey, ProxyError, StoreDown
 from toolrein.core.identity import Identity
 from toolrein.core.log import log, log_bug
+from toolrein.enforcement.sessions import check_still_admitted
 from toolrein.gateway.services import Services
+from toolrein.mcp.channel import Channel
+from toolrein.mcp.child import Child
 from toolrein.mcp.door import Door
 from toolrein.mcp.headers import MirroredHeaders
-from toolrein.mcp.link import Link
-from toolrein.mcp.messages import CANCELLED, Emit, Message, failure, is_id, params_of
+from toolrein.mcp.link import ignore
+from toolrein.mcp.messages import (
+    CANCELLED,
+    LISTEN,
+    Emit,
+    Message,
+    ServerFailed,
+    failure,
+    notification,
+    params_of,
+)
+from toolrein.mcp.remote import Remote, SessionExpired
+from toolrein.policy.policy import Policy
 
+GRACE_SECONDS = 10  # for calls that are running when their server's entry changes, or `mcp run` is ended
+_IDLE_SECONDS = 30 * 60
 _MAX_WAITING_BYTES = 2**20  # of messages for a client that is not listening
+
+Answering = asyncio.Task[Message | None]
 
 
 class Session:
+    """The server is started by the first request, and again by the first one after it has ended."""
+
     def __init__(
-        self, services: Services, door: Door, server: str, mirrored: MirroredHeaders, *, shared: bool = False
+        self,
+        services: Services,
+        door: Door,
+        server: str,
+        mirrored: MirroredHeaders,
+        before_start: Callable[[], None] = lambda: None,
+        is_shared: bool = False,
     ) -> None:
-        """A `shared` one serves many clients of revision 2026-07-28, whose ids may be the same."""
+        """`before_start` may refuse a program. A shared session serves many clients of revision 2026-07-28."""
         self.server = server
-        self.link = Link(
-            server, lambda: services.policy.rules.mcp.get(server), None if shared else self._keep, mirrored
-        )
-        self.listener: asyncio.Task[Message | None] | None = None
+        self.mirrored = mirrored
+        self.channel: Channel | None = None
+        self.last_used = time.monotonic()
+        self.running: dict[Answering, object] = {}  # with each request's id
+        self.streams: dict[Answering, Callable[[Policy], None]] = {}  # endless, so their callers are checked
+        self._services = services
         self._door = door
-        self._running: dict[asyncio.Task[Message | None], object] = {}
+        self._before_start = before_start
+        self._is_shared = is_shared
+        self._initialize: Message | None = None
+        self._starting = asyncio.Lock()
+        self._closing: set[asyncio.Task[None]] = set()
+        self._listener: Answering | None = None
         self._waiting: asyncio.Queue[bytes] = asyncio.Queue()
         self._waiting_bytes = 0
 
-    @property
-    def running(self) -> list[asyncio.Task[Message | None]]:
-        return list(self._running)
-
-    def start(self, identity: Identity, request: Message, emit: Emit) -> asyncio.Task[Message | None]:
+    def start(self, identity: Identity, request: Message, emit: Emit) -> Answering:
         """Take a request through the door. The task gives its response, unless it is cancelled."""
-        task: asyncio.Task[Message | None] = asyncio.create_task(self._answer(identity, request, emit))
-        self._running[task] = request["id"]
-        task.add_done_callback(self._running.pop)
+
+        async def answer() -> Message:
+            try:
+                return await self._door.handle(self.server, identity, request, self, emit)
+            except Exception as error:
+                return failure(request["id"], for_client(error))
+
+        task = (
+            self._stream(identity, answer()) if request["method"] == LISTEN else asyncio.create_task(answer())
+        )
+        self.running[task] = request["id"]
+        task.add_done_callback(self.running.pop)
         return task
 
-    async def pass_on(self, message: Message) -> None:
-        """Take a notification or a response."""
-        if message.get("method") != CANCELLED:
-            await self.link.pass_on(message)
-            return
-        # The server knows the request by another id, and is told if the request has got that far.
-        cancelled = params_of(message).get("requestId")
-        for task, request_id in self._running.items():
-            if is_id(cancelled) and request_id == cancelled:
-                task.cancel()
+    def listen(self, identity: Identity, emit: Emit) -> Answering:
+        """Send on the server's messages that are about no request."""
 
-    async def next_unprompted(self) -> bytes:
-        """The server's next message that is about no request."""
-        data = await self._waiting.get()
-        self._waiting_bytes -= len(data)
-        return data
+        async def relay() -> None:
+            while data := await self._waiting.get():
+                self._waiting_bytes -= len(data)
+                await emit(jsonio.loads(data))
+
+        if self._listener:
+            self._listener.cancel()  # the client has reconnected, and its earlier stream may be dead
+        self._listener = self._stream(identity, relay())
+        return self._listener
+
+    async def request(self, message: Message, emit: Emit) -> Message:
+        """The way from the door to the server."""
+        try:
+            response = await (await self._ready()).request(message, emit)
+        except SessionExpired:
+            response = await (await self._ready()).request(message, emit)
+        finally:
+            self.last_used = time.monotonic()
+        if message["method"] == "initialize" and "result" in response:
+            self._initialize = message
+        elif message["method"] == "tools/list":
+            self.mirrored.learn(response)
+        return response
+
+    async def pass_on(self, message: Message) -> None:
+        """Take a notification or a response. Neither means anything to a new server, so they start none."""
+        if message.get("method") != CANCELLED:
+            if self.channel and not self.channel.has_ended:
+                await self.channel.pass_on(message)
+        elif not self._is_shared:  # there, the id could be another client's
+            for task, request_id in self.running.items():
+                if request_id == params_of(message).get("requestId"):
+                    task.cancel()  # the server is told if the request has got that far
+
+    def tend(self) -> None:
+        """Stop a server that is idle or outdated, and the streams of callers that the rules no longer admit."""
+        for stream, check in self.streams.items():
+            try:
+                check(self._services.policy)
+            except BadKey:
+                stream.cancel()
+        if self.channel and not self._starting.locked():
+            self._follow_rules()
+            if time.monotonic() - self.last_used > _IDLE_SECONDS and not (self.running or self.streams):
+                self.stop("was idle")
+
+    def stop(self, problem: str, grace: float = 0) -> None:
+        """End the server, in the background. What is still open after `grace` seconds fails with `problem`."""
+        if self.channel:
+            self._closing.add(task := asyncio.create_task(self.channel.close(problem, grace)))
+            task.add_done_callback(self._closing.discard)
+            self.channel = None
 
     async def close(self) -> None:
-        tasks = [*self._running, *filter(None, [self.listener])]
+        tasks = self.running | self.streams
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-        await self.link.close()
+        self.stop("was shut down")
+        await asyncio.gather(*self._closing)
+
+    def _stream(self, identity: Identity, work: Coroutine[Any, Any, Message | None]) -> Answering:
+        task = asyncio.create_task(work)
+        self.streams[task] = partial(check_still_admitted, identity, self._services.policy)
+        task.add_done_callback(self.streams.pop)
+        return task
 
     def _keep(self, message: Message) -> None:
         self._door.notice(self.server, message)
@@ -71,11 +160,38 @@ class Session:
             self._waiting.put_nowait(data := jsonio.dumps(message))
             self._waiting_bytes += len(data)
 
-    async def _answer(self, identity: Identity, request: Message, emit: Emit) -> Message:
-        try:
-            return await self._door.handle(self.server, identity, request, self.link, emit)
-        except Exception as error:
-            return failure(request["id"], for_client(error))
+    def _follow_rules(self) -> None:
+        server, channel = self._services.policy.rules.mcp.get(self.server), self.channel
+        if channel and server and server.address == channel.server.address and not channel.has_ended:
+            channel.server = server
+        elif channel:
+            self.stop("has ended" if channel.has_ended else "was changed in the rules", GRACE_SECONDS)
+
+    async def _ready(self) -> Channel:
+        async with self._starting:
+            self._follow_rules()
+            if self.channel:
+                return self.channel
+            name, unprompted = self.server, None if self._is_shared else self._keep
+            if (server := self._services.policy.rules.mcp.get(name)) is None:
+                raise ServerFailed(name, "is no longer served", may_have_reached=False)
+            if server.url:
+                self.channel = Remote(name, server, unprompted, self.mirrored)
+            else:
+                self._before_start()
+                self.channel = Child(name, server, unprompted)
+            try:
+                await await_uncancelled(asyncio.create_task(self.channel.start()))
+                if self._initialize:
+                    if "error" in await self.channel.request(self._initialize, ignore):
+                        raise ServerFailed(name, "refused to begin a new session")
+                    await self.channel.pass_on(notification("initialized"))
+            except BaseException as error:
+                self.stop("could not be started")
+                if isinstance(error, ServerFailed):
+                    error.may_have_reached = False
+                raise
+            return self.channel
 
 
 def for_client(error: Exception) -> ProxyError:

@@ -1,14 +1,11 @@
 """The sessions that one process keeps for HTTP clients, and the limits on them and on their programs."""
 
-import asyncio
-import secrets
-import time
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
 from toolrein.core.errors import UnknownRoute
-from toolrein.core.identity import Identity
 from toolrein.gateway.app import Overloaded
 from toolrein.gateway.services import Services
 from toolrein.mcp.door import Door
@@ -18,83 +15,52 @@ from toolrein.mcp.session import Session
 
 MAX_SESSIONS = 4096
 MAX_CHILDREN = 64  # of each server
-IDLE_SECONDS = 30 * 60
 
 
-class UnknownSession(UnknownRoute):
-    def __init__(self) -> None:
-        super().__init__("This session has ended. Begin another with `initialize`.", code="unknown_session")
-
-
-class _Key(NamedTuple):
-    """The caller is part of it, so that a session's id is of no use to anyone else."""
+class Key(NamedTuple):
+    """The caller is part of it, so that nobody else can use a session's id or see what its program remembers."""
 
     server: str
     agent: str
-    owner: str = ""
-    id: str = ""  # none for the one that an agent's clients of revision 2026-07-28 share
+    owner: str
+    id: str  # empty for the session that a caller's clients of revision 2026-07-28 share
 
 
 class Sessions:
     def __init__(self, services: Services) -> None:
-        self.mirrored: dict[str, MirroredHeaders] = defaultdict(MirroredHeaders)
-        self._services = services
-        self._door = Door(services)
-        self._all: dict[_Key, Session] = {}
-        self._closing: set[asyncio.Task[None]] = set()
+        self.all: dict[Key, Session] = {}
+        self._new = partial(Session, services, Door(services))
+        self._mirrored: dict[str, MirroredHeaders] = defaultdict(MirroredHeaders)
 
-    def begin(self, server: str, identity: Identity, prefix: str) -> tuple[str, Session]:
-        session_id = prefix + secrets.token_hex(16)
-        return session_id, self._add(_Key(server, identity.agent, identity.owner, session_id))
+    def find(self, key: Key) -> Session:
+        if key not in self.all:
+            raise UnknownRoute(
+                "This session has ended. Begin another with `initialize`.", code="unknown_session"
+            )
+        return self.all[key]
 
-    def shared(self, server: str, identity: Identity) -> Session:
-        key = _Key(server, identity.agent)
-        return self._all.get(key) or self._add(key)
-
-    def find(self, server: str, identity: Identity, session_id: str) -> Session:
-        if session := self._all.get(_Key(server, identity.agent, identity.owner, session_id)):
-            return session
-        raise UnknownSession
-
-    def end(self, session: Session) -> None:
-        self._all = {key: each for key, each in self._all.items() if each is not session}
-        task = asyncio.create_task(session.close())
-        self._closing.add(task)
-        task.add_done_callback(self._closing.discard)
-
-    def tend(self) -> None:
-        """Stop the servers that are idle or outdated. Their sessions stay, and start them again if used."""
-        idle_since = time.monotonic() - IDLE_SECONDS
-        for session in self._all.values():
-            if session.link.channel:
-                session.link.follow_rules()
-                if session.link.last_used < idle_since and not (session.running or session.listener):
-                    session.link.stop("was idle")
-
-    async def close(self) -> None:
-        await asyncio.gather(*self._closing, *(session.close() for session in self._all.values()))
-
-    def _add(self, key: _Key) -> Session:
-        if len(self._all) >= MAX_SESSIONS:
-            if not (spare := _least_needed(list(self._all.values()))):
+    async def open(self, key: Key) -> Session:
+        if key not in self.all and len(self.all) >= MAX_SESSIONS:
+            if not (spare := self._least_needed(self.all)):
                 raise Overloaded("toolrein has too many MCP sessions. Try again shortly.")
-            self.end(spare)
-        session = Session(
-            self._services, self._door, key.server, self.mirrored[key.server], shared=not key.id
-        )
-        session.link.before_start = partial(self._make_room, key.server)
-        self._all[key] = session
-        return session
+            await self.end(spare)
+        if key not in self.all:
+            make_room = partial(self._make_room, key.server)
+            self.all[key] = self._new(key.server, self._mirrored[key.server], make_room, is_shared=not key.id)
+        return self.all[key]
+
+    async def end(self, key: Key) -> None:
+        if session := self.all.pop(key, None):
+            await session.close()
 
     def _make_room(self, server: str) -> None:
-        started = [each for each in self._all.values() if each.server == server and each.link.channel]
+        started = [key for key, each in self.all.items() if key.server == server and each.channel]
         if len(started) >= MAX_CHILDREN:
-            if not (spare := _least_needed(started)):
+            if not (spare := self._least_needed(started)):
                 problem = f"is already running for {MAX_CHILDREN} busy sessions. Try again shortly"
-                raise ServerFailed(server, problem, may_have_reached=False, code="overloaded")
-            spare.link.stop("was idle")
+                raise ServerFailed(server, problem, may_have_reached=False)
+            self.all[spare].stop("was idle")
 
-
-def _least_needed(sessions: list[Session]) -> Session | None:
-    idle = (each for each in sessions if not each.running)
-    return min(idle, key=lambda each: (each.listener is not None, each.link.last_used), default=None)
+    def _least_needed(self, keys: Iterable[Key]) -> Key | None:
+        idle = (key for key in keys if not self.all[key].running)
+        return min(idle, key=lambda key: (bool(self.all[key].streams), self.all[key].last_used), default=None)
