@@ -32,7 +32,7 @@ test-nodes: $(VENV)/.has-dev ## Load two nodes on PostgreSQL, and measure one ho
 
 .PHONY: test-crashes fuzz
 test-crashes: $(VENV)/.has-dev ## Kill the proxy under load 20 times, then check the audit
-	$(BIN)/pytest -m crashes tests/faults $(ARGS)
+	$(BIN)/pytest -m crashes tests/faults tests/mcp $(ARGS)
 
 fuzz: $(VENV)/.has-dev ## Fuzz the SSE framer, the dialects and the rule loader
 	$(INSTALL) --requirement fuzz/requirements.txt

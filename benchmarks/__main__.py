@@ -66,7 +66,7 @@ def main(
         reading = direct.readings[workload.name]
         size = statistics.mean(map(len, plan[workload].together))
         console.print(
-            f"{workload.name}: requests of {size / 1000:.0f} KB, answered by "
+            f"{workload.name}: requests of {size / 1000:.1f} KB, answered by "
             f"{workload.summary}. With no proxy, p50 {reading.p50_ms:.2f} ms and p99 {reading.p99_ms:.2f} ms."
         )
         console.print(report.workload_table(workload, reading, results))

@@ -17,7 +17,7 @@ import click
 from benchmarks.coding_turns import PROJECT
 from benchmarks.long_log import fill
 from benchmarks.targets import Launch, free_port
-from benchmarks.workloads import MODEL, PACED_MODEL
+from benchmarks.workloads import MCP_PATH, MODEL, PACED_MODEL
 
 _HERE = Path(__file__).parent
 EXPORT_DELAY_SECONDS = 0.5  # how long toolrein lets spans and logs gather
@@ -33,6 +33,7 @@ class Setting:
     peers: Path  # where `make bench` installs them
     masked: bool
     coding: bool = False
+    mcp: bool = False
 
     @property
     def provider(self) -> str:
@@ -45,6 +46,7 @@ class Proxy:
     governs: bool = False  # so it masks where a workload asks, and exports telemetry
     only: str | None = None  # the one workload that it runs
     by_default: bool = True
+    relays_mcp: bool = False
 
 
 def _relay(setting: Setting) -> Launch:
@@ -68,6 +70,9 @@ def _toolrein(setting: Setting, entries: int = 0, python: str = sys.executable) 
     )
     text = _coding_preset(setting, python) if setting.coding else (_HERE / "rules.yaml").read_text()
     text = text.replace("\ntools:\n", f"\ntools:\n{more}")
+    if setting.mcp:  # a task names a server's tools in full
+        text = re.sub(r'"(\w+_\*)"', r'"\1", "mcp.office.\1"', text)
+        text += f'\nmcp: {{office: {{url: "{setting.upstream}{MCP_PATH}"}}}}\n'
     rules = setting.folder / "rules" / "rules.yaml"
     rules.parent.mkdir()
     rules.write_text(text + ("\nredact: {upstream: [secrets, pii]}\n" if setting.masked else ""))
@@ -164,8 +169,8 @@ def _smg(setting: Setting) -> Launch:
 
 
 PROXIES = {
-    "relay": Proxy(_relay),
-    "toolrein": Proxy(_toolrein, governs=True),
+    "relay": Proxy(_relay, relays_mcp=True),
+    "toolrein": Proxy(_toolrein, governs=True, relays_mcp=True),
     "many-rules": Proxy(partial(_toolrein, entries=MANY_ENTRIES), governs=True, only="call"),
     "long-log": Proxy(_with_long_log, governs=True, only="call", by_default=False),
     "baseline": Proxy(_baseline, governs=True, by_default=False),

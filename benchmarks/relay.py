@@ -11,7 +11,7 @@ import aiohttp
 import uvicorn
 from msgspec import json
 
-from benchmarks.workloads import KEPT_TOOLS
+from benchmarks.workloads import KEPT_TOOLS, MCP_HEADERS, MCP_PATH
 
 Message = dict[str, Any]
 
@@ -40,7 +40,8 @@ class Relay:
             request["tools"] = [tool for tool in request["tools"] if tool["function"]["name"] in KEPT_TOOLS]
 
         self._session = self._session or aiohttp.ClientSession(headers={"content-type": "application/json"})
-        async with self._session.post(self._upstream + scope["path"], data=json.encode(request)) as reply:
+        url, mirrored = self._upstream + scope["path"], MCP_HEADERS if scope["path"] == MCP_PATH else None
+        async with self._session.post(url, data=json.encode(request), headers=mirrored) as reply:
             headers = [(b"content-type", reply.content_type.encode())]
             await send({"type": "http.response.start", "status": reply.status, "headers": headers})
             if not request.get("stream"):

@@ -18,6 +18,7 @@ _RATIOS = [
     ("CPU per chunk in a burst, to the relay's", "burst", "toolrein", "relay", 2),
     ("CPU per chunk one by one, to the relay's", "paced", "toolrein", "relay", 2),
     ("CPU for the next turn at 1 MB, to the relay's", "long", "toolrein", "relay", 3),
+    ("CPU per MCP call, to the relay's", "mcp", "toolrein", "relay", 3),
     (
         f"CPU per request with {MANY_ENTRIES:,} more tool entries, to without",
         "call",

@@ -49,7 +49,7 @@ def _start(
 ) -> Server:
     folder, port = Path(stack.enter_context(TemporaryDirectory())), free_port()
     launch = PROXIES[name].launch(
-        Setting(port, upstream.url, folder, peers, workload.masked, workload.coding)
+        Setting(port, upstream.url, folder, peers, workload.masked, workload.coding, workload.mcp)
     )
     began = time.perf_counter()
     server = stack.enter_context(started(launch, port, folder / f"{name}.log"))
@@ -62,13 +62,15 @@ def _start(
 def run(names: list[str], upstream: Server, peers: Path, plan: dict[Workload, Bodies]) -> dict[str, Result]:
     """By proxy. `DIRECT` has the readings with no proxy."""
     results = {name: Result() for name in (DIRECT, *names)}
-    for _, group in groupby(plan, lambda workload: (workload.masked, workload.coding)):
+    for _, group in groupby(plan, lambda workload: (workload.masked, workload.coding, workload.mcp)):
         with ExitStack() as stack:
             running: dict[str, Server] = {}
             for workload in group:
                 click.echo(f"Measuring {workload.name}", err=True)
                 servers = {DIRECT: upstream}
                 for name in (name for name in names if PROXIES[name].only in (None, workload.name)):
+                    if workload.mcp and not PROXIES[name].relays_mcp:
+                        continue
                     if name not in running:
                         running[name] = _start(stack, name, upstream, peers, workload, results[name])
                     servers[name] = running[name]

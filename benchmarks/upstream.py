@@ -1,4 +1,4 @@
-"""A model that answers at once, and an OTLP sink: `python -m benchmarks.upstream PORT`."""
+"""A model and an MCP server that answer at once, and an OTLP sink: `python -m benchmarks.upstream PORT`."""
 
 import asyncio
 import json
@@ -13,7 +13,17 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from benchmarks import coding_turns
-from benchmarks.workloads import MODEL, OPENING_MESSAGES, PACED_MODEL, SLOW_MODEL, STREAM_CHUNKS, tool_call
+from benchmarks.workloads import (
+    MCP_CONTENT,
+    MCP_PATH,
+    MODEL,
+    OPENING_MESSAGES,
+    PACED_MODEL,
+    SLOW_MODEL,
+    STREAM_CHUNKS,
+    mcp_tools,
+    tool_call,
+)
 
 _PAUSE_SECONDS = {PACED_MODEL: 0.003, SLOW_MODEL: 1}
 _USAGE = {"prompt_tokens": 3000, "completion_tokens": 40, "total_tokens": 3040}
@@ -64,6 +74,14 @@ class Upstream:
             await response.write(event)
         return response
 
+    async def mcp(self, request: web.Request) -> web.Response:
+        self._last_request = await request.read()
+        asked = msgspec.json.decode(self._last_request)
+        result = {"tools": mcp_tools()} if asked["method"] == "tools/list" else {"content": MCP_CONTENT}
+        return web.json_response(
+            {"jsonrpc": "2.0", "id": asked["id"], "result": {"resultType": "complete", **result}}
+        )
+
     async def models(self, _: web.Request) -> web.Response:
         """SMG routes only to models that the upstream lists."""
         listed = [{"id": model, "object": "model"} for model in (MODEL, *_PAUSE_SECONDS)]
@@ -100,6 +118,7 @@ if __name__ == "__main__":
     app = web.Application(client_max_size=64 * 2**20)
     app.router.add_post("/v1/chat/completions", upstream.complete)
     app.router.add_post("/v1/messages", upstream.message)
+    app.router.add_post(MCP_PATH, upstream.mcp)
     app.router.add_get("/v1/models", upstream.models)
     app.router.add_post("/sink/{source}/v1/{signal:traces|logs}", upstream.collect)
     app.router.add_get("/last", upstream.last)

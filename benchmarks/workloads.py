@@ -15,6 +15,13 @@ SLOW_MODEL = "bench-model-slow"  # likewise, for a second
 STREAM_CHUNKS = 500
 OPENING_MESSAGES = 10
 CALLED_TOOL = "orders_search"
+MCP_PATH = "/mcp/office"
+MCP_HEADERS = {
+    "accept": "application/json, text/event-stream",
+    "mcp-protocol-version": "2026-07-28",
+    "mcp-method": "tools/call",
+    "mcp-name": CALLED_TOOL,
+}
 
 _SUPPORT = ["orders", "tickets", "customers", "invoices"]
 _OTHER = ["payroll", "servers", "contracts", "campaigns"]
@@ -56,19 +63,24 @@ class Workload:
     chunks: int = 0  # of text, if the reply is a stream
     masked: bool = False
     coding: bool = False  # it speaks Anthropic's Messages, and toolrein has the coding preset
+    mcp: bool = False  # it calls a tool of an MCP server, and no model
 
     @property
     def path(self) -> str:
+        if self.mcp:
+            return MCP_PATH
         return "/v1/messages?beta=true" if self.coding else "/v1/chat/completions"
 
     def headers(self, body: bytes) -> dict[str, str]:
-        headers = {"content-type": "application/json"}
+        headers = {"content-type": "application/json"} | (MCP_HEADERS if self.mcp else {})
         if self.coding:
             headers["anthropic-version"] = "2023-06-01"
             headers["x-claude-code-session-id"] = coding_turns.session_of(body)
         return headers
 
     def answered(self, reply: bytes) -> bool:
+        if self.mcp:
+            return bool(json.loads(reply).get("result", {}).get("content") == MCP_CONTENT)
         if self.coding:
             return coding_turns.is_whole(reply)
         if self.chunks:
@@ -79,6 +91,9 @@ class Workload:
 
 def prose(rng: random.Random, words: int) -> str:
     return " ".join(rng.choices(_WORDS, k=words))
+
+
+MCP_CONTENT = [{"type": "text", "text": prose(random.Random(0), 75)}]
 
 
 def tool_call(rng: random.Random) -> dict[str, Any]:
@@ -106,6 +121,12 @@ def _tool(noun: str, verb: str) -> dict[str, Any]:
     return {"type": "function", "function": function}
 
 
+def mcp_tools() -> list[dict[str, Any]]:
+    """The tools of a short request, as an MCP server lists them."""
+    functions = (_tool(*name)["function"] for name in _TOOLS[:40])
+    return [{"inputSchema": each.pop("parameters"), **each} for each in functions]
+
+
 def _conversation(rng: random.Random) -> list[dict[str, Any]]:
     messages: list[dict[str, Any]] = [
         {"role": "system", "content": prose(random.Random(0), 130)},
@@ -125,14 +146,25 @@ def short_request(seed: str, model: str = MODEL, chunks: int = 0) -> bytes:
     return json.dumps(request | ({"stream": True, "max_tokens": chunks} if chunks else {})).encode()
 
 
-def _short(chunks: int, requests: int) -> Bodies:
+def _separate(request: Callable[[str], bytes], seed: object, requests: int) -> Bodies:
     sizes = {"warm-up": min(requests, _WARM_UP_REQUESTS), "alone": requests, "together": requests}
     return Bodies(
-        *(
-            [short_request(f"{chunks}-{phase}-{number}", chunks=chunks) for number in range(size)]
-            for phase, size in sizes.items()
-        )
+        *([request(f"{seed}-{phase}-{number}") for number in range(size)] for phase, size in sizes.items())
     )
+
+
+def _short(chunks: int, requests: int) -> Bodies:
+    return _separate(partial(short_request, chunks=chunks), chunks, requests)
+
+
+def _mcp_call(seed: str) -> bytes:
+    arguments = json.loads(tool_call(random.Random(seed))["function"]["arguments"])
+    meta = {
+        "io.modelcontextprotocol/protocolVersion": MCP_HEADERS["mcp-protocol-version"],
+        "io.modelcontextprotocol/clientCapabilities": {},
+    }
+    params = {"name": CALLED_TOOL, "arguments": arguments, "_meta": meta}
+    return json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}).encode()
 
 
 def _paced(requests: int) -> Bodies:
@@ -231,6 +263,15 @@ WORKLOADS = {
             seconds=8,
             connections=1,
             coding=True,
+        ),
+        Workload(
+            "mcp",
+            "an MCP server's result",
+            partial(_separate, _mcp_call, "mcp"),
+            requests=4000,
+            seconds=8,
+            connections=16,
+            mcp=True,
         ),
     ]
 }
