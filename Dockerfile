@@ -7,6 +7,8 @@ COPY proxy proxy
 RUN /opt/toolrein/bin/pip install --no-cache-dir -c constraints.txt '.[azure,bedrock,postgres,slack,vertex]'
 
 FROM python:3.13.7-slim-bookworm
+# tini reaps the processes that an ended MCP server leaves.
+RUN apt-get update && apt-get install -y --no-install-recommends tini && rm -rf /var/lib/apt/lists/*
 # A new volume takes its owner from this folder.
 RUN useradd --uid 10001 --create-home toolrein \
     && install -d -o toolrein -g toolrein -m 700 /var/lib/toolrein
@@ -21,5 +23,5 @@ VOLUME /var/lib/toolrein
 EXPOSE 8484 8485
 HEALTHCHECK --interval=10s --timeout=5s --start-period=10s \
     CMD ["python", "-c", "import http.client as h; c = h.HTTPConnection('127.0.0.1', 8485); c.request('GET', '/readyz'); exit(c.getresponse().status != 200)"]
-ENTRYPOINT ["toolrein"]
+ENTRYPOINT ["tini", "-s", "--", "toolrein"]
 CMD ["serve", "--host", "0.0.0.0"]

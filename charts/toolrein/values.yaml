@@ -38,6 +38,7 @@ preStopSeconds: 5
 
 service:
   type: ClusterIP
+  sessionAffinity: None # ClientIP keeps an MCP client on the pod that holds its session
   annotations: {}
 
 serviceMonitor:

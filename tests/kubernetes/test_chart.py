@@ -35,6 +35,11 @@ def test_the_defaults_fit_the_image_and_the_drain():
     assert YAML(typ="safe").load(CHART / "Chart.yaml")["appVersion"] == __version__
 
 
+def test_the_proxys_service_can_keep_a_client_on_one_pod():
+    services = of_kind(render({"service": {"sessionAffinity": "ClientIP"}}), "Service").values()
+    assert [each["spec"].get("sessionAffinity") for each in services] == ["ClientIP", None]
+
+
 @pytest.mark.parametrize(
     ("values", "cause"),
     [

@@ -46,6 +46,7 @@ def proxy(tmp_path_factory, shared_provider, remote):
         ("rough", "flood", "flood of messages"),
         ("remote", "junk", "ended its reply with no valid response"),
         ("remote", "huge", "over 32 MiB"),
+        ("remote", "garble", "not valid JSON-RPC"),
     ],
 )
 def test_a_fault_is_named_and_the_session_goes_on(proxy, server, tool, cause):

@@ -20,6 +20,7 @@ from support.proxy import PATIENCE_SECONDS, TOOLREIN, eventually
 CHART = ROOT / "charts/toolrein"
 DOCKERFILE = (ROOT / "Dockerfile").read_text(encoding="utf-8")
 ENTRYPOINT = json.loads(re.search(r"^ENTRYPOINT (.*)", DOCKERFILE, re.MULTILINE)[1])
+ENTRYPOINT = ENTRYPOINT[ENTRYPOINT.index("--") + 1 :]  # what the image's init process starts
 
 
 class Refused(Exception):

@@ -7,6 +7,7 @@ metadata:
   annotations: {{- toYaml .Values.service.annotations | nindent 4 }}
 spec:
   type: {{ .Values.service.type }}
+  sessionAffinity: {{ .Values.service.sessionAffinity | default "None" }}
   selector: {{- include "toolrein.selector" . | nindent 4 }}
   ports:
     - {name: http, port: {{ .Values.ports.proxy }}, targetPort: proxy}
