@@ -16,7 +16,9 @@ from support.proxy import TOOLREIN, Proxy, eventually
 from support.rough_mcp import COMMAND, INITIALIZE, HttpServer, RawClient, is_running, rpc
 
 PROGRAM = f"child: {{command: {COMMAND}}}"
-CLIENTS = [("child", False), ("child", True), ("remote", False)] * 2  # a server, and whether it is stateless
+# A server, whether its client is stateless, and how long its calls take. The slow ones are open at the kill.
+CLIENTS = [("child", False, 0), ("child", True, 0), ("remote", False, 0)] * 2
+CLIENTS += [("child", False, 20), ("remote", False, 20)]
 
 
 def descendants(pid):
@@ -24,11 +26,11 @@ def descendants(pid):
     return [each for child in children for each in (child, *descendants(child))]
 
 
-def call_until_cut_off(client, folder, numbers):
+def call_until_cut_off(client, seconds, folder, numbers):
     """The server makes the file that a call names as soon as it has the call."""
     with suppress(httpx2.TransportError):
         while True:
-            client.seen("slow", {"mark": f"{folder}/{next(numbers)}", "seconds": 0})
+            client.seen("slow", {"mark": f"{folder}/{next(numbers)}", "seconds": seconds})
 
 
 @pytest.mark.parametrize("engine", ["sqlite", "postgres"])
@@ -50,11 +52,14 @@ def test_after_kills_under_load_no_call_lacks_its_record_and_no_program_is_left(
         for _ in range(rounds):
             enough = len(list(reached.iterdir())) + random.randrange(30, 90)
             with proxy, ThreadPoolExecutor(len(CLIENTS)) as pool:
-                clients = [RawClient(proxy, server, stateless=stateless) for server, stateless in CLIENTS]
+                clients = [RawClient(proxy, server, stateless=stateless) for server, stateless, _ in CLIENTS]
                 for client in clients:
                     client.seen("stubborn" if client.path == "/mcp/child" else "show")
                 programs += descendants(proxy.process.pid)
-                calling = [pool.submit(call_until_cut_off, each, reached, numbers) for each in clients]
+                calling = [
+                    pool.submit(call_until_cut_off, client, seconds, reached, numbers)
+                    for client, (*_, seconds) in zip(clients, CLIENTS, strict=True)
+                ]
                 try:
                     eventually(lambda enough=enough: len(list(reached.iterdir())) >= enough)
                     time.sleep(random.random() / 50)
@@ -62,7 +67,7 @@ def test_after_kills_under_load_no_call_lacks_its_record_and_no_program_is_left(
                     proxy.process.kill()
             for each in calling:
                 each.result()
-    assert len(programs) >= rounds * 9  # three runs, each with its watchdog and a grandchild
+    assert len(programs) >= rounds * 12  # four runs, each with its watchdog and a grandchild
     eventually(lambda: not any(map(is_running, programs)))
     calls = [row for row in proxy.audit(verdict="allowed") if row["tool"].endswith(".slow")]
     recorded = [row["arguments"]["mark"] for row in calls]
