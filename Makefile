@@ -36,7 +36,7 @@ bench-nodes: $(VENV)/.has-dev $(VENV)/.has-bench ## Measure two nodes on Postgre
 
 .PHONY: test-crashes fuzz
 test-crashes: $(VENV)/.has-dev ## Kill the proxy under load 20 times, then check the audit
-	$(BIN)/pytest -m crashes tests/faults $(ARGS)
+	$(BIN)/pytest -m crashes tests/faults tests/mcp $(ARGS)
 
 fuzz: $(VENV)/.has-dev ## Fuzz the SSE framer, the dialects and the rule loader
 	$(INSTALL) --requirement fuzz/requirements.txt
