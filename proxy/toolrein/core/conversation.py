@@ -49,6 +49,7 @@ class Call(Struct, eq=False):
     from_text: bool = False  # the model wrote it as text
     id_is_lost: bool = False  # a history or a reply gave it none, so `id` is a stand-in
     from_approval: bool = False  # its arguments were kept or edited in an approval, so are not masked
+    stand_in_id: str = ""  # the one that a history's call began with, which stays once its real id is found
 
 
 def new_call_id() -> str:

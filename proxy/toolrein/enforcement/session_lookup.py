@@ -5,8 +5,7 @@ The store keeps lookup keys for this: digests of things that a later request wil
 
 import re
 import secrets
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 
 from msgspec import Struct
 
@@ -84,34 +83,65 @@ def conversation_key(history: History, user: str | None) -> str | None:
 
 
 def call_keys(history: History, delivered: ModelTurn, user: str | None) -> dict[str, str]:
-    """The id of each delivered call, under a digest of what led to it, for clients that drop ids."""
-    calls = set(delivered.calls)
-    return {key(): call.id for call, key in _keys([*history, delivered], user) if call in calls}
+    """The id of each delivered call, under a digest of what led to it, for clients that drop ids.
+
+    For a client that is seen to drop them, each also gets a hint: see `recover_ids`.
+    """
+    keys, calls, earlier_id, drops_ids = {}, set(delivered.calls), "", False
+    for call, message, place in _calls([*history, delivered]):
+        if call in calls:
+            made = fingerprint(call.name, arguments_of(call))
+            keys[_key(user, message, earlier_id, made)] = call.id
+            if drops_ids:
+                keys[_hint_key(user, message, place, made)] = call.id
+        else:
+            drops_ids = drops_ids or call.id_is_lost
+        earlier_id = call.id
+    return keys
 
 
 def recover_ids(tx: Transaction, identity: Identity, history: History, now: float) -> None:
-    """Put back into the history the ids that `call_keys` saved."""
-    for call, key in _keys(history, identity.user):
+    """Put back into the history the ids that `call_keys` saved. Each run sets them all afresh.
+
+    A key holds the id of the call before it, so PostgreSQL would be asked for one key after another. A hint
+    needs no id, and tells which key is likely to be next, so that all are asked for together. Runs that are
+    alike overwrite each other's hints, so a hint never decides an id.
+    """
+    agent, user = identity.agent, identity.user
+    earlier_id = hinted_id = ""
+    for call, message, place in _calls(history):
+        hint = None
         if call.id_is_lost:
-            call.id = tx.lookups.get(identity.agent, key(), now) or call.id
+            made = fingerprint(call.name, arguments_of(call))
+            found = tx.lookups.get(agent, _key(user, message, earlier_id, made), now)
+            call.id = found or call.stand_in_id
+            if hinted_id != earlier_id:
+                tx.lookups.get(agent, _key(user, message, hinted_id, made), now)  # for the next run
+            if not found:
+                hint = tx.lookups.get(agent, _hint_key(user, message, place, made), now)
+        earlier_id, hinted_id = call.id, hint or call.id
     for item in history:
         if isinstance(item, Result) and item.call:
             item.call_id = item.call.id
 
 
-def _keys(history: History, user: str | None) -> Iterator[tuple[Call, Callable[[], str]]]:
-    """Each call, and its key on demand. A key depends on the id that the call before it has by then."""
-    message, earlier_id = "", ""
+def _calls(history: History) -> Iterator[tuple[Call, str, int]]:
+    """Each call, the last message before it, and its number among the calls since that message."""
+    message, place = "", 0
     for item in history:
         if isinstance(item, Message):
-            message = item.text
+            message, place = item.text, 0
         for call in item.calls if isinstance(item, ModelTurn) else ():
-            yield call, partial(_key, user, message, earlier_id, call)
-            earlier_id = call.id
+            place += 1
+            yield call, message, place
 
 
-def _key(user: str | None, message: str, earlier_id: str, call: Call) -> str:
-    return digest("call", user or "", message, earlier_id, fingerprint(call.name, arguments_of(call)))
+def _key(user: str | None, message: str, earlier_id: str, call_fingerprint: str) -> str:
+    return digest("call", user or "", message, earlier_id, call_fingerprint)
+
+
+def _hint_key(user: str | None, message: str, place: int, call_fingerprint: str) -> str:
+    return digest("call hint", user or "", message, str(place), call_fingerprint)
 
 
 def _sessions_in_notes(tx: Transaction, agent: str, history: History) -> Iterator[str]:

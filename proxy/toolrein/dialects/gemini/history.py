@@ -103,7 +103,9 @@ class GeminiHistory(HistoryReader):
             wire_name = text_of(sent.get("name"))
             name, arguments = as_judged(wire_name, arguments_of(sent.get("args")) or "{}", self._actions)
             call_id = text_of(sent.get("id")) or f"unnamed_{position}_{len(turn.calls)}"
-            call = self._calls[call_id] = Call(call_id, name, arguments, id_is_lost=not sent.get("id"))
+            call = self._calls[call_id] = Call(call_id, name, arguments)
+            if not sent.get("id"):
+                call.id_is_lost, call.stand_in_id = True, call_id
             turn.calls.append(call)
             self._waiting["id", call_id].append(call)
             self._waiting["name", wire_name].append(call)
