@@ -22,7 +22,7 @@ class _Write(NamedTuple):
 
 
 class Backlog:
-    """None of these writes releases a call. They are charges, refusals, journals and the ends of reservations.
+    """None of these writes releases a call. They are charges, refusals, results, journals and ends of leases.
 
     A commit can succeed without our hearing of it, so each must be safe to make twice.
     """
@@ -36,6 +36,10 @@ class Backlog:
     def is_full(self) -> bool:
         return len(self._writes) >= _MOST_WRITES or self._bytes >= _MOST_BYTES
 
+    @property
+    def fits_one_commit(self) -> bool:
+        return len(self._writes) <= _WRITES_PER_COMMIT
+
     def add(
         self,
         work: Callable[[Transaction], Any],
@@ -46,7 +50,7 @@ class Backlog:
     ) -> None:
         """`size` is the bytes of text that `work` holds. `is_promised` keeps it even if the backlog is full.
 
-        Work that writes a request's records has an `on_recorded`, which gets its result after the commit.
+        Work that writes records has an `on_recorded`, which gets its result after the commit.
         """
         if self.is_full and not is_promised:
             log.error("The store is still down and its backlog is full, so a request's records are lost.")

@@ -68,7 +68,7 @@ class Commit:
 
     def run(self, tx: Transaction, now: float) -> tuple[Verdicts, Committed]:
         committed = Committed(self.verdicts.session)
-        if self._receipt and not _is_first(tx, self._receipt, now):
+        if self._receipt and not is_first(tx, self._receipt, now):
             return self.verdicts, committed
         committed.levels += _charge(tx, self._reservation_id, self.spent(now), now)
         verdicts = _Release(self, tx, now, committed).run() if any(self.verdicts.by_choice) else self.verdicts
@@ -90,7 +90,7 @@ class Commit:
         waited_for, delivered = self.waited_for, self.delivered
 
         def write(tx: Transaction, now: float) -> list[Level]:
-            if not _is_first(tx, receipt, now):
+            if not is_first(tx, receipt, now):
                 return []
             # Dated now: a counter takes a charge from the past as a sign that its later ones are misdated.
             due = [claim for claim, charge in claims if charge.meter.expires > now]
@@ -153,7 +153,7 @@ class Commit:
         return [request, *map(self.record_of, self.spend.already_run)]
 
 
-def _is_first(tx: Transaction, receipt: str, now: float) -> bool:
+def is_first(tx: Transaction, receipt: str, now: float) -> bool:
     """Store the receipt. False if it was there, from a commit that succeeded without our hearing of it."""
     if tx.lookups.get("", f"receipt:{receipt}", 0):
         return False

@@ -3,7 +3,6 @@
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from functools import partial
 
 from msgspec import Struct, convert, field
 from msgspec.structs import replace
@@ -14,9 +13,11 @@ from toolrein.core.concurrency import offload_if_large
 from toolrein.core.conversation import Call, Tool
 from toolrein.core.errors import StoreDown
 from toolrein.core.identity import Identity
+from toolrein.core.records import Record
+from toolrein.core.text import random_id
 from toolrein.enforcement import call_history, grants, handoff, sessions
 from toolrein.enforcement.call_history import Reading
-from toolrein.enforcement.commit import Committed
+from toolrein.enforcement.commit import Committed, is_first
 from toolrein.enforcement.enforcer import Enforcer
 from toolrein.enforcement.stored_context import stored_masks
 from toolrein.policy.decision import Batch, Decision, Verdicts
@@ -130,9 +131,9 @@ class DirectCalls:
                 yield session
             finally:
                 try:
-                    await self._enforcer.store.run(give_back)
+                    await self._enforcer.outage.run(policy, give_back)
                 except StoreDown:
-                    self._enforcer.write_later(give_back)
+                    self._enforcer.outage.write_later(policy, give_back)
 
     async def is_usable(self, session: Session, tool: str) -> bool:
         """Whether a call that was released may go on: its tool has not been hidden or stopped since."""
@@ -144,14 +145,27 @@ class DirectCalls:
 
     async def finish(self, session: Session, reading: Reading) -> None:
         """Raises StoreDown if the result must be withheld, since the session could not be marked as having read it."""
-        write = partial(call_history.add, session=session, reading=reading)
+        policy, outage, observer = session.policy, self._enforcer.outage, self._enforcer.observer
+        taint = taint_after(policy, session.caller, session.taint, [reading.tool])
+        needs_store = bool(taint and taint != session.taint and not (taint.shadow or policy.shadow))
+        # A call takes only its first outcome. Anything else needs a receipt to be recorded once.
+        receipt = random_id(12) if reading.unanswered or not reading.results[0].call_id else None
+
+        def write(tx: Transaction) -> list[Record]:
+            if receipt and not is_first(tx, receipt, self._now()):
+                return []
+            return call_history.add(tx, session, reading)
+
+        def report(records: list[Record]) -> None:
+            observer.committed(Committed(session, records))
+
         try:
-            self._enforcer.observer.committed(Committed(session, await self._enforcer.store.run(write)))
+            report(await outage.run(policy, write, insist=needs_store))
         except StoreDown:
-            self._enforcer.observer.store_failed()
-            self._enforcer.write_later(write)
-            taint = taint_after(session.policy, session.caller, session.taint, [reading.tool])
-            if taint and taint != session.taint and not (taint.shadow or session.policy.shadow):
+            observer.store_failed()
+            size = sum(len(each.text) + len(each.media) for each in reading.results)
+            outage.write_later(policy, write, size, report)
+            if needs_store:
                 raise
 
     async def keep(self, key: str, running: RunningCall) -> None:

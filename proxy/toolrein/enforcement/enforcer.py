@@ -21,7 +21,7 @@ from toolrein.enforcement.backlog import Backlog
 from toolrein.enforcement.budgets import Reservation, Spend
 from toolrein.enforcement.commit import Commit, Committed
 from toolrein.enforcement.journal import JournalChanges, StoredReply
-from toolrein.enforcement.outage import Outage, goes_on_without_store, serves_text
+from toolrein.enforcement.outage import Outage, goes_on_without_store, keeps_every_record, serves_text
 from toolrein.enforcement.own_checks import Checker, CheckRound
 from toolrein.enforcement.session_lookup import LookupKeys
 from toolrein.enforcement.stored_context import StoredContext
@@ -297,17 +297,13 @@ class Enforcer:
         """Keep what later requests will need. `delivered` is the turn that the client got, if it got one."""
         changes.add_session_state(session, delivered)
         self.outage.note_masked(session, changes)
-        if changes and goes_on_without_store(session):
+        if changes and serves_text(session.policy):
             await self.outage.save(session, changes, self.clock.now())
         elif changes:
             with suppress(StoreDown):  # the calls are released by now, and must not be lost over this
                 await self.transact(
                     session.policy, lambda tx: changes.write(tx, session.caller, self.clock.now())
                 )
-
-    def write_later(self, write: Callable[[Transaction], object]) -> None:
-        """Keep a write that releases nothing until the store is back."""
-        self._backlog.add(write)
 
     async def catch_up(self) -> None:
         """Write what a store outage left unwritten, and renew the open reservations. Call it regularly."""
@@ -385,17 +381,17 @@ class Enforcer:
 
     def _defer(self, commit: Commit) -> Verdicts:
         """The money is spent and the calls are refused whether or not the store can be told now."""
-        session, is_promised = commit.verdicts.session, False
+        session = commit.verdicts.session
         if commit.spend and goes_on_without_store(session):
             commit.spend.request.without_store = True
-            # It was let in while the backlog had room, and has been served.
-            is_promised = commit.spend.request.usage is not None and not session.policy.shadow
+        # Refusals of new requests have no bound, unlike the requests that were let in and paid for.
+        was_served = commit.spend is not None and commit.spend.request.usage is not None
         verdicts, records, write = commit.without_store()
         self.outage.budgets.add(commit.spent(commit.judged_at))
         bare = sessions.without_store(session.policy, session.identity, Conversation())
         self._backlog.add(
             lambda tx: write(tx, self.clock.now()),
-            is_promised=is_promised,
+            is_promised=was_served and keeps_every_record(session.policy),
             on_recorded=lambda levels: self.observer.committed(Committed(bare, levels=levels)),
         )
         self.observer.committed(Committed(verdicts.session, records))

@@ -38,6 +38,11 @@ def serves_text(policy: Policy) -> bool:
     return policy.rules.defaults.without_store == "text"
 
 
+def keeps_every_record(policy: Policy) -> bool:
+    """Whether what open requests owe is kept past the backlog's bounds, since a full one lets no more in."""
+    return serves_text(policy) and not policy.shadow
+
+
 def goes_on_without_store(session: Session) -> bool:
     """Whether this open request is finished even if the store fails now."""
     return serves_text(session.policy) and (session.policy.shadow or not session.conversation.tools)
@@ -111,7 +116,7 @@ class Outage:
             policy, identity, conversation, self.stops or (), {MASKED: masked} if masked else {}
         )
         if new_entries:
-            self._write_later(session, JournalChanges(new_entries), now)
+            self._save_later(session, JournalChanges(new_entries), now)
         return session
 
     async def save(self, session: Session, changes: JournalChanges, now: float) -> None:
@@ -119,7 +124,17 @@ class Outage:
         try:
             await self.run(session.policy, partial(_merge, changes, session.caller, now))
         except StoreDown:
-            self._write_later(session, changes, now)
+            self._save_later(session, changes, now)
+
+    def write_later(
+        self,
+        policy: Policy,
+        work: Callable[[Transaction], T],
+        size: int = 0,
+        on_recorded: Callable[[T], None] | None = None,
+    ) -> None:
+        """Keep a write until the store is back. It must release nothing, and be safe to make twice."""
+        self._backlog.add(work, size=size, is_promised=keeps_every_record(policy), on_recorded=on_recorded)
 
     def note_masked(self, session: Session, changes: JournalChanges) -> None:
         """Keep the values that a session must go on masking, though its later requests may not show why."""
@@ -147,6 +162,9 @@ class Outage:
             if was_down or serves_text(policy) or self.stops is None:
                 self.stops = await self._store.run(probe)
             if was_down:
+                # Text was served meanwhile. What is left must be first in line, ahead of any request with tools.
+                while not self._backlog.fits_one_commit:
+                    await self._backlog.write()
                 self._failure = None
                 await self._backlog.write()
                 log.info("The store is back, and the requests served without it are recorded.")
@@ -163,12 +181,9 @@ class Outage:
                 log.warning("The store is down. Requests that offer no tools are served, and recorded later.")
             self._failure = type(error)(str(error))  # without the frames, which hold a request
 
-    def _write_later(self, session: Session, changes: JournalChanges, now: float) -> None:
-        self._backlog.add(
-            partial(_merge, changes, session.caller, now),
-            size=len(jsonio.dumps([changes.entries, changes.replies])),
-            is_promised=not session.policy.shadow,
-        )
+    def _save_later(self, session: Session, changes: JournalChanges, now: float) -> None:
+        size = len(jsonio.dumps([changes.entries, changes.replies]))
+        self.write_later(session.policy, partial(_merge, changes, session.caller, now), size)
 
 
 def _merge(changes: JournalChanges, caller: Caller, now: float, tx: Transaction) -> None:

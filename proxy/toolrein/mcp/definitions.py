@@ -88,7 +88,7 @@ class Definitions:
         hints = {policy.names.key(name): tool.hinted_risk for name, tool in listing.tools.items()}
         if hints != self._saved_hints.get(server):
             with suppress(StoreDown):  # a list needs no store, and the next one tries again
-                await self._enforcer.store.run(lambda tx: risk_hints.save(tx, hints, time.time()))
+                await self._enforcer.outage.run(policy, lambda tx: risk_hints.save(tx, hints, time.time()))
                 self._saved_hints[server] = hints
         return listing
 
