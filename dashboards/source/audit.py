@@ -16,7 +16,11 @@ _CALLER = (
 )
 _RECORDS = _CALLER + " | gen_ai_tool_name=~`^${tool:regex}$`"
 # Requests and released calls have a cost. That of an unpriced model is null.
-_COSTS = _CALLER + " | json cost_micro_usd | cost_micro_usd=~`^[1-9][0-9]*$`"
+# The MCP door's record of a handed-off call repeats the cost, unless the first record was that of a script.
+_COSTS = (
+    _CALLER + ' | toolrein_handed_off!="true" or toolrein_script_ref!=""'
+    " | json cost_micro_usd | cost_micro_usd=~`^[1-9][0-9]*$`"
+)
 # A request may have no task, and in TraceQL not even .* matches an absent attribute.
 # So the empty string stands in for it: only All matches that.
 _SPANS = (

@@ -9,6 +9,9 @@ from grafana_foundation_sdk.models import dashboard as model
 from source.panels import PROMETHEUS
 from source.promql import PROXY, series
 
+# An agent that uses only the MCP door makes calls, and no requests.
+_TRAFFIC = f'{{__name__=~"toolrein_requests_total|toolrein_tool_calls_total", {PROXY}}}'
+
 
 def choice(label: str, selector: str) -> dashboard.QueryVariable:
     return (
@@ -45,8 +48,8 @@ def board(name: str, question: str, panels: Sequence[Any]) -> dashboard.Dashboar
         .with_variable(dashboard.DatasourceVariable("datasource").label("Metrics").type("prometheus"))
         .with_variable(choice("job", "toolrein_rules_valid"))
         .with_variable(choice("instance", series("rules_valid", 'job=~"$job"')))
-        .with_variable(choice("agent", series("requests_total", PROXY)))
-        .with_variable(choice("task", series("requests_total", PROXY)))
+        .with_variable(choice("agent", _TRAFFIC))
+        .with_variable(choice("task", _TRAFFIC))
     )
     for number, panel in enumerate(panels, 1):
         built.with_panel(panel.id(number))

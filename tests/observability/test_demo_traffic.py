@@ -7,13 +7,12 @@ from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
 
-import msgspec
 import pytest
 from click.testing import CliRunner
 
+from support.audit_records import verdict
 from support.dashboards import ALERTS, BOARDS, interpolate, need, queries, yaml
 from toolrein.cli import main
-from toolrein.core.records import RequestRecord
 from toolrein.telemetry.encoding import encode_logs
 
 HERE = Path(__file__).parent
@@ -85,6 +84,15 @@ def test_the_agent_and_task_variables_filter(filled, ask):
     assert spenders() == {"support", "analyst", "scout"}
     assert spenders(agent="scout") == {"scout"}
     assert spenders(task="reports") == {"analyst"}
+
+
+def test_the_agent_and_task_variables_list_those_with_calls_and_no_requests(filled, ask):
+    for board in BOARDS.values():
+        variables = board["templating"]["list"]
+        for variable in (each for each in variables if each["name"] in ("agent", "task")):
+            selector = re.fullmatch(r"label_values\((.*), \w+\)", variable["query"])[1]
+            found = {series["metric"]["__name__"] for series in ask(interpolate(selector, variables))}
+            assert found == {"toolrein_requests_total", "toolrein_tool_calls_total"}
 
 
 def test_unused_tools_are_those_shown_and_never_called(filled, ask):
@@ -183,24 +191,32 @@ def selected(language, query, items):
         return re.fullmatch(wanted, found) if operator == "=~" else (found == wanted) == (operator == "=")
 
     query = re.sub(r" \| (json|unwrap) \w+", "", query)
-    clauses = [re.findall(comparison, clause) for clause in re.split(r" \| | && ", query)]
+    parts = re.split(r" \| | && ", query)
+    clauses = [re.findall(comparison, part) for part in parts]
     assert all(clauses), query
-    joined = all if language == "loki" else any  # a comma in LogQL, || in TraceQL
+    joins = [any if re.search(r" or | \|\| ", part) else all for part in parts]  # `all` for LogQL's comma
     return [
-        item for item in items if all(joined(holds(item, *each) for each in clause) for clause in clauses)
+        item
+        for item in items
+        if all(
+            join(holds(item, *each) for each in clause) for join, clause in zip(joins, clauses, strict=True)
+        )
     ]
 
 
-def test_logql_parses_and_uses_fields_that_we_export(demo, received, exported):
-    # The demo names no user, so one of its requests is encoded again with one.
-    body = next(log["body"] for log in received.logs if log["attributes"]["toolrein.kind"] == "request")
-    record = msgspec.convert(json.loads(body) | {"user": "u1"}, RequestRecord)
+def loki_fields(record):
     (encoded,) = encode_logs({}, [record]).resource_logs[0].scope_logs[0].log_records
-    user = {
-        each.key.replace(".", "_"): "u1" for each in encoded.attributes if each.value.string_value == "u1"
+    return {
+        each.key.replace(".", "_"): each.value.string_value or str(each.value.bool_value).lower()
+        for each in encoded.attributes
     }
+
+
+def test_logql_parses_and_uses_fields_that_we_export(demo, exported):
+    # The demo names no user, and hands no call off.
+    rare = loki_fields(verdict(1, user="u1", handed_off=True, script_ref="0"))
     texts = [query for _, query in queries("loki", service=demo.service)]
-    check_queries("loki", texts, "Identifier", [log | user for log in exported["loki"]])
+    check_queries("loki", texts, "Identifier", [rare | log for log in exported["loki"]])
 
 
 def test_spend_panels_select_every_cost_of_the_demo(demo, received, exported):
@@ -211,6 +227,17 @@ def test_spend_panels_select_every_cost_of_the_demo(demo, received, exported):
     for name in ("audit/Spend by user/A", "audit/Spend by session/A"):
         chosen = selected("loki", panels[name], exported["loki"])
         assert sum(int(log["cost_micro_usd"]) for log in chosen) == sum(costs) > 0
+
+
+def test_spend_panels_count_a_handed_off_call_once_and_each_call_of_a_script():
+    records = [verdict(1), verdict(1, handed_off=True), verdict(2, handed_off=True, script_ref="1")]
+    logs = [
+        loki_fields(each) | {"service_name": "toolrein", "cost_micro_usd": str(cost)}
+        for cost, each in enumerate(records, 1)
+    ]
+    panels = dict(queries("loki", service="toolrein", session=""))
+    for name in ("audit/Spend by user/A", "audit/Spend by session/A"):
+        assert [log["cost_micro_usd"] for log in selected("loki", panels[name], logs)] == ["1", "3"]
 
 
 def test_traceql_parses_and_uses_fields_that_we_export(demo, exported):

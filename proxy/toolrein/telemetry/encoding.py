@@ -62,6 +62,8 @@ _LOG_FILTERS = {
     "approval_id": "toolrein.approval.id",
     "decision": "toolrein.approval.decision",
     "shadow": "toolrein.shadow",
+    "handed_off": "toolrein.handed_off",
+    "script_ref": "toolrein.script_ref",
 }
 
 
