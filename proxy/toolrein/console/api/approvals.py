@@ -1,6 +1,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -134,22 +135,25 @@ class Inbox:
     async def pending(self, person: Person) -> list[Approval]:
         """Oldest first, and without their content."""
         async with self._updating:
-            while await self._backend.store.read(self._update):  # noqa: ASYNC110 (a pause, not a poll)
+            while True:
+                self._cached, is_whole = await self._backend.store.read(partial(_updated, self._cached))
+                if is_whole:
+                    break
                 await asyncio.sleep(0)
         ruleset = self._backend.policy().ruleset
         shown = [each for each in self._cached.values() if is_shown(ruleset, person, each)]
         return sorted(shown, key=lambda each: each.created)
 
-    def _update(self, tx: Transaction) -> bool:
-        """Bring one batch of the cache up to date. True if more remain."""
-        pending = tx.approvals.pending_ids()
-        for ended in self._cached.keys() - pending:
-            del self._cached[ended]
-        unknown = list(pending - self._cached.keys())
-        for approval in filter(None, map(tx.approvals.get, unknown[:_INBOX_BATCH])):
-            approval.end()
-            self._cached[approval.id] = approval
-        return len(unknown) > _INBOX_BATCH
+
+def _updated(cached: dict[str, Approval], tx: Transaction) -> tuple[dict[str, Approval], bool]:
+    """The inbox's cache with one more batch, and whether that was the last. A copy, as this may run on a thread."""
+    pending = tx.approvals.pending_ids()
+    updated = {approval_id: each for approval_id, each in cached.items() if approval_id in pending}
+    unknown = list(pending - cached.keys())
+    for approval in filter(None, map(tx.approvals.get, unknown[:_INBOX_BATCH])):
+        approval.end()
+        updated[approval.id] = approval
+    return updated, len(unknown) <= _INBOX_BATCH
 
 
 def operations(inbox: Inbox) -> list[Operation]:
