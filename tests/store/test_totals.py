@@ -131,6 +131,13 @@ def test_the_command_prints_a_table_json_and_safe_csv(store, path):
     assert "before --since" in cli(path, "report", "--since", "1h", "--until", "2h", status=2)
 
 
+def test_csv_writes_a_tiny_cost_without_an_exponent(store, path):
+    append(store, request(cost_micro_usd=6), verdict(1, cost_micro_usd=6))
+    for command, cost in (["report"], "0.000012"), (["audit", "export"], "0.000006"):
+        [row] = csv.DictReader(io.StringIO(cli(path, *command, "--format", "csv")))
+        assert row["cost_usd"] == cost
+
+
 @pytest.mark.parametrize("engine", ["sqlite", "postgres", "moved"])
 def test_a_format_1_store_gets_totals_from_its_log(engine, tmp_path, request, monkeypatch):
     shutil.copytree(RELEASED, tmp_path, dirs_exist_ok=True)

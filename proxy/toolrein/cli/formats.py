@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator
+from decimal import Decimal
 from itertools import chain, islice
 
 import click
@@ -112,6 +113,8 @@ def _csv(headings: Iterable[str], rows: Iterable[list[object]]) -> Iterator[str]
 def _csv_cell(value: object) -> str:
     if value is None:
         return ""
+    if isinstance(value, float):
+        return f"{Decimal(repr(value)):f}"  # never with an exponent
     if not isinstance(value, str):
         return _FORMULA_AFTER_SEMICOLON.sub(r"\\u003b", _json(value))
     text = _FORMULA_AFTER_SEMICOLON.sub(";'", visible(value))
