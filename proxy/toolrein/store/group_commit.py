@@ -1,6 +1,7 @@
 """Group commit: writers that wait at the same moment share one transaction, since commits are costly."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ T = TypeVar("T")
 Work = Callable[[Transaction], Any]
 
 LARGEST_GROUP = 32  # bounds how long locks are held
+_QUIET_TURNS = 3  # of the event loop: as many as a request takes from its socket to the store
+_GATHER_SECONDS = 0.005
 
 
 @dataclass(slots=True)
@@ -39,6 +42,7 @@ class GroupCommit:
         self._commit = commit
         self._engine_error = engine_error
         self._waiting: deque[_Writer] = deque()
+        self._is_busy = False  # the last commit was shared
         self._draining: asyncio.Task[None] | None = None
         self._group_ended: asyncio.Future[None] | None = None
 
@@ -66,10 +70,26 @@ class GroupCommit:
         return result
 
     async def _drain(self) -> None:
-        await self._commit_group()
         while self._waiting:
-            await asyncio.sleep(0)
+            if self._is_busy or len(self._waiting) > 1:
+                await self._gather()
+            self._is_busy = len(self._waiting) > 1
             await self._commit_group()
+            if self._waiting:
+                await asyncio.sleep(0)  # so that those who were just committed go on
+
+    async def _gather(self) -> None:
+        """Let the requests that are ready to run join the group. It sets no timer, so the loop never idles for it.
+
+        Besides sharing a commit, they then take each later step one after another, while its code is in the
+        processor's cache.
+        """
+        deadline, quiet_turns = time.monotonic() + _GATHER_SECONDS, 0
+        while quiet_turns < _QUIET_TURNS and (waiting := len(self._waiting)) < LARGEST_GROUP:
+            await asyncio.sleep(0)
+            quiet_turns = quiet_turns + 1 if len(self._waiting) == waiting else 0
+            if time.monotonic() > deadline:
+                return
 
     async def _commit_group(self) -> None:
         group: list[_Writer] = []
