@@ -5,10 +5,11 @@ state that led to it, so a trimmed history does not either.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
 
 from msgspec import Struct
 
-from toolrein.core.conversation import Call, History, LoopState, ModelTurn, Result, user_messages
+from toolrein.core.conversation import Call, History, LoopState, Message, ModelTurn, Result, user_messages
 from toolrein.core.identity import Caller
 from toolrein.core.records import ReleasedCall
 from toolrein.core.text import digest
@@ -23,7 +24,7 @@ _MOST_FAILURES = 32
 
 
 class _Step(Struct):
-    fingerprint: str
+    call: Call | str  # or its fingerprint, if that is all that is known
     result: Result | None
 
 
@@ -40,9 +41,9 @@ def loop_state(
     start = LoopState()
     for item in reversed(recent):
         if isinstance(item, ModelTurn):
-            turns.append([_Step(_fingerprint_of(call), results.get(call.id)) for call in item.calls])
-            if known := next((released[call.id] for call in item.calls if call.id in released), None):
-                start = known.context.loops
+            turns.append([_Step(call, results.get(call.id)) for call in item.calls])
+            if released and (known := [call.id for call in item.calls if call.id in released]):
+                start = released[known[0]].context.loops
                 break
     else:
         # The provider keeps the history, or the client cut it between a call and its result.
@@ -62,12 +63,14 @@ def after_call(policy: Policy, state: LoopState, call: str, result: Result, fail
 
 def _since_user_spoke(history: History) -> History:
     for position in range(len(history) - 1, -1, -1):
-        if user_messages(history[position : position + 1]):
+        if isinstance(item := history[position], Message) and user_messages([item]):
             return history[position + 1 :]
     return history
 
 
-def _fingerprint_of(call: Call) -> str:
+def _fingerprint_of(call: Call | str) -> str:
+    if isinstance(call, str):
+        return call
     arguments = arguments_of(call)
     return fingerprint(call.name, call.arguments if arguments is None else arguments)
 
@@ -77,13 +80,17 @@ def _extended(
 ) -> LoopState:
     keep = (policy.rules.loops.repeats or 0) * LONGEST_CYCLE
     steps, failures = list(start.steps), dict(start.failures)
-    for step in (step for turn in turns for step in turn):
+    for step in chain.from_iterable(turns):
+        has_failed = step.result is not None and failed(step.result)
+        if not (keep or failures or has_failed):
+            continue  # it changes nothing, which spares parsing its arguments
+        call = _fingerprint_of(step.call)
         if keep:
-            steps.append((step.fingerprint, _result_digest(step.result)))
+            steps.append((call, _result_digest(step.result)))
         if step.result:
-            earlier = failures.pop(step.fingerprint, 0)
-            if failed(step.result):
-                failures[step.fingerprint] = earlier + 1
+            earlier = failures.pop(call, 0)
+            if has_failed:
+                failures[call] = earlier + 1
     return LoopState(
         start.turns + len(turns),
         steps[-keep:] if keep else [],
