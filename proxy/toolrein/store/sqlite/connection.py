@@ -4,6 +4,7 @@ import random
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
+from operator import methodcaller
 from pathlib import Path
 from typing import TypeVar
 
@@ -53,7 +54,7 @@ class SqliteConnection:
         except sqlite3.Error as error:
             raise _translated(error) from error
         # An edited record that is not UTF-8 must reach `verify`, which names it.
-        self.db.text_factory = lambda raw: raw.decode(errors="surrogateescape")
+        self.db.text_factory = methodcaller("decode", "utf-8", "surrogateescape")
         self._data_version = None
 
     def configure(self) -> None:

@@ -50,8 +50,32 @@ class Figures(Struct, gc=False):
         self.tokens += other.tokens
         self.unpriced_tokens += other.unpriced_tokens
         self.micro_usd += other.micro_usd
-        self.earliest = min(self.earliest, other.earliest)
-        self.latest = max(self.latest, other.latest)
+        if other.earliest < self.earliest:
+            self.earliest = other.earliest
+        if other.latest > self.latest:
+            self.latest = other.latest
+
+
+class Labels(Struct, frozen=True):
+    """What a record is counted under, other than its session. Most records share theirs with many others."""
+
+    agent: str
+    user: str | None
+    model: str | None
+    task: str | None
+    tool: str | None
+    refusal: Names | None
+
+    def names(self) -> Iterator[tuple[Dimension, Names]]:
+        yield "all", ()
+        yield "agent", (self.agent,)
+        yield "user", (self.user,)
+        yield "model", (self.model,)
+        yield "task", (self.task,)
+        if self.tool is not None:
+            yield "tool", (self.tool,)
+        if self.refusal:
+            yield "refusal", self.refusal
 
 
 class _Tokens(Struct):
@@ -86,18 +110,18 @@ class CountedRecord(Struct):
             return not self.refusal.shadow
         return self.verdict == "denied" and not self.shadow
 
-    def names(self) -> Iterator[tuple[Dimension, Names]]:
-        yield "all", ()
-        yield "agent", (self.agent,)
-        yield "user", (self.user,)
-        yield "session", (self.session, self.agent, self.user)
-        yield "model", (self.model,)
-        yield "task", (self.task,)
-        if self.tool is not None:
-            yield "tool", (self.tool,)
-        if self.is_refused:
-            cause = self.refusal or self
-            yield "refusal", (self.tool, cause.reason, cause.rule)
+    @property
+    def session_names(self) -> Names:
+        return self.session, self.agent, self.user
+
+    @property
+    def labels(self) -> Labels:
+        cause = (self.refusal or self) if self.is_refused else None
+        refusal = (self.tool, cause.reason, cause.rule) if cause else None
+        return Labels(self.agent, self.user, self.model, self.task, self.tool, refusal)
+
+    def names_in(self, dimension: Dimension) -> Names | None:
+        return self.session_names if dimension == "session" else dict(self.labels.names()).get(dimension)
 
     def figures(self) -> Figures:
         figures = Figures(micro_usd=_bounded(self.cost_micro_usd or 0), earliest=self.time, latest=self.time)

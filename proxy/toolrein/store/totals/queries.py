@@ -111,7 +111,7 @@ def _logged(
 ) -> Iterator[tuple[Names, Figures]]:
     counted = counted_through(tx)
     for body, is_replaced in tx.db.execute(_RECORDS, (counted, float(since), float(until), counted)):
-        if (record := read_record(body)) and (names := dict(record.names()).get(dimension)) is not None:
+        if (record := read_record(body)) and (names := record.names_in(dimension)) is not None:
             figures = record.figures()
             if is_replaced:
                 figures.add(record.retraction())

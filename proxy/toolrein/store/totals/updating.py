@@ -10,6 +10,7 @@ import math
 import time
 from collections import defaultdict
 from functools import partial
+from typing import TypeVar
 
 from msgspec.structs import astuple, replace
 
@@ -18,15 +19,19 @@ from toolrein.store.audit.log import indexed
 from toolrein.store.store import Store
 from toolrein.store.totals.figures import (
     DAY,
+    MINUTE,
     SPANS,
     CountedRecord,
     Dimension,
     Figures,
+    Labels,
     Names,
     kept_seconds,
     read_record,
 )
 from toolrein.store.transaction import Transaction
+
+K = TypeVar("K")
 
 BATCH_ROWS = 200
 _COUNTED, _PRUNED = "totals.counted", "totals.pruned"
@@ -109,12 +114,21 @@ def _count_batch(tx: Transaction, expected: int, last: int) -> int:
     return counted
 
 
+class _Sums(dict[K, Figures]):
+    def add(self, key: K, figures: Figures) -> None:
+        if key in self:
+            self[key].add(figures)
+        else:
+            self[key] = replace(figures)  # a copy, since later figures are added to it
+
+
 class _Batch:
     """Sums records in memory, so that each row of the table is written once."""
 
     def __init__(self, tx: Transaction, now: float) -> None:
         self._tx, self._now = tx, now
-        self._sums: defaultdict[tuple[Dimension, int, Names], Figures] = defaultdict(Figures)
+        self._by_session: defaultdict[Names, _Sums[int]] = defaultdict(_Sums)  # and then by minute
+        self._by_labels: _Sums[tuple[Labels, int]] = _Sums()
         self._recent: dict[str, list[str]] = {}  # digests of each session's last calls
 
     def count(self, record: CountedRecord, ref: str | None, replaced: CountedRecord | None) -> None:
@@ -129,23 +143,36 @@ class _Batch:
         self._add(record, figures)
 
     def write(self) -> None:
-        rows: defaultdict[tuple[Dimension, int, int, Names], Figures] = defaultdict(Figures)
-        for (dimension, minute, names), figures in self._sums.items():
-            for span in SPANS:
-                if (start := minute // span * span) + span + kept_seconds(dimension, span) > self._now:
-                    rows[dimension, span, start, names].add(figures)
-        for (dimension, span, start, names), figures in rows.items():
-            text = jsonio.dumps(names).decode()
-            name, expires = indexed(text), float(start + span + kept_seconds(dimension, span))
-            key = (dimension, span, start, name)
-            self._tx.db.put("totals", (*key, "" if name == text else text, *astuple(figures), expires))
+        by_name: defaultdict[tuple[Dimension, Names], _Sums[int]] = defaultdict(_Sums)
+        for (labels, minute), figures in self._by_labels.items():
+            for name in labels.names():
+                by_name[name].add(minute, figures)
+        for (dimension, names), minutes in by_name.items():
+            self._write_rows(dimension, names, minutes)
+        for names, minutes in self._by_session.items():
+            self._write_rows("session", names, minutes)
         for session, calls in self._recent.items():
             self._tx.db.put("totals_notes", (session, " ".join(calls[-_RECENT_CALLS:]), self._now + DAY))
 
+    def _write_rows(self, dimension: Dimension, names: Names, minutes: _Sums[int]) -> None:
+        text = jsonio.dump_text(names)
+        name = indexed(text)
+        long_name = "" if name == text else text
+        for span in SPANS:
+            kept = span + kept_seconds(dimension, span)
+            starts: _Sums[int] = _Sums()
+            for minute, figures in minutes.items():
+                starts.add(minute - minute % span, figures)
+            for start, figures in starts.items():
+                if (expires := float(start + kept)) > self._now:
+                    self._tx.db.put(
+                        "totals", (dimension, span, start, name, long_name, *astuple(figures), expires)
+                    )
+
     def _add(self, record: CountedRecord, figures: Figures) -> None:
-        minute = int(record.time) // SPANS[-1] * SPANS[-1]
-        for dimension, names in record.names():
-            self._sums[dimension, minute, names].add(figures)
+        minute = int(record.time) // MINUTE * MINUTE
+        self._by_session[record.session_names].add(minute, figures)
+        self._by_labels.add((record.labels, minute), figures)
 
     def _repeats(self, call: CountedRecord) -> bool:
         if call.redacted:  # different values look alike
