@@ -2,6 +2,7 @@
 
 import hashlib
 import random
+import time
 
 _ASCII_SPACES = bytes(code for code in range(128) if chr(code).isspace())
 
@@ -23,6 +24,11 @@ def digest(*parts: str | bytes, key: bytes = b"") -> str:
 def random_id(size: int) -> str:
     """`size` random bytes in hex, for an id that is no secret. `secrets` would cost a system call."""
     return random.randbytes(size).hex()
+
+
+def ordered_id(unique: bytes) -> str:
+    """The time in 8 hex digits, then `unique` in hex. An index keeps new ones together, so few pages are written."""
+    return f"{int(time.time()) % 2**32:08x}{unique.hex()}"
 
 
 def without_spaces(text: str) -> str | bytes:

@@ -1,5 +1,6 @@
 """Makes the audit records of requests and calls. Whatever a client or a model wrote is redacted here."""
 
+import random
 from typing import Any
 
 from msgspec import UNSET
@@ -7,7 +8,7 @@ from msgspec.structs import replace
 
 from toolrein.core.identity import owner_of
 from toolrein.core.records import Outcome, ReleasedCall, RequestRecord, ResultRecord, VerdictRecord
-from toolrein.core.text import clip, digest, random_id
+from toolrein.core.text import clip, digest, ordered_id, random_id
 from toolrein.policy.decision import Decision, Verdicts
 from toolrein.policy.policy import Policy
 from toolrein.policy.session import Session
@@ -45,7 +46,7 @@ def draft(session: Session, request: RequestRecord | None, decision: Decision, n
         **common_fields(session),
         time=now,
         parent_span_id=request.span_id if request else session.identity.parent_span_id,
-        ref=random_id(12),
+        ref=ordered_id(random.randbytes(8)),
         model=request.model if request else None,
         tool=session.policy.stored_name(call.name),
         call_id="",

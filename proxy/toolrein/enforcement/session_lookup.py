@@ -15,7 +15,7 @@ from toolrein.core.approvals import APPROVAL_ID
 from toolrein.core.conversation import Call, History, Message, ModelTurn, Result
 from toolrein.core.identity import Identity
 from toolrein.core.records import ReleasedCall
-from toolrein.core.text import digest, without_spaces
+from toolrein.core.text import digest, ordered_id, without_spaces
 from toolrein.policy.arguments import arguments_of
 from toolrein.policy.fingerprints import fingerprint
 from toolrein.policy.policy import Policy
@@ -71,7 +71,7 @@ def start_session(tx: Transaction, identity: Identity, conversation: Conversatio
 
 
 def new_session_id(identity: Identity) -> str:
-    return _OUR_SESSIONS + secrets.token_hex(12) + identity.owner
+    return _OUR_SESSIONS + ordered_id(secrets.token_bytes(8)) + identity.owner
 
 
 def conversation_key(history: History, user: str | None) -> str | None:
