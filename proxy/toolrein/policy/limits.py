@@ -1,13 +1,14 @@
 """The counters that a call or a model request is charged to."""
 
 import re
-from collections.abc import Iterable, Iterator
-from datetime import date, datetime, timedelta
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from toolrein.core.amounts import MILLION, plain, to_millionths
@@ -35,10 +36,9 @@ _OWNERS_IN_AGENT = {
     "agent": "this agent alone",
 }
 _DECIMAL_TEXT = re.compile(r"[0-9]{1,20}(\.[0-9]{1,20})?")
-_key = lru_cache(maxsize=1024)(digest)
 
 
-class Claim(NamedTuple):
+class Claim(Struct, frozen=True):
     """An amount to be counted. It has no expiry yet: its window starts when it is committed."""
 
     meter: Meter
@@ -46,48 +46,51 @@ class Claim(NamedTuple):
     window: str | None
 
 
+class _ToolLimits(NamedTuple):
+    """What the limits make of a tool, whatever a call's arguments are."""
+
+    rules: ToolRules  # held so that no other object gets its id, which is in the cache's key
+    claims: tuple[Claim, ...]
+    sums: list[Limit]
+
+
 def call_claims(
     policy: Policy, caller: Caller, name: str, rules: ToolRules, arguments: dict[str, Any]
 ) -> tuple[tuple[Claim, ...], list[Violation]]:
     """What releasing a call would count, and a violation for each `sum` whose amount it does not give."""
-    claims = list(_rate_claims(policy, name, rules))
-    violations = []
-    effective = rules.enforced
-    for limit in policy.ruleset.limits_for(caller.agent):
-        if limit.tools is not None and not policy.names.selects(limit.tools, name, effective.tags):
-            continue
-        if limit.calls:
-            claims.append(_claim(policy, caller, limit, "calls", limit.calls, MILLION))
-        if limit.usd and effective.cost:
-            claims.append(_claim(policy, caller, limit, "usd", limit.usd, effective.cost))
-        if limit.sum and limit.max:
-            amount = _summed(values_at(arguments, limit.sum))
-            if amount is None:
-                message = f"`{limit.sum}` must be given, as a number that is not negative"
-                violations.append(
-                    Violation("budget", message, limit.at("sum"), shadow=limit.mode == "shadow")
-                )
-            else:
-                claims.append(_claim(policy, caller, limit, "sum", limit.max, amount))
+    known_as = _payer(policy, caller), name, id(rules)
+    known: _ToolLimits | None = policy.claims.get(known_as)
+    if known is None:
+        known = _tool_limits(policy, caller, name, rules)
+        policy.claims.put(known_as, known, _bytes_of(known.claims, caller) + len(name))
+    if not known.sums:
+        return known.claims, []
+    claims, violations = list(known.claims), []
+    for limit in known.sums:
+        assert limit.sum and limit.max
+        amount = _summed(values_at(arguments, limit.sum))
+        if amount is None:
+            message = f"`{limit.sum}` must be given, as a number that is not negative"
+            violations.append(Violation("budget", message, limit.at("sum"), shadow=limit.mode == "shadow"))
+        else:
+            claims.append(_claim(policy, caller, limit, "sum", limit.max, amount))
     return _merged(claims), violations
 
 
-def spend_claims(policy: Policy, caller: Caller, tokens: int, cost: int) -> tuple[Claim, ...]:
+def spend_claims(policy: Policy, caller: Caller, tokens: int, cost: int) -> list[Claim]:
     """What a model request counts against the dollar and token limits."""
-    claims = []
-    for limit in policy.ruleset.limits_for(caller.agent):
-        if limit.tools is None and limit.usd:
-            claims.append(_claim(policy, caller, limit, "usd", limit.usd, cost))
-        if limit.tokens:
-            claims.append(_claim(policy, caller, limit, "tokens", limit.tokens, tokens * MILLION))
-    return _merged(claims)
+    payer = _payer(policy, caller)
+    empty: tuple[Claim, ...] | None = policy.claims.get(payer)
+    if empty is None:
+        empty = _merged(_empty_spend_claims(policy, caller))
+        policy.claims.put(payer, empty, _bytes_of(empty, caller))
+    return [replace(each, amount=cost if each.meter.unit == "usd" else tokens * MILLION) for each in empty]
 
 
 def charges_at(policy: Policy, claims: Iterable[Claim], now: float) -> list[Charge]:
     """The claims as the store counts them, with windows that start at `now`."""
     return [
-        Charge(replace(meter, expires=_expiry(policy, window, meter.scope, now)), amount)
-        for meter, amount, window in claims
+        Charge(replace(claim.meter, expires=_expiry(policy, claim, now)), claim.amount) for claim in claims
     ]
 
 
@@ -112,6 +115,43 @@ def shared_meters(policy: Policy, now: float) -> Iterator[tuple[Meter, tuple[str
                     yield charge.meter, limit.tools
 
 
+def _payer(policy: Policy, caller: Caller) -> Hashable:
+    """As much of a caller as decides which counters are charged."""
+    scopes = policy.limit_scopes
+    return (
+        policy.shadow,
+        caller.agent,
+        "user" in scopes and caller.user,
+        "session" in scopes and caller.session,
+    )
+
+
+def _bytes_of(claims: Sequence[Claim], caller: Caller) -> int:
+    return (len(claims) + 1) * (_METER_BYTES + len(caller.session) + len(caller.user or ""))
+
+
+def _tool_limits(policy: Policy, caller: Caller, name: str, rules: ToolRules) -> _ToolLimits:
+    claims, sums, effective = list(_rate_claims(policy, name, rules)), [], rules.enforced
+    for limit in policy.ruleset.limits_for(caller.agent):
+        if limit.tools is not None and not policy.names.selects(limit.tools, name, effective.tags):
+            continue
+        if limit.calls:
+            claims.append(_claim(policy, caller, limit, "calls", limit.calls, MILLION))
+        if limit.usd and effective.cost:
+            claims.append(_claim(policy, caller, limit, "usd", limit.usd, effective.cost))
+        if limit.sum and limit.max:
+            sums.append(limit)
+    return _ToolLimits(rules, _merged(claims), sums)
+
+
+def _empty_spend_claims(policy: Policy, caller: Caller) -> Iterator[Claim]:
+    for limit in policy.ruleset.limits_for(caller.agent):
+        if limit.tools is None and limit.usd:
+            yield _claim(policy, caller, limit, "usd", limit.usd, 0)
+        if limit.tokens:
+            yield _claim(policy, caller, limit, "tokens", limit.tokens, 0)
+
+
 def _summed(values: list[Any]) -> int | None:
     total = Decimal(0)
     for value in values:
@@ -130,7 +170,7 @@ def _rate_claims(policy: Policy, name: str, rules: ToolRules) -> Iterator[Claim]
                 rate.millionths, "rate", words, applied.entry.at("rate"), applied.shadow or policy.shadow
             )
             tool = policy.names.key(name).casefold()
-            key = _key("rate", applied.scope, applied.subject, tool, rate.window or "")
+            key = digest("rate", applied.scope, applied.subject, tool, rate.window or "")
             yield Claim(
                 Meter(key, "calls", (cap,), 0, True, applied.scope, applied.subject), MILLION, rate.window
             )
@@ -183,26 +223,26 @@ def _quota_words(unit: Unit, quota: Quota, field: str | None = None) -> str:
     return f"{counted} per {quota.window}" if quota.window else counted
 
 
-def _expiry(policy: Policy, window: str | None, scope: str, now: float) -> float:
-    if window is None:
-        return now + SESSION_LIFE if scope == "session" else _NEVER
+def _expiry(policy: Policy, claim: Claim, now: float) -> float:
+    if (window := claim.window) is None:
+        return now + SESSION_LIFE if claim.meter.scope == "session" else _NEVER
     if window in _ROLLING:
         return now + _ROLLING[window]
-    zone = policy.ruleset.zone
-    return _end_of(window, datetime.fromtimestamp(now, zone).date(), zone)
+    return _end_of(window, now // 60, policy.ruleset.zone)
 
 
 @lru_cache(maxsize=16)
-def _end_of(window: str, today: date, zone: ZoneInfo) -> float:
+def _end_of(window: str, minute: float, zone: ZoneInfo) -> float:
+    today = datetime.fromtimestamp(minute * 60, zone).date()
     first = today + timedelta(1) if window == "day" else (today.replace(day=1) + timedelta(32)).replace(day=1)
     return datetime(first.year, first.month, first.day, tzinfo=zone).timestamp()
 
 
-def _merged(claims: list[Claim]) -> tuple[Claim, ...]:
+def _merged(claims: Iterable[Claim]) -> tuple[Claim, ...]:
     """Rules that cap the same counter share one claim."""
     by_key: dict[str, Claim] = {}
     for claim in claims:
         if same := by_key.get(claim.meter.key):
-            claim = claim._replace(meter=replace(claim.meter, caps=same.meter.caps + claim.meter.caps))
+            claim = replace(claim, meter=replace(claim.meter, caps=same.meter.caps + claim.meter.caps))
         by_key[claim.meter.key] = claim
     return tuple(by_key.values())

@@ -49,11 +49,13 @@ class Policy:
             each.tokens or (each.usd and each.tools is None) for _, each in self.rules.every_limit()
         )
         self.agent_limit_ids = {id(each) for path, each in self.rules.every_limit() if path[0] == "agents"}
+        self.limit_scopes = {each.per for _, each in self.rules.every_limit()}
         agents = (self.rules.agents or {}).items()
         self.agents_with_models = {name for name, agent in agents if agent.models is not None}
         self.matches_tasks = any(task.match for task in self.rules.tasks.values())
         self.selections: Cache[Hashable, Any] = Cache(4 * 2**20)
         self.meters: Cache[Hashable, Meter] = Cache(2 * 2**20)
+        self.claims: Cache[Hashable, Any] = Cache(2 * 2**20)
         self._stored_name = SizedCache[str, str](lambda name: clip(redactor.text(name), 256), 2**20, growth=2)
         self.field_warnings = FieldWarnings(ruleset, self._stored_name)
         self._resolve = lru_cache(maxsize=8192)(partial(resolve, ruleset))

@@ -19,6 +19,8 @@ _CALENDAR_STEP_SECONDS = 900  # in every time zone, a day ends on a quarter of a
 LARGEST_RESERVATION = 2**63 - 1
 
 _INSERT = "INSERT INTO counters (counter, expires, total_before, total_after) VALUES (?, ?, ?, ?)"
+_POSTPONE = "UPDATE counters SET expires = ? WHERE counter = ? AND expires = ?"
+_SET_TOTAL = "UPDATE counters SET total_after = ? WHERE counter = ? AND expires = ?"
 _SELECT = "SELECT expires, total_before, total_after FROM counters WHERE counter = ?"
 _LAST = f"{_SELECT} ORDER BY expires DESC LIMIT 1"
 _FIRST_AFTER = f"{_SELECT} AND expires > ? ORDER BY expires LIMIT 1"
@@ -136,12 +138,13 @@ class CounterTable(Table):
         total = last.after if last else 0
         # An earlier expiry joins the last row, which keeps rows in order when clocks differ.
         if last and (meter.expires <= last.expires or (cached.first and not meter.windowed)):
-            expires = max(meter.expires, last.expires)
-            self._db.execute(
-                "UPDATE counters SET total_after = ?, expires = ? WHERE counter = ? AND expires = ?",
-                (str(total + amount), expires, counter, last.expires),
-            )
-            last.after, last.expires = total + amount, expires
+            if (
+                meter.expires > last.expires
+            ):  # set apart, since changing a row's key rewrites it and its index
+                self._db.execute(_POSTPONE, (meter.expires, counter, last.expires))
+                last.expires = meter.expires
+            last.after = total + amount
+            self._db.execute(_SET_TOTAL, (str(last.after), counter, last.expires))
         elif amount:
             self._db.execute(_INSERT, (counter, meter.expires, str(total), str(total + amount)))
             cached.last = _CounterRow(meter.expires, total, total + amount)
