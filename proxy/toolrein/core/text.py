@@ -23,7 +23,7 @@ def digest(*parts: str | bytes, key: bytes = b"") -> str:
 
 def random_id(size: int) -> str:
     """`size` random bytes in hex, for an id that is no secret. `secrets` would cost a system call."""
-    return random.randbytes(size).hex()
+    return random.getrandbits(8 * size).to_bytes(size).hex()
 
 
 def ordered_id(unique: bytes) -> str:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from toolrein.approvals.deciding import expire_due
 from toolrein.approvals.stops import stop_for
 from toolrein.core.concurrency import QUICK_PASS
-from toolrein.core.conversation import ModelTurn, Result, Shaping, Tool
+from toolrein.core.conversation import History, ModelTurn, Result, Shaping, Tool
 from toolrein.core.errors import BadKey, NotYours, Refused
 from toolrein.core.identity import DEFAULT_AGENT, Caller, Identity
 from toolrein.core.records import Record, ReleasedCall
@@ -52,9 +52,7 @@ def load(
     agent, history = identity.agent, conversation.history
     if keys.ids_are_optional:
         session_lookup.recover_ids(tx, identity, history, now)
-    results = [item for item in history if isinstance(item, Result)]
-    ids = {call.id for item in history if isinstance(item, ModelTurn) for call in item.calls}
-    released = tx.calls.find(agent, ids.union([result.call_id for result in results]))
+    released = tx.calls.find(agent, _call_ids(history))
     if policy.rules.identity:
         released = {call_id: call for call_id, call in released.items() if identity.owns(call.session)}
     cites_anothers = keys.continued_session is not None and not identity.owns(keys.continued_session)
@@ -82,8 +80,10 @@ def load(
     if refusal:
         refusal.shadow = policy.shadow
     caller = tasks.caller_for(policy.rules, identity, session_id, task, matched)
-    records = list(record_results(tx, policy, caller, results, released, now))
-    tx.audit.append(records)
+    records = []
+    if released:
+        results = [item for item in history if isinstance(item, Result)]
+        tx.audit.append(records := list(record_results(tx, policy, caller, results, released, now)))
     session = Session(
         policy,
         identity,
@@ -202,6 +202,17 @@ def _barrier(tx: Transaction, session: Session, tool: Tool, now: float) -> Viola
 
 def stored_taint(journal: Mapping[str, Any]) -> Taint | None:
     return Taint(*journal[TAINT]) if TAINT in journal else None
+
+
+def _call_ids(history: History) -> set[str]:
+    ids = set()
+    for item in history:
+        if isinstance(item, Result):
+            ids.add(item.call_id)
+        elif isinstance(item, ModelTurn):
+            for call in item.calls:
+                ids.add(call.id)
+    return ids
 
 
 def _task(

@@ -2,6 +2,7 @@
 
 import hmac
 import os
+from collections.abc import Iterable
 from functools import lru_cache
 from hashlib import blake2b
 from pathlib import Path
@@ -33,9 +34,16 @@ class Keys:
 
     def digest(self, *names: str) -> bytes:
         """A keyed 16-byte digest, used as a row's key so that client text is never stored in clear."""
-        digest = self._naming.copy()
-        digest.update("".join([f"{len(name)}:{name}" for name in names]).encode("utf-8", "surrogatepass"))
-        return digest.digest()
+        return self._hashed(names).digest()
+
+    def digests(self, *names: str, each: Iterable[str]) -> dict[bytes, str]:
+        """Each of many last names, under its `digest`."""
+        start, found = self._hashed(names), {}
+        for last in each:
+            hashed = start.copy()
+            hashed.update(f"{len(last)}:{last}".encode("utf-8", "surrogatepass"))
+            found[hashed.digest()] = last
+        return found
 
     def seal(self, data: bytes, context: bytes) -> bytes:
         """Encrypt `data` so that it opens only with the same `context`."""
@@ -52,6 +60,11 @@ class Keys:
             )
         except (InvalidTag, ValueError, TypeError):
             raise StoreDown("An encrypted value in the store is damaged.", retry_may_help=False) from None
+
+    def _hashed(self, names: Iterable[str]) -> blake2b:
+        hashed = self._naming.copy()
+        hashed.update("".join([f"{len(name)}:{name}" for name in names]).encode("utf-8", "surrogatepass"))
+        return hashed
 
     def _make_cipher(self, salt: bytes) -> AESGCM:
         return AESGCM(blake2b(salt, key=self._sealing, digest_size=_KEY_BYTES).digest())

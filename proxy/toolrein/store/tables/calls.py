@@ -1,7 +1,6 @@
 """Released calls, kept to find a request's session from its call ids, and to count each result once."""
 
 from collections.abc import Iterable
-from functools import lru_cache
 
 from msgspec import convert, structs
 
@@ -10,9 +9,9 @@ from toolrein.core.cache import Cache
 from toolrein.core.conversation import CallContext
 from toolrein.core.records import Outcome, ReleasedCall
 from toolrein.store.connection import Row, Table
-from toolrein.store.keys import Keys
 
 KEPT_SECONDS = 30 * 86_400
+_ROW_NAME = "call"
 _STORED_CONTEXT = "lineage"
 _MOST_FINISHED = 8192
 _LONGEST_CACHED_ID = 128
@@ -20,7 +19,6 @@ _LONGEST_CACHED_ID = 128
 
 # Every turn resends all of a conversation's calls, so decrypted rows are cached, keyed by the whole row.
 _decrypted: Cache[Row, ReleasedCall] = Cache(16 * 2**20)
-_cached_digest = lru_cache(8192)(Keys.digest)
 
 
 class CallTable(Table):
@@ -43,12 +41,13 @@ class CallTable(Table):
         """The released calls among `call_ids`, by id."""
         if len(self._finished) > _MOST_FINISHED:
             self.invalidate()
-        found, asked = {}, {}
+        found, unknown = {}, []
         for call_id in call_ids:
             if call := self._finished.get((agent, call_id)):
                 found[call_id] = call
             else:
-                asked[self._row_id(agent, call_id)] = call_id
+                unknown.append(call_id)
+        asked = self._keys.digests(_ROW_NAME, agent, each=unknown)
         for row in self._db.find("calls", "id", list(asked)):
             call_id = asked[row[0]]
             call = found[call_id] = _decrypted.get(row) or self._decrypt(agent, call_id, row)
@@ -57,8 +56,7 @@ class CallTable(Table):
         return found
 
     def _row_id(self, agent: str, call_id: str) -> bytes:
-        digest = _cached_digest if len(call_id) <= _LONGEST_CACHED_ID else Keys.digest
-        return digest(self._keys, "call", agent, call_id)
+        return self._keys.digest(_ROW_NAME, agent, call_id)
 
     def _decrypt(self, agent: str, call_id: str, row: Row) -> ReleasedCall:
         row_id, sealed, outcome, _ = row
