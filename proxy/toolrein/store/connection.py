@@ -38,6 +38,7 @@ class Database:
     """
 
     skip_locked = ""  # ends a query for rows to delete, where another transaction may have locked them
+    _insert_verb = "INSERT"
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -67,7 +68,7 @@ class Database:
 
     def put(self, table: str, row: Row) -> None:
         """Write a row. If its key is taken, the table's `on_conflict` says what happens."""
-        self._connection.execute(_insert(table), row)
+        self._connection.execute(_insert(self._insert_verb, table), row)
 
     def delete(self, table: str, key: Any) -> None:
         self._connection.execute(f"DELETE FROM {table} WHERE {TABLES[table].key[0]} = ?", (key,))
@@ -79,10 +80,10 @@ def _select(table: str, column: str, count: int) -> str:
 
 
 @cache
-def _insert(table: str) -> str:
+def _insert(verb: str, table: str) -> str:
     columns = TABLES[table].columns
     values = ", ".join("?" * len(columns))
-    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({values}){TABLES[table].on_conflict(table)}"
+    return f"{verb} INTO {table} ({', '.join(columns)}) VALUES ({values}){TABLES[table].on_conflict(table)}"
 
 
 class Table:

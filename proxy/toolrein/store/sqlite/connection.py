@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from toolrein.core.errors import StoreDown
+from toolrein.store.connection import Database
 
 T = TypeVar("T")
 LOCK_WAIT_SECONDS = 5.0
@@ -38,6 +39,12 @@ def retry_while_locked(attempt: Callable[[], T]) -> T:
             return attempt()
         except Locked:
             time.sleep(next(waits))
+
+
+class SqliteDatabase(Database):
+    # To be able to undo one statement that fires a trigger, SQLite first copies each page that it changes.
+    # FAIL spares that, and any error rolls the whole transaction back anyway.
+    _insert_verb = "INSERT OR FAIL"
 
 
 class SqliteConnection:

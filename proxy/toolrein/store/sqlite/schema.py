@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from toolrein.core.errors import SetupError
-from toolrein.store.schema import FORMAT_3_CHANGES, FORMATS, OLD_WRITER, Additions, check_format
+from toolrein.store.schema import FORMAT_3_CHANGES, FORMATS, OLD_WRITER, TABLES, Additions, check_format
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
@@ -32,10 +32,21 @@ def _to_format_3(db: "Database") -> None:
     for statement in FORMAT_3_CHANGES:
         db.execute(statement)
     db.execute("ALTER TABLE audit ADD COLUMN chain text")
-    db.execute(
+    db.execute(  # not ABORT: see `SqliteDatabase`
         "CREATE TRIGGER old_writer BEFORE INSERT ON audit WHEN NEW.chain IS NULL"
-        f" BEGIN SELECT RAISE(ABORT, '{OLD_WRITER}'); END"
+        f" BEGIN SELECT RAISE(FAIL, '{OLD_WRITER}'); END"
     )
+    _give_calls_rowids(db)
+
+
+def _give_calls_rowids(db: "Database") -> None:
+    """Their rows are too long to keep in the order of a random key: every few calls would split a page."""
+    calls = TABLES["calls"]
+    db.execute("ALTER TABLE calls RENAME TO old_calls")
+    db.create_table("calls", calls.columns, pk=calls.key[0], not_null=calls.not_null)
+    db.execute("INSERT INTO calls SELECT * FROM old_calls")
+    db.execute("DROP TABLE old_calls")
+    db.table("calls").create_index(["expires"])
 
 
 MIGRATIONS: list[Callable[["Database"], None]] = [

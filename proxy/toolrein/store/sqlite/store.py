@@ -12,11 +12,16 @@ from typing import TypeVar
 from toolrein.core.concurrency import await_uncancelled
 from toolrein.core.errors import StoreDown
 from toolrein.store.audit.head import Head
-from toolrein.store.connection import Database
 from toolrein.store.keys import Keys
 from toolrein.store.sqlite import connection
 from toolrein.store.sqlite.checkpoints import Checkpointer
-from toolrein.store.sqlite.connection import Locked, SqliteConnection, pauses, retry_while_locked
+from toolrein.store.sqlite.connection import (
+    Locked,
+    SqliteConnection,
+    SqliteDatabase,
+    pauses,
+    retry_while_locked,
+)
 from toolrein.store.store import Store
 from toolrein.store.transaction import Transaction
 
@@ -29,7 +34,7 @@ class SqliteStore(Store):
     def __init__(self, path: Path, engine: SqliteConnection, keys: Keys, head: Head) -> None:
         super().__init__(str(path), keys, head, sqlite3.Error)
         self._engine = engine
-        self._tables = Transaction(Database(engine.db), keys, head)
+        self._tables = Transaction(SqliteDatabase(engine.db), keys, head)
         self._one_thread = threading.RLock()
         self._checkpointer = Checkpointer(path)
         files = (f"{path}{suffix}" for suffix in ("", "-shm", "-wal"))
@@ -48,7 +53,7 @@ class SqliteStore(Store):
         def on_own_connection() -> T:
             engine = SqliteConnection(Path(self.location))
             with closing(engine.db):
-                tables = Transaction(Database(engine.db), self.keys, self.head)
+                tables = Transaction(SqliteDatabase(engine.db), self.keys, self.head)
                 return retry_while_locked(lambda: engine.transact(lambda: work(tables), write=False))
 
         return await asyncio.to_thread(on_own_connection)
