@@ -13,7 +13,7 @@ from support.chat import chunk
 from support.provider import Gate, sse
 from support.proxy import Proxy, eventually, first_on_path
 from toolrein.core.concurrency import await_uncancelled
-from toolrein.transport.downstream import Client
+from toolrein.transport.downstream import CLOSED, Client
 
 RULES = """
 upstreams: {openai: {url: $PROVIDER/v1}}
@@ -45,13 +45,12 @@ def test_streams_that_outlast_a_shutdown_are_recorded_and_told(request, tmp_path
 
 def test_a_hang_up_during_a_commit_does_not_cancel_what_follows_a_refusal():
     async def scenario():
-        commit = asyncio.get_running_loop().create_future()
-
-        async def hang_up():
-            asyncio.get_running_loop().call_later(0.01, commit.set_result, None)
-            return {"type": "http.disconnect"}
-
-        client = Client({"method": "POST", "path": "/", "query_string": b"", "headers": []}, hang_up, None)
+        loop = asyncio.get_running_loop()
+        commit, closed = loop.create_future(), loop.create_future()
+        closed.set_result(None)
+        loop.call_later(0.01, commit.set_result, None)
+        scope = {"method": "POST", "path": "/", "query_string": b"", "headers": [], CLOSED: closed}
+        client = Client(scope, None, None)
         with pytest.raises(PermissionError):
             async with client.present():
                 await await_uncancelled(commit)

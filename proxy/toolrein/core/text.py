@@ -39,4 +39,6 @@ def visible(text: str) -> str:
 
 def printable(text: str, limit: int) -> str:
     """`visible`, and cut short."""
+    if len(text) <= limit and text.isprintable():
+        return text
     return clip(visible(text[: limit + 1]), limit)

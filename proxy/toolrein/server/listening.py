@@ -6,7 +6,7 @@ import ssl
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
@@ -37,19 +37,24 @@ class Tls(NamedTuple):
             ) from None
 
 
-class _HeadLimitProtocol(HttpToolsProtocol):
-    """Limits the size and time of a request's line and headers, which uvicorn would read without end."""
+class _Protocol(HttpToolsProtocol):
+    """Limits the size and time of a request's line and headers, which uvicorn would read without end.
+
+    It also adds to each request's scope what `downstream.Client` needs to know of the connection.
+    """
 
     _head_bytes: int | None = None  # None unless a head is being read
     _deadline: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self._closed: asyncio.Future[None] = self.loop.create_future()
         self._start_clock()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._stop_clock()
         super().connection_lost(exc)
+        self._closed.set_result(None)
 
     def data_received(self, data: bytes) -> None:
         if self._head_bytes is not None:
@@ -66,11 +71,19 @@ class _HeadLimitProtocol(HttpToolsProtocol):
     def on_message_begin(self) -> None:
         self._head_bytes = 0
         super().on_message_begin()
+        scope = cast(downstream.Message, self.scope)
+        scope[downstream.TRANSPORT], scope[downstream.CLOSED] = self.transport, self._closed
 
     def on_headers_complete(self) -> None:
         self._head_bytes = None
         self._stop_clock()
         super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        super().on_message_complete()
+        cast(downstream.Message, self.scope)[downstream.BODY_ARRIVED] = True
+        if not self.pipeline:  # uvicorn pauses at a large body, and would then not notice a hang-up
+            self.flow.resume_reading()
 
     def _start_clock(self) -> None:
         self._deadline = self._deadline or self.loop.call_later(
@@ -113,7 +126,7 @@ async def serving(app: Any, listener: socket.socket, tls: Tls | None = None) -> 
     config = uvicorn.Config(
         app,
         interface="asgi3",
-        http=_HeadLimitProtocol,
+        http=_Protocol,
         lifespan="off",
         ws="none",
         log_config=None,

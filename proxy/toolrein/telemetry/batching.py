@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 
 from toolrein.core.records import Record
 from toolrein.telemetry.metrics import Metrics
@@ -38,12 +38,11 @@ class BatchQueue(OutputThread):
         self._items: deque[Record] = deque()
         self._waiting = threading.Event()
 
-    def put(self, items: Iterable[Record]) -> None:
-        for item in items:
-            if len(self._items) < CAPACITY:
-                self._items.append(item)
-            else:
-                self._overflowed.inc()
+    def put(self, items: Sequence[Record]) -> None:
+        room = CAPACITY - len(self._items)
+        self._items.extend(items[:room])
+        if len(items) > room:
+            self._overflowed.inc(len(items) - room)
         if not self._waiting.is_set():
             self._waiting.set()
 
@@ -57,8 +56,9 @@ class BatchQueue(OutputThread):
             self._closing.wait(self._linger)  # let a batch gather
             self._waiting.clear()
             closing = self._closing.is_set()
-            while self._items:
-                self._send([self._items.popleft() for _ in range(min(BATCH, len(self._items)))])
+            # Only what has gathered: following each new item at once would make batches of a few.
+            for left in range(len(self._items), 0, -BATCH):
+                self._send([self._items.popleft() for _ in range(min(BATCH, left))])
             if closing:
                 return
 

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, MutableMapping
+from collections.abc import Awaitable, Callable, Iterable, MutableMapping
 from typing import Any
 from urllib.parse import parse_qs
 
@@ -15,6 +15,11 @@ Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 Headers = list[tuple[bytes, bytes]]
+
+# What our server adds to a request's scope, since ASGI has no way to it, or only one that takes a task.
+TRANSPORT = "toolrein.transport"  # to hang up with: a graceful close waits for the client to read
+CLOSED = "toolrein.closed"  # a future that is done once the connection is lost
+BODY_ARRIVED = "toolrein.body_arrived"  # set once all of the body has come
 
 KEEP_ALIVE_SECONDS = 5.0
 PATIENCE_SECONDS = 60.0  # with a client that has stopped sending, or reading
@@ -68,11 +73,8 @@ class Client:
         self.gone = False
         self._receive = receive
         self._send = send
-        # ASGI has no way to hang up, and a graceful close waits for the client to read. So use uvicorn's socket.
-        self._transport: asyncio.Transport | None = getattr(
-            getattr(send, "__self__", None), "transport", None
-        )
-        self._ended = False
+        self._scope = scope
+        self.ended = False
         self._last_write = 0.0
         self._writing = asyncio.Lock()  # a large write takes many sends, and nothing may land between them
         self._heartbeat: asyncio.Task[None] | None = None
@@ -84,12 +86,7 @@ class Client:
         parts, size = [], 0
         deadline = time.monotonic() + PATIENCE_SECONDS
         while True:
-            try:
-                async with asyncio.timeout(min(deadline - time.monotonic(), PATIENCE_SECONDS)):
-                    message = await self._receive()
-            except TimeoutError:
-                self.our_headers[b"connection"] = b"close"
-                raise TooSlow("The request's body did not arrive in time.") from None
+            message = await (self._receive() if BODY_ARRIVED in self._scope else self._receive_by(deadline))
             if message["type"] == "http.disconnect":
                 raise ClientLeft
             parts.append(message.get("body", b""))
@@ -101,41 +98,27 @@ class Client:
                 self.received_at = time.monotonic()
                 return b"".join(parts)
 
-    @contextlib.asynccontextmanager
-    async def present(self) -> AsyncIterator[None]:
-        """Stops the block with ClientLeft as soon as the client hangs up, or with ShuttingDown."""
-        task = asyncio.current_task()
-        assert task is not None
-
-        async def watch() -> None:
-            await self._receive()  # the body has been read, so only a disconnect can come
-            if not self._ended:
-                self.gone = True
-                task.cancel()
-
-        watcher = asyncio.create_task(watch())
+    async def _receive_by(self, deadline: float) -> Message:
         try:
-            yield
-        except asyncio.CancelledError:
-            while task.uncancel():
-                pass
-            raise (
-                ClientLeft() if self.gone else ShuttingDown("toolrein is shutting down. Try again.")
-            ) from None
-        finally:
-            watcher.cancel()
-            if self._heartbeat:
-                self._heartbeat.cancel()
-                self._heartbeat = None  # it refers back to us, which would keep the whole request in memory
-            # A cancellation that was put off must not strike the work that records how the request ended.
-            while task.cancelling():
-                with contextlib.suppress(asyncio.CancelledError):
-                    await asyncio.sleep(0)
-                task.uncancel()
+            async with asyncio.timeout(min(deadline - time.monotonic(), PATIENCE_SECONDS)):
+                return await self._receive()
+        except TimeoutError:
+            self.our_headers[b"connection"] = b"close"
+            raise TooSlow("The request's body did not arrive in time.") from None
+
+    def present(self) -> "_Presence":
+        """Stops an `async with` block with ClientLeft as soon as the client hangs up, or with ShuttingDown."""
+        return _Presence(self, self._scope[CLOSED])
+
+    def stop_keep_alive(self) -> None:
+        if self._heartbeat:
+            self._heartbeat.cancel()
+            self._heartbeat = None  # it refers back to us, which would keep the whole request in memory
 
     async def respond(self, status: int, headers: Iterable[tuple[bytes, bytes]], body: bytes) -> None:
         await self.start(status, [*headers, (b"content-length", b"%d" % len(body))])
-        await self.end(body)
+        self.ended = True
+        await self._send_body(body, more=False)  # a reply in one piece has no other writer to lock out
 
     async def start(self, status: int, headers: Headers) -> None:
         self.started = True
@@ -153,13 +136,13 @@ class Client:
             await self._send_body(data, more=True)
 
     async def end(self, data: bytes = b"") -> None:
-        self._ended = True
+        self.ended = True
         async with self._writing:
             await self._send_body(data, more=False)
 
     async def _send_body(self, data: bytes, more: bool) -> None:
         """In slices, so that the server buffers little, and a client that does not read is noticed."""
-        transport = self._transport
+        transport: asyncio.Transport = self._scope[TRANSPORT]
         for at in range(0, len(data) or 1, _SLICE_BYTES):
             end = at + _SLICE_BYTES
             message = {
@@ -167,7 +150,7 @@ class Client:
                 "body": data[at:end],
                 "more_body": more or end < len(data),
             }
-            if transport is None or not transport.get_write_buffer_size():
+            if not transport.get_write_buffer_size():
                 await self._send(message)
                 continue
             timer = asyncio.get_running_loop().call_later(PATIENCE_SECONDS, _hang_up, transport)
@@ -181,10 +164,45 @@ class Client:
         """Fill silences, so that nothing between us and the client gives up while calls are kept back."""
 
         async def run() -> None:
-            while not self._ended:
+            while not self.ended:
                 await asyncio.sleep(self._last_write + KEEP_ALIVE_SECONDS - time.monotonic())
                 async with self._writing:
-                    if not self._ended and time.monotonic() - self._last_write >= KEEP_ALIVE_SECONDS:
+                    if not self.ended and time.monotonic() - self._last_write >= KEEP_ALIVE_SECONDS:
                         await self._send_body(beat(), more=True)
 
         self._heartbeat = asyncio.create_task(run())
+
+
+class _Presence:
+    """Cancels the task in its block when the client's connection closes, and says why the task was cancelled."""
+
+    def __init__(self, client: Client, closed: asyncio.Future[None]) -> None:
+        self._client = client
+        self._closed = closed
+        self._task: asyncio.Task[Any] | None = None  # set while the block runs
+
+    async def __aenter__(self) -> None:
+        self._task = asyncio.current_task()
+        self._closed.add_done_callback(self._interrupt)
+
+    def _interrupt(self, _: object) -> None:
+        if self._task and not self._client.ended:
+            self._client.gone = True
+            self._task.cancel()
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        task, self._task = self._task, None
+        assert task is not None
+        self._closed.remove_done_callback(self._interrupt)
+        self._client.stop_keep_alive()
+        if isinstance(error, asyncio.CancelledError):
+            while task.uncancel():
+                pass
+            raise (
+                ClientLeft() if self._client.gone else ShuttingDown("toolrein is shutting down. Try again.")
+            ) from None
+        # A cancellation that was put off must not strike the work that records how the request ended.
+        while task.cancelling():
+            with contextlib.suppress(asyncio.CancelledError):
+                await asyncio.sleep(0)
+            task.uncancel()

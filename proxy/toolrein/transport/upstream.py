@@ -3,8 +3,8 @@
 import asyncio
 import random
 import time
-from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Self
@@ -21,6 +21,9 @@ from toolrein.transport.targets import Target, relayed_headers
 MAX_REPLY_BYTES = 256 * 2**20
 _MAX_ERROR_BYTES = 2**20
 _CONNECT_SECONDS = 10
+_BUFFERED_BYTES = 48 * 1024  # a body of up to this size is written without waiting for the upstream to read
+_NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+_UNSENT_TYPE = "application/json"  # a payload must have one, but only the client's own header is sent
 _FIRST_BACKOFF_SECONDS = 0.25
 _LONGEST_WAIT_SECONDS = 10  # a longer Retry-After is the client's to honour
 
@@ -80,9 +83,10 @@ class Upstreams:
     async def send(self, outgoing: UpstreamRequest, body: bytes) -> aiohttp.ClientResponse:
         """A successful response, which the caller must release."""
         allowed = outgoing.target.upstream.retries if outgoing.may_retry else 0
+        may_stall = len(body) > _BUFFERED_BYTES or outgoing.target.credentials is not None
         while True:
             try:
-                return await self._send_in_time(outgoing, body)
+                return await (self._send_in_time if may_stall else self._send_once)(outgoing, body)
             except UpstreamError as error:
                 outgoing.in_flight = False
                 wait = _wait_before_retry(error, _backoff(outgoing.retries))
@@ -104,7 +108,7 @@ class Upstreams:
             await asyncio.sleep(wait)
 
     async def _send_in_time(self, outgoing: UpstreamRequest, body: bytes) -> aiohttp.ClientResponse:
-        """aiohttp's clock starts once the body is written, which is never if the upstream does not read."""
+        """aiohttp's clock starts once the body is signed and written: never, if the upstream does not read."""
         try:
             async with asyncio.timeout(_CONNECT_SECONDS + outgoing.target.upstream.timeout):
                 return await self._send_once(outgoing, body)
@@ -115,12 +119,12 @@ class Upstreams:
         target = outgoing.target
         headers = await target.signed(outgoing.method, outgoing.url, outgoing.headers, body)
         outgoing.in_flight = True
-        with _failures(target, "upstream_unreachable"):
+        try:
             response = await self._session.request(
                 outgoing.method,
                 outgoing.url,
                 headers=headers,
-                data=aiohttp.BytesPayload(body, content_type=_content_type(outgoing)) if body else None,
+                data=aiohttp.BytesPayload(body, content_type=_UNSENT_TYPE) if body else None,
                 proxy=target.proxy,
                 allow_redirects=False,
                 timeout=_timeouts(target.upstream.timeout),
@@ -137,6 +141,8 @@ class Upstreams:
                     content = await response.content.readexactly(_MAX_ERROR_BYTES)
                 except asyncio.IncompleteReadError as whole:
                     content = whole.partial
+        except _NETWORK_ERRORS as error:
+            raise _failure(target, error, "upstream_unreachable") from None
         relayed = [(name, target.scrub(value)) for name, value in relayed_headers(response.raw_headers)]
         raise UpstreamError(response.status, relayed, target.scrub(content))
 
@@ -147,21 +153,22 @@ def _backoff(retries: int) -> float:
 
 @lru_cache(maxsize=64)
 def _timeouts(silence: float) -> aiohttp.ClientTimeout:
-    return aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=silence)
-
-
-def _content_type(outgoing: UpstreamRequest) -> str:
-    return next((value for name, value in outgoing.headers if name == "content-type"), "application/json")
+    # `connect` also covers looking up the name, and a proxy's tunnel.
+    return aiohttp.ClientTimeout(
+        connect=_CONNECT_SECONDS + silence, sock_connect=_CONNECT_SECONDS, sock_read=silence
+    )
 
 
 async def pieces(response: aiohttp.ClientResponse, target: Target) -> AsyncIterator[bytes]:
     size = 0
-    with _failures(target, "upstream_dropped"):
+    try:
         while data := await response.content.readany():
             size += len(data)
             if size > MAX_REPLY_BYTES:
                 raise UpstreamFailed(f"The upstream's reply is over {MAX_REPLY_BYTES >> 20} MiB.")
             yield data
+    except _NETWORK_ERRORS as error:
+        raise _failure(target, error, "upstream_dropped") from None
 
 
 def _silent(target: Target) -> UpstreamTimeout:
@@ -169,17 +176,13 @@ def _silent(target: Target) -> UpstreamTimeout:
     return UpstreamTimeout(message, retry_may_help=True)
 
 
-@contextmanager
-def _failures(target: Target, code: str) -> Iterator[None]:
+def _failure(target: Target, error: Exception, code: str) -> UpstreamFailed:
     """aiohttp's messages quote URLs, which may hold keys, so only the kind of failure is told."""
-    try:
-        yield
-    except aiohttp.SocketTimeoutError:
-        raise _silent(target) from None
-    except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
-        what = "could not be reached" if code == "upstream_unreachable" else "dropped the connection"
-        message = f"The upstream `{target.name}` at {target.server} {what} ({type(error).__name__})."
-        raise UpstreamFailed(message, code=code, retry_may_help=True) from None
+    if isinstance(error, aiohttp.SocketTimeoutError):
+        return _silent(target)
+    what = "could not be reached" if code == "upstream_unreachable" else "dropped the connection"
+    message = f"The upstream `{target.name}` at {target.server} {what} ({type(error).__name__})."
+    return UpstreamFailed(message, code=code, retry_may_help=True)
 
 
 def _wait_before_retry(error: UpstreamError, backoff: float) -> float | None:
