@@ -7,13 +7,11 @@ from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
 
-import msgspec
 import pytest
 from click.testing import CliRunner
 
 from support.dashboards import ALERTS, BOARDS, interpolate, need, queries, yaml
 from toolrein.cli import main
-from toolrein.core.records import RequestRecord
 from toolrein.telemetry.encoding import encode_logs
 
 HERE = Path(__file__).parent
@@ -194,7 +192,7 @@ def selected(language, query, items):
 def test_logql_parses_and_uses_fields_that_we_export(demo, received, exported):
     # The demo names no user, so one of its requests is encoded again with one.
     body = next(log["body"] for log in received.logs if log["attributes"]["toolrein.kind"] == "request")
-    record = msgspec.convert(json.loads(body) | {"user": "u1"}, RequestRecord)
+    record = json.dumps(json.loads(body) | {"user": "u1"})
     (encoded,) = encode_logs({}, [record]).resource_logs[0].scope_logs[0].log_records
     user = {
         each.key.replace(".", "_"): "u1" for each in encoded.attributes if each.value.string_value == "u1"

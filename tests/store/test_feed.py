@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -13,7 +14,7 @@ def test_one_process_at_a_time_exports_and_the_next_goes_on_from_there(store):
     assert (one.backlog(), other.backlog(), one.backlog()) == (3, 0, 3)
     one.mark_sent(one.unsent(2)[1])
     assert (other.backlog(), one.backlog()) == (1, 0)
-    assert [record.ref for record in other.unsent(9)[0]] == ["3"]
+    assert [json.loads(body)["ref"] for body in other.unsent(9)[0]] == ["3"]
 
 
 def test_a_lapsed_lease_is_taken_over_and_its_holder_cannot_turn_the_cursor_back(store, monkeypatch):

@@ -1,6 +1,7 @@
 """The audit log on PostgreSQL, where each writer has a chain of its own."""
 
 import asyncio
+import json
 import os
 import shutil
 import threading
@@ -155,5 +156,5 @@ def test_export_does_not_pass_a_record_that_is_still_being_committed(store, path
             pass
         append(store, verdict("quick"))
         (release := threading.Timer(0.2, blocker.rollback)).start()
-        assert [record.ref for record in feed.unsent(9)[0]] == ["slow", "quick"]
+        assert [json.loads(body)["ref"] for body in feed.unsent(9)[0]] == ["slow", "quick"]
         writing.join(), release.join()

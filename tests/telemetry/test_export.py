@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from support.collector import Collector
+from toolrein.core import jsonio
 from toolrein.core.conversation import Usage
 from toolrein.core.errors import SetupError
 from toolrein.core.records import Record
@@ -27,7 +28,7 @@ class ListFeed:
         self.records, self.sent = records, 0
 
     def unsent(self, limit):
-        batch = list(self.records[self.sent : self.sent + limit])
+        batch = [jsonio.dump_text(each) for each in self.records[self.sent : self.sent + limit]]
         return batch, self.sent + len(batch)
 
     def mark_sent(self, through):

@@ -4,6 +4,7 @@ import os
 import time
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple, TextIO
 
 from toolrein.core.records import (
@@ -79,20 +80,11 @@ class DecisionPrinter:
         return True
 
     def _lay_out(self, line: _Row) -> str:
-        fields = [
-            self._paint(time.strftime("%H:%M:%S", time.localtime(line.time)), _DIM),
-            self._paint(f"{line.label:7}", _COLOURS.get(line.label)),
-            self._paint("[shadow]" if line.shadow else "", "35"),
-            self._paint(line.subject, "1"),
-            self._paint(line.who, _DIM),
-            self._paint(line.why, None),
-            self._paint(f"({line.rule})" if line.rule else "", _DIM),
-        ]
-        return "  ".join(filter(None, fields)) + "\n"
-
-    def _paint(self, text: str, style: str | None) -> str:
-        text = text and printable(text, MAX_FIELD)
-        return f"\x1b[{style}m{text}\x1b[0m" if text and style and self._colour else text
+        before, after = _around_who(
+            line.label, line.subject, line.why[: MAX_FIELD + 1], line.rule, line.shadow, self._colour
+        )
+        who = line.who and "  " + _paint(line.who, _DIM, self._colour)
+        return f"{_clock(int(line.time), self._colour)}{before}{who}{after}\n"
 
     def _lines(self, record: Record) -> Iterator[_Row]:
         if isinstance(record, VerdictRecord):
@@ -105,7 +97,9 @@ class DecisionPrinter:
             )
         elif isinstance(record, RequestRecord):
             if record.tools_hidden and self._is_new_hidden_set(record):
-                yield from _hidden_tools(record)
+                who = _who(record)
+                for names, why, rule, shadow in _hidden_groups(tuple(record.tools_hidden)):
+                    yield _Row(record.time, "hidden", names, who, why, rule, shadow)
             yield from _request_failure(record)
         elif isinstance(record, DecisionRecord):
             yield _Row(record.time, record.decision, record.tool, _who(record), _describe_decision(record))
@@ -128,8 +122,35 @@ class DecisionPrinter:
         return True
 
 
+def _paint(text: str, style: str | None, colour: bool) -> str:
+    text = printable(text, MAX_FIELD)
+    return f"\x1b[{style}m{text}\x1b[0m" if text and style and colour else text
+
+
+@lru_cache(maxsize=4)
+def _clock(second: int, colour: bool) -> str:
+    return _paint(time.strftime("%H:%M:%S", time.localtime(second)), _DIM, colour)
+
+
+@lru_cache(maxsize=256)
+def _around_who(
+    label: str, subject: str, why: str, rule: str | None, shadow: bool, colour: bool
+) -> tuple[str, str]:
+    """The fields on either side of a line's caller. They recur from one session to the next."""
+
+    def joined(*fields: tuple[str, str | None]) -> str:
+        return "".join("  " + _paint(text, style, colour) for text, style in fields if text)
+
+    return (
+        joined((f"{label:7}", _COLOURS.get(label)), ("[shadow]" if shadow else "", "35"), (subject, "1")),
+        joined((why, None), (f"({rule})" if rule else "", _DIM)),
+    )
+
+
 def _who(record: TrafficRecord) -> str:
-    return "/".join(printable(part, 48) for part in (record.agent, record.task or "-", record.session))
+    return (
+        f"{printable(record.agent, 48)}/{printable(record.task or '-', 48)}/{printable(record.session, 48)}"
+    )
 
 
 def _describe_decision(record: DecisionRecord) -> str:
@@ -145,9 +166,12 @@ def _describe_decision(record: DecisionRecord) -> str:
     )
 
 
-def _hidden_tools(record: RequestRecord) -> Iterator[_Row]:
+@lru_cache(maxsize=16)
+def _hidden_groups(tools_hidden: tuple[HiddenTool, ...]) -> list[tuple[str, str, str | None, bool]]:
+    """For each line about hidden tools: their names, why, the rule, and whether it is in shadow."""
+    lines = []
     by_reason: dict[tuple[str, bool], dict[str | None, list[HiddenTool]]] = defaultdict(dict)
-    for hidden in record.tools_hidden:
+    for hidden in tools_hidden:
         by_reason[hidden.reason, hidden.shadow].setdefault(hidden.rule, []).append(hidden)
     for (reason, shadow), by_rule in by_reason.items():
         groups = list(by_rule.items())
@@ -158,9 +182,8 @@ def _hidden_tools(record: RequestRecord) -> Iterator[_Row]:
             names = ", ".join(printable(hidden.tool, 64) for hidden in tools[:MAX_NAMES])
             if len(tools) > MAX_NAMES:
                 names += f" and {len(tools) - MAX_NAMES} more"
-            yield _Row(
-                record.time, "hidden", names, _who(record), _WHY_HIDDEN.get(reason, reason), rule, shadow
-            )
+            lines.append((names, _WHY_HIDDEN.get(reason, reason), rule, shadow))
+    return lines
 
 
 def error_type(record: RequestRecord) -> str | None:

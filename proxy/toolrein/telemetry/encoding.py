@@ -5,12 +5,12 @@ Attributes are named by OpenTelemetry's GenAI conventions, or else `toolrein.*`.
 """
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from itertools import repeat
-from typing import Any
+from typing import Any, cast
 
-from msgspec.structs import replace
+from msgspec import Struct
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope
@@ -27,7 +27,7 @@ from toolrein.core import jsonio
 from toolrein.core.amounts import MILLION
 from toolrein.core.records import (
     DecisionRecord,
-    Record,
+    Refusal,
     RequestRecord,
     ResultRecord,
     TrafficRecord,
@@ -52,17 +52,37 @@ _PROVIDERS = {
     ".openai.azure.com": "azure.ai.openai",
     ".amazonaws.com": "aws.bedrock",
 }
-# The fields of any record that its log can be filtered by.
-_LOG_FILTERS = {
-    "tool": "gen_ai.tool.name",
-    "model": "gen_ai.request.model",
-    "verdict": "toolrein.verdict",
-    "reason": "toolrein.reason",
-    "outcome": "toolrein.outcome",
-    "approval_id": "toolrein.approval.id",
-    "decision": "toolrein.approval.decision",
-    "shadow": "toolrein.shadow",
-}
+
+
+class _Logged(Struct):
+    """The fields of any record that its log can be filtered by. The rest goes out as stored, without being read."""
+
+    kind: str
+    time: float
+    # Those of a `TrafficRecord`
+    trace_id: str | None = None
+    span_id: str = ""
+    request_id: str | None = None
+    session: str | None = None
+    agent: str | None = None
+    user: str | None = None
+    user_verified: bool = False
+    task: str | None = None
+    # Those of some kinds
+    tool: str | None = None
+    model: str | None = None
+    verdict: str | None = None
+    reason: str | None = None
+    outcome: str | None = None
+    approval_id: str | None = None
+    decision: str | None = None
+    shadow: bool | None = None
+    status: int | str = 0
+    error: str | None = None
+    refusal: Refusal | None = None
+
+
+_read_logged: Callable[[str], _Logged | None] = jsonio.reader_of(_Logged)
 
 
 def encode_spans(resource: Mapping[str, Any], records: Iterable[TrafficRecord]) -> ExportTraceServiceRequest:
@@ -75,13 +95,15 @@ def encode_spans(resource: Mapping[str, Any], records: Iterable[TrafficRecord]) 
     return request
 
 
-def encode_logs(resource: Mapping[str, Any], records: Iterable[Record]) -> ExportLogsServiceRequest:
+def encode_logs(resource: Mapping[str, Any], bodies: Iterable[str]) -> ExportLogsServiceRequest:
+    """`bodies` are records as the audit log has them. A damaged one is left out, for `audit verify` to name."""
     request = ExportLogsServiceRequest()
     group = request.resource_logs.add()
     _add_attributes(group.resource, resource)
     scope = group.scope_logs.add(scope=_SCOPE)
-    for record in records:
-        _add_log(scope, record)
+    for body in bodies:
+        if record := _read_logged(body):
+            _add_log(scope, record, body)
     return request
 
 
@@ -147,43 +169,50 @@ def _add_span(scope: ScopeSpans, record: TrafficRecord) -> None:
     _add_attributes(span, _caller_attributes(record) | values)
 
 
-def _add_log(scope: ScopeLogs, record: Record) -> None:
-    values = _log_attributes(record)
-    is_warning = (isinstance(record, RequestRecord) and error_type(record) is not None) or (
-        isinstance(record, VerdictRecord) and record.verdict == "denied"
+def _add_log(scope: ScopeLogs, record: _Logged, body: str) -> None:
+    is_warning = record.verdict == "denied" or (
+        record.kind == "request" and error_type(cast(RequestRecord, record)) is not None
     )
     log = scope.log_records.add(
         time_unix_nano=_nanoseconds(record.time),
         observed_time_unix_nano=time.time_ns(),
         severity_number=SEVERITY_NUMBER_WARN if is_warning else SEVERITY_NUMBER_INFO,
         severity_text="WARN" if is_warning else "INFO",
-        event_name=f"toolrein.{values['toolrein.kind']}",
+        event_name=f"toolrein.{record.kind}",
     )
-    _add_attributes(log, values)
-    log.body.string_value = _body(record)
-    if isinstance(record, TrafficRecord):
+    _add_attributes(log, _log_attributes(record) | _caller_attributes(record))
+    log.body.string_value = _within_limit(record.kind, body.encode())
+    if record.trace_id:
         log.trace_id, log.span_id = bytes.fromhex(record.trace_id), bytes.fromhex(record.span_id)
         log.flags = _SAMPLED
 
 
-def _body(record: Record) -> str:
-    """The record as JSON. One that is too large loses its arguments, and is cut only if that is not enough."""
-    body = jsonio.dumps(record)
-    if len(body) > MAX_BODY_BYTES and isinstance(record, VerdictRecord):
+def _within_limit(kind: str, body: bytes) -> str:
+    """A record that is too large loses its arguments, and is cut only if that is not enough."""
+    if len(body) > MAX_BODY_BYTES and kind == "verdict":
         note = f"the arguments are left out: this record has {len(body)} bytes in the audit log"
-        body = jsonio.dumps(replace(record, arguments={}, notes=(*record.notes, note)))
-    elif len(body) > MAX_BODY_BYTES and isinstance(record, DecisionRecord):
-        body = jsonio.dumps(replace(record, edited_arguments={}))
+        fields = jsonio.loads(body)
+        body = jsonio.dumps(fields | {"arguments": {}, "notes": [*fields.get("notes", ()), note]})
+    elif len(body) > MAX_BODY_BYTES and kind == "decision":
+        body = jsonio.dumps(jsonio.loads(body) | {"edited_arguments": {}})
     return body[:MAX_BODY_BYTES].decode(errors="replace")
 
 
-def _log_attributes(record: Record) -> dict[str, Any]:
-    values = {name: getattr(record, field, None) for field, name in _LOG_FILTERS.items()}
-    values["toolrein.kind"] = str(record.__struct_config__.tag)
-    return values | _caller_attributes(record) if isinstance(record, TrafficRecord) else values
+def _log_attributes(record: _Logged) -> dict[str, Any]:
+    return {
+        "gen_ai.tool.name": record.tool,
+        "gen_ai.request.model": record.model,
+        "toolrein.verdict": record.verdict,
+        "toolrein.reason": record.reason,
+        "toolrein.outcome": record.outcome,
+        "toolrein.approval.id": record.approval_id,
+        "toolrein.approval.decision": record.decision,
+        "toolrein.shadow": record.shadow,
+        "toolrein.kind": record.kind,
+    }
 
 
-def _caller_attributes(record: TrafficRecord) -> dict[str, Any]:
+def _caller_attributes(record: TrafficRecord | _Logged) -> dict[str, Any]:
     return {
         "gen_ai.agent.name": record.agent,
         "user.id": record.user,
@@ -199,24 +228,30 @@ def _operation_of(record: RequestRecord) -> str:
     return {"gemini": "generate_content", "embeddings": "embeddings"}.get(record.dialect, "chat")
 
 
-def _request_attributes(record: RequestRecord) -> dict[str, Any]:
-    host, _, port = record.server.rpartition(":")
+@lru_cache(maxsize=256)
+def _server(address: str) -> tuple[str | None, int | None, str | None]:
+    """Its host, its port, and the conventions' name for the provider there."""
+    host, _, port = address.rpartition(":")
     if not port.isdecimal():
-        host, port = record.server, ""
+        host, port = address, ""
+    provider = next((name for end, name in _PROVIDERS.items() if host.endswith(end)), None)
+    return host.strip("[]") or None, int(port) if port else None, provider
+
+
+def _request_attributes(record: RequestRecord) -> dict[str, Any]:
+    host, port, provider = _server(record.server)
     first_chunk = record.first_chunk_ms if record.stream else None
     attributes: dict[str, Any] = {
         "gen_ai.operation.name": _operation_of(record),
-        "gen_ai.provider.name": next(
-            (name for end, name in _PROVIDERS.items() if host.endswith(end)), record.provider
-        ),
+        "gen_ai.provider.name": provider or record.provider,
         "gen_ai.request.model": record.model,
         "gen_ai.request.stream": record.stream,
         "gen_ai.response.id": record.response_id,
         "gen_ai.response.model": record.response_model,
         "gen_ai.response.finish_reasons": record.finish_reasons,
         "gen_ai.response.time_to_first_chunk": None if first_chunk is None else first_chunk / 1000,
-        "server.address": host.strip("[]") or None,
-        "server.port": int(port) if port else None,
+        "server.address": host,
+        "server.port": port,
         "http.response.status_code": record.status,
         "error.type": error_type(record),
         "toolrein.dialect": record.dialect,
@@ -227,7 +262,7 @@ def _request_attributes(record: RequestRecord) -> dict[str, Any]:
         "toolrein.upstream_retries": record.upstream_retries,
         "toolrein.rules_version": record.rules_version,
         "toolrein.tools.offered": len(record.tools_offered),
-        "toolrein.tools.hidden": tuple(each.tool for each in record.tools_hidden if not each.shadow),
+        "toolrein.tools.hidden": tuple([each.tool for each in record.tools_hidden if not each.shadow]),
         "toolrein.cost_usd": None if record.cost_micro_usd is None else record.cost_micro_usd / MILLION,
     }
     if usage := record.usage:

@@ -3,6 +3,7 @@
 import time
 from typing import Any, Protocol
 
+from toolrein.core import jsonio
 from toolrein.core.errors import StoreDown
 from toolrein.core.log import log, log_bug
 from toolrein.core.records import Record
@@ -19,8 +20,8 @@ SUSPECT_AFTER_SECONDS = 300.0  # of refusals, before the batch is suspected rath
 
 
 class AuditFeed(Protocol):
-    def unsent(self, limit: int) -> tuple[list[Record], int]:
-        """The oldest records that are not marked as sent, and the sequence number of the last of them."""
+    def unsent(self, limit: int) -> tuple[list[str], int]:
+        """The JSON of the oldest records that are not marked as sent, and the sequence number of the last."""
 
     def mark_sent(self, through: int) -> None: ...
     def backlog(self) -> int: ...
@@ -59,13 +60,14 @@ class LogShipper(OutputThread):
     def _catch_up(self) -> bool:
         while backlog := self._feed.backlog():
             self._backlog.set(backlog)
-            records, through = self._feed.unsent(self._batch_size)
-            request = encode_logs(self._client.resource, records)
+            bodies, through = self._feed.unsent(self._batch_size)
+            request = encode_logs(self._client.resource, bodies)
+            count = len(request.resource_logs[0].scope_logs[0].log_records)
             # A batch is one request, so that a retry never repeats a part that the receiver has taken.
-            if request.ByteSize() > MAX_REQUEST_BYTES and len(records) > 1:
-                self._batch_size = len(records) // 2
+            if request.ByteSize() > MAX_REQUEST_BYTES and count > 1:
+                self._batch_size = count // 2
                 continue
-            if records and not self._deliver(request, len(records)):
+            if count and not self._deliver(request, count):
                 return False
             self._feed.mark_sent(through)
             is_last, self._batch_size = backlog <= self._batch_size, min(self._batch_size * 2, BATCH)
@@ -97,4 +99,5 @@ class LogShipper(OutputThread):
         # Under another service name, and so in another stream: Loki refuses whatever is over an hour
         # behind a stream's newest entry, so a log stamped now would shut out the backlog.
         resource = self._client.resource | {"service.name": f"{self._client.resource['service.name']}-probe"}
-        return self._client.send(encode_logs(resource, [ExportProbe(time=time.time())]), 0)
+        probe = jsonio.dump_text(ExportProbe(time=time.time()))
+        return self._client.send(encode_logs(resource, [probe]), 0)

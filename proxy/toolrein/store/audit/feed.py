@@ -2,15 +2,10 @@
 
 import time
 
-from toolrein.core import jsonio, records
-from toolrein.core.records import Record
-from toolrein.store.audit.log import HeadLostRecord, PruneRecord
 from toolrein.store.lease import Lease
 from toolrein.store.store import Store
 from toolrein.store.transaction import Transaction
 
-_TRAFFIC = records.RequestRecord | records.VerdictRecord | records.ResultRecord | records.DecisionRecord
-_read_record = jsonio.reader_of(_TRAFFIC | records.SwitchRecord | PruneRecord | HeadLostRecord)
 _CURSOR = "exported_through"
 _TRIED = "export_tried"
 LEASE_SECONDS = 30.0
@@ -55,14 +50,12 @@ class Feed:
 
         return self._store.read_sync(self._waiting) and self._store.run_sync(claim)
 
-    def unsent(self, limit: int) -> tuple[list[Record], int]:
+    def unsent(self, limit: int) -> tuple[list[str], int]:
         sent = self._store.read_sync(_sent)
         settled = self._store.settled_sync()
         rows = self._store.read_sync(lambda tx: tx.audit.bodies_after(sent, limit))
         rows = [row for row in rows if row[0] <= settled]
-        # A damaged record is for `audit verify` to name.
-        readable = [record for _, body in rows if (record := _read_record(body))]
-        return readable, rows[-1][0] if rows else sent
+        return [body for _, body in rows], rows[-1][0] if rows else sent
 
     def mark_sent(self, through: int) -> None:
         def mark(tx: Transaction) -> None:
