@@ -256,7 +256,8 @@ class Request(ABC):
 
     def input_estimate(self) -> int:
         """Input tokens, roughly, of the request as it now stands."""
-        return estimate_tokens(self.encode(), self._reader.attachments)
+        self._messages.write()
+        return estimate_tokens(self._body.size(), self._reader.attachments)
 
     @abstractmethod
     def reply(self, streamed: bool, options: ReplyOptions) -> Reply: ...
@@ -296,6 +297,6 @@ def note_text(notes: Sequence[str], after_text: bool) -> str:
     return (GAP if after_text else "") + "\n".join(notes)
 
 
-def estimate_tokens(body: bytes, attachments: Sequence[bytes]) -> int:
-    text_bytes = max(len(body) - sum(map(len, attachments)), 0)
+def estimate_tokens(size: int, attachments: Sequence[bytes]) -> int:
+    text_bytes = max(size - sum(map(len, attachments)), 0)
     return text_bytes // BYTES_PER_TOKEN + len(attachments) * TOKENS_PER_ATTACHMENT

@@ -31,12 +31,16 @@ def optional(value: object, kind: type[T], where: str) -> T | None:
     return None if value is None else expect(value, kind, where)
 
 
+def unusable(what: str, error: jsonio.BadJson) -> BadRequest:
+    return BadRequest(f"{what} is not usable JSON: {error}.")
+
+
 @contextmanager
 def reading(what: str) -> Iterator[None]:
     try:
         yield
     except jsonio.BadJson as error:
-        raise BadRequest(f"{what} is not usable JSON: {error}.") from None
+        raise unusable(what, error) from None
 
 
 def parse(raw: bytes | Raw, depth: int) -> Any:
@@ -50,9 +54,11 @@ class Body:
     def __init__(self, data: bytes, unparsed: tuple[str, ...]) -> None:
         """`unparsed` names the members to leave unparsed, because the dialect reads them through a cache."""
         data = data.removeprefix(BOM)
-        with reading("The request body"):
+        try:
             self._members = jsonio.members(data)
             self._values = {key: parse(raw, 1) for key, raw in self._members.items() if key not in unparsed}
+        except jsonio.BadJson as error:
+            raise unusable("The request body", error) from None
         self._as_sent = data
         self._edits: dict[str, Raw | list[Raw] | None] = {}
         self._encoded: bytes | None = None
@@ -73,7 +79,8 @@ class Body:
         return optional(self._values.get(key), kind, key)
 
     def count(self, key: str, most: int = 10**9) -> int | None:
-        value = self._values.get(key)
+        if (value := self._values.get(key)) is None:
+            return None
         if type(value) is float and value.is_integer():
             value = int(value)
         number = optional(value, int, key)
@@ -95,9 +102,13 @@ class Body:
 
     def reset(self, *keys: str) -> None:
         """Undo our edits of these members."""
-        for key in keys:
+        for key in keys if self._edits else ():
             self._edits.pop(key, None)
         self._encoded = None
+
+    def size(self) -> int:
+        """The length of `encode()`. Before any edit, that of the body as sent, which may repeat a member."""
+        return len(self.encode() if self._edits else self._encoded or self._as_sent)
 
     def encode(self) -> bytes:
         if self._encoded is None and not self._edits and jsonio.has_no_repeats(self._as_sent, self._members):

@@ -21,7 +21,9 @@ def object_of(value: object) -> dict[str, Any]:
 
 
 def tokens_of(value: object) -> int:
-    return int(min(max(value, 0), _MOST_TOKENS)) if isinstance(value, int | float) else 0
+    if type(value) is int and 0 <= value <= _MOST_TOKENS:
+        return value
+    return int(min(max(value, 0), _MOST_TOKENS)) if isinstance(value, (int, float)) else 0
 
 
 def arguments_of(value: object) -> str:

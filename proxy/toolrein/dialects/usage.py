@@ -68,6 +68,8 @@ def _fees(usage: dict[str, Any]) -> int:
 
 def _media(prompt: dict[str, Any], produced: dict[str, Any]) -> dict[str, Any]:
     """The audio, image and video counts in OpenAI's two objects of details."""
+    if not (prompt or produced):
+        return {}
     return {
         name: tokens_of(count)
         for name, count in (

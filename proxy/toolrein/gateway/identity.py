@@ -33,6 +33,7 @@ _OPENCODE_SESSION_HEADERS = ("x-parent-session-id", "x-session-id", "x-session-a
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-[0-9a-f]{2}(-.*)?")
 _AWS_RETRY = re.compile(r"attempt=(?!1\b)")
 _BEARER = re.compile(r"(?i)^bearer\s+")
+_PLAIN = re.compile(r"[\w.-]*", re.ASCII)
 _STORED = re.compile(r"/v1/(responses|conversations)/([^/]+)")
 _ACCESS_KEY_ID = re.compile(r"AWS4-\S+ Credential=([^/]+)/")
 
@@ -169,4 +170,4 @@ async def check_owner(services: Services, identity: Identity, path: str) -> None
 
 def header_value(text: str) -> bytes:
     """The reverse of how our headers are read, so that a client can send back what it got."""
-    return quote(text, safe="!#$&'()*+,/:;=?@[]", errors="replace").encode()
+    return (text if _PLAIN.fullmatch(text) else quote(text, "!#$&'()*+,/:;=?@[]", errors="replace")).encode()

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Set
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 from toolrein.core import jsonio
@@ -23,6 +24,7 @@ _AMBIGUOUS = re.compile(r"(^|/)\.\.?(/|$)|[\\%;]")
 _OLLAMA_PATH = re.compile(
     r"/api/(chat|generate|embed|embeddings|tags|show|ps|pull|push|create|copy|delete|version)"
 )
+_LONGEST_CACHED_PATH = 256
 _DIALECTS = (*DIALECTS, *CLOUD_DIALECTS)
 # The shape of our errors on routes that are not governed, by API.
 _SHAPES = {each.provider: each for each in reversed(_DIALECTS)} | {
@@ -55,6 +57,8 @@ class Route(NamedTuple):
 
 def route_for(method: str, raw_path: str, headers: Mapping[str, str], providers: Set[str]) -> Route:
     """`providers` are those that the rules have an upstream for."""
+    if method == "POST" and len(raw_path) <= _LONGEST_CACHED_PATH and (route := _governed_route(raw_path)):
+        return route
     task, written = split_task(raw_path)
     mount = None if _is_ambiguous(written) else mount_of(written)
     if mount is None:
@@ -68,6 +72,18 @@ def route_for(method: str, raw_path: str, headers: Mapping[str, str], providers:
         return Route(written, task, dialect, None, dialect.provider, written, lacks=wanted[0])
     served = served_by(dialect, provider, mount.model)
     return Route(path, task, served, kind, dialect.provider, written, mount.model)
+
+
+@lru_cache(maxsize=256)
+def _governed_route(raw_path: str) -> Route | None:
+    """The usual case, which no header or rule bears on: a POST to a dialect's path, with no cloud's prefix."""
+    task, written = split_task(raw_path)
+    dialect, kind = _dialect_for("POST", written, {}, None)
+    return (
+        Route(written, task, dialect, kind, dialect.provider, written)
+        if kind and not mount_of(written)
+        else None
+    )
 
 
 def _meant_for(mount: Mount, headers: Mapping[str, str]) -> tuple[str, ...]:

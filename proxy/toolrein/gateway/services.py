@@ -44,6 +44,10 @@ class Services:
         return self.enforcer.store
 
     def target_for(self, agent: str, provider: str, model: str | None, headers: Mapping[str, str]) -> Target:
-        secret, _, addressed = headers.get("x-toolrein-door", "").partition(":")
-        is_ours = hmac.compare_digest(secret.encode(), self.intercept_secret.encode())
-        return self.targets.choose(provider, model, addressed if is_ours else None, agent)
+        addressed = None
+        if door := headers.get("x-toolrein-door"):
+            secret, _, named = door.partition(":")
+            addressed = (
+                named if hmac.compare_digest(secret.encode(), self.intercept_secret.encode()) else None
+            )
+        return self.targets.choose(provider, model, addressed, agent)

@@ -45,17 +45,20 @@ def guard_violations(
     spellings: McpNames = NO_SERVERS,
 ) -> Iterator[Violation]:
     """Every failed guard and condition. `now` is in the rules' zone; `declares` finds a path in the schema."""
-    names = {
-        "tool": tool_name,
-        "agent": caller.agent,
-        "user": caller.user,
-        "task": caller.task,
-        "verified": caller.user_verified,
-        "groups": list(caller.groups),
-    }
     for applied in entries:
-        yield from _from_guards(applied, spellings.canonical(tool_name), arguments, declares)
-        yield from _from_rules(applied, {"args": arguments, **names}, now)
+        if applied.entry.args:
+            yield from _from_guards(applied, spellings.canonical(tool_name), arguments, declares)
+        if applied.entry.rules:
+            variables = {
+                "args": arguments,
+                "tool": tool_name,
+                "agent": caller.agent,
+                "user": caller.user,
+                "task": caller.task,
+                "verified": caller.user_verified,
+                "groups": list(caller.groups),
+            }
+            yield from _from_rules(applied, variables, now)
 
 
 def _from_guards(

@@ -184,6 +184,8 @@ def _judge_nested(decision: Decision, batch: Batch) -> Decision:
 def _provenance(decision: Decision, batch: Batch) -> Decision:
     session, entries = batch.session, decision.rules.entries
     policy, arguments = session.policy, decision.arguments or {}
+    if not (policy.follows_sources or session.taint):
+        return decision
     sources = provenance.source_violations(entries, arguments, session.origins, policy, session.caller)
     untyped = mentions.mention_violations(entries, arguments, session.origins, policy.redactor)
     of_this_tool = [

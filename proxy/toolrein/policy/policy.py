@@ -1,7 +1,7 @@
 """The rules in force, ready to be asked. A reload makes a new `Policy`, so its caches never go stale."""
 
 from collections.abc import Hashable
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 from toolrein.core.cache import Cache, SizedCache
@@ -39,6 +39,9 @@ class Policy:
         )
         entries = [entry for _, table in tool_tables(self.rules) for entry in table.values()]
         self.marks_output = any(entry.output for entry in entries)
+        self.shapes_results = self.rules.defaults.mark_empty or any(
+            entry.max_result or entry.mark_empty for entry in entries
+        )
         self.follows_sources = any(
             guard.source or guard.mentions
             for entry in entries
@@ -56,13 +59,11 @@ class Policy:
         self.meters: Cache[Hashable, Meter] = Cache(2 * 2**20)
         self._stored_name = SizedCache[str, str](lambda name: clip(redactor.text(name), 256), 2**20, growth=2)
         self.field_warnings = FieldWarnings(ruleset, self._stored_name)
-        self._resolve = lru_cache(maxsize=8192)(partial(resolve, ruleset))
+        self._resolve = lru_cache(maxsize=8192)(lambda *key: resolve(ruleset, ToolKey(*key)))
 
     def tool_rules(self, caller: Caller, tool: Tool) -> ToolRules:
         return self._resolve(
-            ToolKey(
-                tool.name, caller.agent, caller.task, tool.asks_approval, tool.declared_risk, tool.hinted_risk
-            )
+            tool.name, caller.agent, caller.task, tool.asks_approval, tool.declared_risk, tool.hinted_risk
         )
 
     def stored_name(self, name: str) -> str:

@@ -182,11 +182,10 @@ def _has_key(url: URL, headers: list[tuple[str, str]]) -> bool:
 
 
 def relayed_headers(from_upstream: Iterable[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
-    lowered = ((name.lower(), value) for name, value in from_upstream)
     return [
         (name, value)
-        for name, value in lowered
-        if name not in _NOT_RELAYED and not name.startswith(b"x-toolrein-")
+        for written, value in from_upstream
+        if (name := written.lower()) not in _NOT_RELAYED and not name.startswith(b"x-toolrein-")
     ]
 
 
@@ -200,6 +199,7 @@ class Targets:
         self.providers = frozenset(target.provider.name for target in self.all.values())
         shared = shared_upstreams(rules)
         self._shared = [each for name, each in self.all.items() if name in shared or name in BUILT_IN]
+        self._with_models = [each for each in self._shared if each.upstream.models]
         self._defaults = {provider: default_upstream(shared, provider) for provider in self.providers}
         self._own = {
             name: [self.all[each] for each in agent.upstream or ()]
@@ -217,7 +217,7 @@ class Targets:
             return _at_same_server(self.all[addressed], own or self._shared)
         if own:
             return _among_own(own, provider, model)
-        if listing := _listing(self._shared, provider, model):
+        if listing := _listing(self._with_models, provider, model):
             return listing
         default = self.all.get(self._defaults.get(provider) or "")
         if default is None:

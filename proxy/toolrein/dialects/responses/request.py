@@ -309,7 +309,7 @@ class ResponsesRequest(Request):
         return self._chain.encode()
 
     def input_estimate(self) -> int:
-        return self._chain.stored_tokens + estimate_tokens(self.encode(), self._reader.attachments)
+        return self._chain.stored_tokens + estimate_tokens(len(self.encode()), self._reader.attachments)
 
     def reply(self, streamed: bool, options: ReplyOptions) -> Reply:
         settings = [self._body.get("text"), *(item.get("text") for item in self._catalog.declaring.values())]

@@ -19,7 +19,7 @@ _PREFIX = "detour:"  # of their names in the journal
 class HiddenTurns(Filter):
     async def request(self) -> None:
         session = self.flow.session
-        if any(name.startswith(_PREFIX) for name in session.journal):
+        if session.journal and any(name.startswith(_PREFIX) for name in session.journal):
             await offload_if_large(session.conversation.size, self._restore)
 
     def _restore(self) -> None:

@@ -10,7 +10,9 @@ _UNCHANGED = Shaping()
 
 class ResultShaping(Filter):
     async def request(self) -> None:
-        await offload_if_large(self.flow.session.conversation.size // QUICK_PASS, self._shape)
+        session = self.flow.session
+        if session.released or session.policy.shapes_results:
+            await offload_if_large(session.conversation.size // QUICK_PASS, self._shape)
 
     def _shape(self) -> None:
         request, session = self.flow.request, self.flow.session

@@ -7,7 +7,7 @@ closing quote belongs to which opening one.
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
@@ -50,7 +50,9 @@ def merge(findings: Iterable[SensitiveSpan]) -> list[SensitiveSpan]:
     return merged
 
 
-def replace(text: str, findings: Iterable[SensitiveSpan]) -> str:
+def replace(text: str, findings: Sequence[SensitiveSpan]) -> str:
+    if not findings:
+        return text
     pieces: list[str] = []
     position = 0
     for finding in findings:
