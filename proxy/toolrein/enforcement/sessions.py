@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from toolrein.approvals.deciding import expire_due
 from toolrein.approvals.stops import stop_for
 from toolrein.core.concurrency import QUICK_PASS
-from toolrein.core.conversation import History, ModelTurn, Result, Shaping, Tool
+from toolrein.core.conversation import History, ModelTurn, Result, Tool
 from toolrein.core.errors import BadKey, NotYours, Refused
 from toolrein.core.identity import DEFAULT_AGENT, Caller, Identity
 from toolrein.core.records import Record, ReleasedCall
@@ -273,7 +273,10 @@ def record_results(
     released: dict[str, ReleasedCall],
     now: float,
 ) -> Iterator[Record]:
-    """Give each released call the outcome of its first result, in the store and in `released`."""
+    """Give each released call the outcome of its first result, in the store and in `released`.
+
+    `released` must have been read in this transaction, so that a result counts once.
+    """
     # Where an id could not be made unique, its last use is the one that we hold.
     for call_id, result in {result.call_id: result for result in results}.items():
         call = released.get(call_id)
@@ -284,10 +287,7 @@ def record_results(
         ):
             continue
         outcome = outcome_of(policy, caller, call.tool, result)
-        if not tx.calls.finish(call.agent, call_id, outcome):
-            continue
         shaping = shaping_for(policy, policy.tool_rules(caller, Tool(call.tool)))
         released[call_id] = replace(call, outcome=outcome, context=replace(call.context, shaping=shaping))
-        if shaping != Shaping():
-            tx.calls.put(released[call_id])
+        tx.calls.put(released[call_id])
         yield of_result(policy, call, outcome, now)
