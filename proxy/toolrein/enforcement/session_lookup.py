@@ -55,7 +55,10 @@ def recognised_session(
 
     def candidates() -> Iterator[str | None]:
         yield from _sessions_in_notes(tx, agent, history)
-        if key := keys.conversation or conversation_key(history, identity.user):
+        # Only a session with a journal is saved under its words, and digesting them all takes time.
+        if tx.journal.has_entries() and (
+            key := keys.conversation or conversation_key(history, identity.user)
+        ):
             yield tx.lookups.get(agent, key, now)
         if identity.is_retry:
             yield tx.lookups.get(agent, conversation.digest(), now)

@@ -40,7 +40,7 @@ class Transaction:
 
     def invalidate(self) -> None:
         """Empty the tables' caches. A rollback, or a write by another process, makes them stale."""
-        for table in (self.counters, self.calls, self.stops, self.approvals):
+        for table in (self.counters, self.calls, self.journal, self.stops, self.approvals):
             table.invalidate()
 
     def delete_expired(self, now: float, limit: int) -> bool:
