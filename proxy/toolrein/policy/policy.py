@@ -42,6 +42,9 @@ class Policy:
         self.shapes_results = self.rules.defaults.mark_empty or any(
             entry.max_result or entry.mark_empty for entry in entries
         )
+        self.defines_failure = bool(self.rules.defaults.failed_when) or any(
+            entry.failed_when for entry in entries
+        )
         self.follows_sources = any(
             guard.source or guard.mentions
             for entry in entries

@@ -51,9 +51,7 @@ _GEMINI_FAILURE = re.compile(
 
 def outcome_of(policy: Policy, caller: Caller, tool: str, result: Result) -> Outcome:
     text = result.text.strip()
-    entries = policy.tool_rules(caller, Tool(tool)).entries
-    patterns = [pattern for applied in entries if not applied.shadow for pattern in applied.entry.failed_when]
-    if patterns := patterns or list(policy.rules.defaults.failed_when):
+    if policy.defines_failure and (patterns := _failure_patterns(policy, caller, tool)):
         searchable = text.encode("utf-8", "replace")
         failed = any(_compiled(pattern).search(searchable) for pattern in patterns)
     else:
@@ -100,6 +98,12 @@ def cut_value(policy: Policy, value: Any, most: int) -> Any:
         return value
 
     return cut(value)
+
+
+def _failure_patterns(policy: Policy, caller: Caller, tool: str) -> list[str]:
+    entries = policy.tool_rules(caller, Tool(tool)).entries
+    patterns = [pattern for applied in entries if not applied.shadow for pattern in applied.entry.failed_when]
+    return patterns or list(policy.rules.defaults.failed_when)
 
 
 def _is_empty(result: Result) -> bool:
