@@ -19,6 +19,8 @@ _decode_members = msgspec.json.Decoder(dict[str, Raw]).decode
 _decode_elements = msgspec.json.Decoder(list[Raw]).decode
 _encode = msgspec.json.Encoder().encode
 _SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
+_BEFORE_KEY = re.compile(rb"\s*[{,]\s*")
+_BEFORE_VALUE = re.compile(rb"\s*:\s*")
 _GAP = re.compile(r"[\s,:]*")
 
 
@@ -93,12 +95,10 @@ def has_no_repeats(data: bytes, found: dict[str, Raw]) -> bool:
     """Whether `data` is just the members `found`, so that every parser reads it as we did."""
     position = 0
     for key, raw in found.items():
-        for part in (dumps(key), memoryview(raw)):
-            while data[position] in b"{,: \t\r\n" and not data.startswith(part, position):
-                position += 1
-            if not data.startswith(part, position):
+        for gap, part in ((_BEFORE_KEY, dumps(key)), (_BEFORE_VALUE, memoryview(raw))):
+            if not (skipped := gap.match(data, position)) or not data.startswith(part, skipped.end()):
                 return False
-            position += len(part)
+            position = skipped.end() + len(part)
     return not found or data[position:].strip() == b"}"
 
 

@@ -1,11 +1,13 @@
 """Server-sent events, framed on bytes so that no read boundary matters."""
 
+import re
 from typing import NamedTuple
 
 from toolrein.core.errors import UpstreamFailed
 
 MAX_EVENT_BYTES = 32 * 2**20
 BOM = b"\xef\xbb\xbf"
+_NAMED_OBJECT = re.compile(rb"event: ([\w.]+)\ndata: (\{.*)")  # the usual form of a named event
 
 
 class Event(NamedTuple):
@@ -50,6 +52,8 @@ class Framer:
 def _read(block: bytes) -> Event | None:
     if block.startswith(b"data: {") and b"\n" not in block:
         return Event(block[6:])
+    if named := _NAMED_OBJECT.fullmatch(block):
+        return Event(named[2], named[1])
     name, lines = b"", []
     for line in block.removeprefix(BOM).split(b"\n"):
         field, _, value = line.partition(b":")

@@ -171,13 +171,15 @@ class Attempt:
         if self.reply is None:
             return []
         session, choices = self._flow.session, self.reply.calls()
-        if hosted := [call.name for call in self.reply.hosted_calls()]:  # the model has read their results
-            taint = taint_after(session.policy, session.caller, session.taint, hosted)
+        if hosted := self.reply.hosted_calls():  # the model has read their results
+            taint = taint_after(session.policy, session.caller, session.taint, [call.name for call in hosted])
             self._flow.session = replace(session, taint=taint)
         self.calls = [call for calls in choices for call in calls]
         self.searches = dict.fromkeys(filter(self._filters.tools.is_search, self.calls), "")
         for call in self.calls:
             call.from_approval = self._is_resumed
+        if not self.searches:
+            return choices
         return [[call for call in calls if call not in self.searches] for calls in choices]
 
     def _spend(self) -> Spend:

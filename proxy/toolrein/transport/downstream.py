@@ -77,7 +77,7 @@ class Client:
         self.ended = False
         self._last_write = 0.0
         self._writing = asyncio.Lock()  # a large write takes many sends, and nothing may land between them
-        self._heartbeat: asyncio.Task[None] | None = None
+        self._heartbeat: asyncio.TimerHandle | asyncio.Task[None] | None = None
 
     async def body(self) -> bytes:
         length = self.headers.get("content-length", "")
@@ -170,7 +170,12 @@ class Client:
                     if not self.ended and time.monotonic() - self._last_write >= KEEP_ALIVE_SECONDS:
                         await self._send_body(beat(), more=True)
 
-        self._heartbeat = asyncio.create_task(run())
+        def begin() -> None:
+            self._heartbeat = asyncio.create_task(run())
+
+        # A reply that ends before its first beat is due needs no task.
+        due_in = self._last_write + KEEP_ALIVE_SECONDS - time.monotonic()
+        self._heartbeat = asyncio.get_running_loop().call_later(due_in, begin)
 
 
 class _Presence:

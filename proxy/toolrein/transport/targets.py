@@ -29,6 +29,7 @@ _BILLING_HEADERS = (
 )
 _ACCOUNT_HEADERS = frozenset({*KEY_HEADERS, *_SIGNATURE_HEADERS, *_BILLING_HEADERS})
 _KEY_PARAMETERS = ("key", "access_token", "api-key", "subscription-key")
+_PLAIN_QUERIES = ("", "beta=true", "alt=sse")  # the usual ones. They hold no key, so their URLs are cached
 _SHORTEST_REAL_KEY = 12  # local servers take a word such as "ollama", which replies may well hold
 _HOP_HEADERS = frozenset(
     {
@@ -81,7 +82,9 @@ class Target:
             path = self._path_here(path, written)
         if self.is_fallback and self.provider.name == "vertex" and self.upstream.region:
             path = re.sub(r"/locations/[\w-]+", f"/locations/{self.upstream.region}", path, count=1)
-        return self._build_url(path, query, agent_key) if query or len(path) > 256 else self._plain_url(path)
+        if query in _PLAIN_QUERIES and len(path) <= 256:
+            return self._plain_url(path, query)
+        return self._build_url(path, query, agent_key)
 
     def _path_here(self, path: str, written: str) -> str:
         """The path with the client's prefix put back, if that is this provider's."""
@@ -98,8 +101,8 @@ class Target:
         return "/openai" + path if name == "azure" and path.startswith("/v1/") else path
 
     @cached_property
-    def _plain_url(self) -> Callable[[str], URL]:
-        return lru_cache(64)(lambda path: self._build_url(path, "", None))
+    def _plain_url(self) -> Callable[[str, str], URL]:
+        return lru_cache(64)(lambda path, query: self._build_url(path, query, None))
 
     def _build_url(self, path: str, query: str, agent_key: str | None) -> URL:
         root = self.base.raw_path.rstrip("/")

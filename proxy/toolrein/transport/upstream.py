@@ -23,6 +23,7 @@ _MAX_ERROR_BYTES = 2**20
 _CONNECT_SECONDS = 10
 _BUFFERED_BYTES = 48 * 1024  # a body of up to this size is written without waiting for the upstream to read
 _NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+_AUTO_HEADERS = frozenset({"user-agent", "accept", "content-type"})  # aiohttp would add its own
 _UNSENT_TYPE = "application/json"  # a payload must have one, but only the client's own header is sent
 _FIRST_BACKOFF_SECONDS = 0.25
 _LONGEST_WAIT_SECONDS = 10  # a longer Retry-After is the client's to honour
@@ -72,7 +73,6 @@ class Upstreams:
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=30),
             cookie_jar=aiohttp.DummyCookieJar(),
-            skip_auto_headers=("user-agent", "accept", "content-type"),
             max_line_size=2**16,
             max_field_size=2**16,
         )
@@ -125,6 +125,7 @@ class Upstreams:
                 outgoing.url,
                 headers=headers,
                 data=aiohttp.BytesPayload(body, content_type=_UNSENT_TYPE) if body else None,
+                skip_auto_headers=_AUTO_HEADERS.difference(dict(headers)) or None,  # skipping is slow
                 proxy=target.proxy,
                 allow_redirects=False,
                 timeout=_timeouts(target.upstream.timeout),

@@ -89,7 +89,7 @@ class AnthropicHistory(HistoryReader):
         for block in blocks:
             if block.get("type") == "text":
                 texts.append(text_of(block.get("text")))
-            elif object_of(block.get("source")).get("type") in ("base64", "url", "file"):
+            elif "source" in block and object_of(block["source"]).get("type") in ("base64", "url", "file"):
                 self.attachments.append(jsonio.dumps(block))
         return "\n".join(texts)
 
@@ -167,7 +167,7 @@ class AnthropicRequest(Request):
         self.may_sign = object_of(body.get("thinking")).get("type") != "disabled"
 
         self._catalog = AnthropicCatalog(body, self._messages)
-        self._catalog.hide(frozenset(), None)
+        self._catalog.remove_our_keys()
         self.tools = self._catalog.tools
         self._read_choice()
 

@@ -21,15 +21,15 @@ from toolrein.dialects.fields import may_mention, object_of, objects_of, reply_o
 from toolrein.dialects.sse import Event, Framer
 
 _EVENT_TYPE = re.compile(r"[a-zA-Z0-9_.-]+")
+_PLACE_OF_CALLS = {"message_start": "message", "content_block_start": "content_block"}
 Json = dict[str, Any]
 
 
 def _passed(event: Event, value: Json, **changes: Any) -> bytes:
     """The event's original bytes, or new ones if it has `changes` or a repeated key might hide a call in it."""
     is_plain = event.name == value["type"].encode() and not may_mention(event.data, b'"tool_use"')
-    if is_plain and all(value.get(key) == new for key, new in changes.items()):
-        return event.encode()
-    return encode(value | changes)
+    changed = value | changes
+    return event.encode() if is_plain and changed == value else encode(changed)
 
 
 class AnthropicStream(AnthropicReply):
@@ -94,8 +94,9 @@ class AnthropicStream(AnthropicReply):
     def _read_event(self, event: Event) -> None:
         value = reply_object(event.data)
         kind = value["type"] = text_of(value.get("type")) or event.name.decode(errors="replace")
-        own_place = {"message_start": "message", "content_block_start": "content_block"}.get(kind, "")
-        if may_mention(event.data, b'tool_use"') and holds_call(value | {own_place: None}):
+        if may_mention(event.data, b'tool_use"') and holds_call(
+            value | {_PLACE_OF_CALLS.get(kind, ""): None}
+        ):
             raise UpstreamFailed("The upstream's stream has a call in an event that is not for calls.")
         if kind == "error" or event.name == b"error" or (not kind and "error" in value):
             self.error_event = _passed(event, value | {"type": "error"})

@@ -192,17 +192,23 @@ class AnthropicCatalog:
                 names = [name, *(f"{name}.{tool}" for tool in _allowed_tools(server))]
                 self.tools += [make_tool(each, [{}], hosted=True) for each in names]
 
+    def remove_our_keys(self) -> None:
+        """Write any definition anew that had keys of toolrein's own."""
+        if self._changing or any(entry.definition.edited for entry in self._entries):
+            self.hide(frozenset(), None)
+
     def _read_changes(self) -> Iterator[AnthropicEntry]:
         for position, message in enumerate(self._messages.values):
             for block in blocks_of(message):
-                changes = []
-                if block.get("type") in _CHANGES:
+                if (kind := block.get("type")) in _CHANGES:
                     self._changing[position] = message
                     changes = [block]
-                elif block.get("type") == "compaction":
+                elif kind == "compaction":
                     listed = optional(block.get("tool_changes"), list, "tool_changes") or ()
                     changes = [expect(change, dict, "tool_changes[]") for change in listed]
                     self._in_compaction.update(map(_changed_name, changes))
+                else:
+                    continue
                 for change in changes:
                     if change.get("type") == "tool_removal":
                         self.removed.add(_changed_name(change))

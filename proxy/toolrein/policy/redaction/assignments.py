@@ -137,6 +137,9 @@ def find_named(form: str, data: bytes) -> Iterator[SensitiveSpan]:
     return _each(compile_bytes(PATTERNS[form]), data, read)
 
 
+_SEPARATOR = re.compile("=|:|：".encode())  # far quicker to look for than a whole assignment
+
+
 def find_fields(names: frozenset[str], data: bytes) -> Iterator[SensitiveSpan]:
     """The values assigned to any of `names`: a tool's `redact` list, applied to text that is not JSON."""
 
@@ -144,7 +147,7 @@ def find_fields(names: frozenset[str], data: bytes) -> Iterator[SensitiveSpan]:
         start, end = _whole_value(data, match.end())
         return SensitiveSpan(start, end, FIELD, "secret") if start < end else None
 
-    return _each(_field_pattern(names), data, read)
+    return _each(_field_pattern(names), data, read) if _SEPARATOR.search(data) else iter(())
 
 
 @lru_cache(maxsize=256)
