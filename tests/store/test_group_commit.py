@@ -11,7 +11,7 @@ from support.held import hold
 from toolrein.core.charges import Cap, Charge, Meter
 from toolrein.core.errors import StoreDown
 from toolrein.core.records import SwitchRecord
-from toolrein.store import open_store
+from toolrein.store import group_commit, open_store
 from toolrein.store.audit.verification import verify
 
 
@@ -77,6 +77,50 @@ def test_a_writer_that_is_cancelled_while_another_of_its_group_works_writes_noth
 
     assert isinstance(asyncio.run(scenario())[1], asyncio.CancelledError)
     assert verify(store).records == 0
+
+
+def groups_of(turns, monkeypatch, seconds=60):
+    """The turn of the event loop and the size of each commit, for writers that come at these turns."""
+    monkeypatch.setattr(group_commit, "_GATHER_SECONDS", seconds)
+    groups, turn = [], 0
+
+    async def commit(work):
+        work(written := [])
+        groups.append((turn, len(written)))
+
+    async def scenario():
+        nonlocal turn
+        writers, tasks = group_commit.GroupCommit(commit, OSError), []
+        for turn in range(max(turns) + 10):
+            tasks += [
+                asyncio.create_task(writers.submit(lambda tx: tx.append(1))) for _ in range(turns.count(turn))
+            ]
+            await asyncio.sleep(0)
+        await asyncio.gather(*tasks)
+
+    asyncio.run(scenario())
+    return groups
+
+
+def test_a_lone_writer_commits_at_once(monkeypatch):
+    assert groups_of([0, 10], monkeypatch) == [(1, 1), (11, 1)]
+
+
+def test_writers_that_follow_each_other_closely_share_a_commit(monkeypatch):
+    assert [size for _, size in groups_of([0, 0, 2, 4, 6, 20], monkeypatch)] == [5, 1]
+
+
+def test_a_stream_of_writers_does_not_put_a_commit_off(monkeypatch):
+    stream = [0, *range(100)]
+    assert groups_of(stream, monkeypatch)[0] == (31, group_commit.LARGEST_GROUP)
+    assert groups_of(stream, monkeypatch, seconds=-1)[0] == (2, 4)
+
+
+def test_a_journal_written_by_another_process_is_noticed_at_once(store, path):
+    assert not store.read_sync(lambda tx: tx.journal.has_entries())
+    with open_store(str(path)) as other:
+        other.run_sync(lambda tx: tx.journal.write("a", "s", "name", 1, 9))
+    assert store.run_sync(lambda tx: tx.journal.has_entries())
 
 
 def test_a_stop_made_by_another_process_holds_at_once(store, path):

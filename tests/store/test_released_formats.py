@@ -14,6 +14,7 @@ from toolrein.cli import main
 from toolrein.policy.limits import shared_meters
 from toolrein.policy.policy import Policy
 from toolrein.store import open_store
+from toolrein.store.sqlite import schema
 
 RELEASED = Path(__file__).parent / "released"
 
@@ -44,6 +45,17 @@ def test_its_counters_approvals_and_switches_still_hold(old_store):
         assert approval.arguments == {"to": "mei@example.com"}
         assert store.read_sync(lambda tx: tx.counters.used(meter, approval.created)) == 1_000_000
         assert [stop.name for stop in store.read_sync(lambda tx: tx.stops.all())] == ["deploy"]
+
+
+@pytest.mark.parametrize("is_copied", [True, False])
+def test_its_calls_are_kept_whether_or_not_their_table_is_copied(old_store, monkeypatch, is_copied):
+    if not is_copied:
+        monkeypatch.setattr(schema, "MOST_CALLS_COPIED", 0)
+    before = sql(old_store, "SELECT * FROM calls")
+    open_store(old_store).close()
+    assert before and sql(old_store, "SELECT * FROM calls") == before
+    [(layout,)] = sql(old_store, "SELECT sql FROM sqlite_master WHERE name = 'calls'")
+    assert ("WITHOUT ROWID" not in layout) == is_copied
 
 
 def test_a_new_sqlite_store_has_the_released_schema(old_store, tmp_path):

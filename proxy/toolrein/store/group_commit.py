@@ -16,8 +16,8 @@ T = TypeVar("T")
 Work = Callable[[Transaction], Any]
 
 LARGEST_GROUP = 32  # bounds how long locks are held
-_QUIET_TURNS = 3  # of the event loop: as many as a request takes from its socket to the store
-_GATHER_SECONDS = 0.005
+_QUIET_TURNS = 3  # gathering ends once this many turns of the event loop in a row bring no writer
+_GATHER_SECONDS = 0.005  # or with the first turn that ends later than this
 
 
 @dataclass(slots=True)

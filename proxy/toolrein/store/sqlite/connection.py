@@ -42,6 +42,8 @@ def retry_while_locked(attempt: Callable[[], T]) -> T:
 
 
 class SqliteDatabase(Database):
+    """The tables of an SQLite store."""
+
     # To be able to undo one statement that fires a trigger, SQLite first copies each page that it changes.
     # FAIL spares that, and any error rolls the whole transaction back anyway.
     _insert_verb = "INSERT OR FAIL"

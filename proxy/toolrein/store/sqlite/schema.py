@@ -6,12 +6,13 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from toolrein.core.errors import SetupError
-from toolrein.store.schema import FORMAT_3_CHANGES, FORMATS, OLD_WRITER, TABLES, Additions, check_format
+from toolrein.store.schema import FORMAT_3_CHANGES, FORMATS, OLD_WRITER, Additions, check_format
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
 
 _APPLICATION_ID = int.from_bytes(b"rein")
+MOST_CALLS_COPIED = 100_000  # about a second's work, and 100 MB of write-ahead log
 
 
 def _create(added: Additions, db: "Database") -> None:
@@ -40,8 +41,13 @@ def _to_format_3(db: "Database") -> None:
 
 
 def _give_calls_rowids(db: "Database") -> None:
-    """Their rows are too long to keep in the order of a random key: every few calls would split a page."""
-    calls = TABLES["calls"]
+    """Their rows are too long to keep in the order of a random key: every few calls would split a page.
+
+    Both layouts take the same statements, so a table that would take long to copy stays as it is.
+    """
+    if db.execute("SELECT 1 FROM calls LIMIT 1 OFFSET ?", [MOST_CALLS_COPIED]).fetchone():
+        return
+    calls = FORMATS[0].tables["calls"]
     db.execute("ALTER TABLE calls RENAME TO old_calls")
     db.create_table("calls", calls.columns, pk=calls.key[0], not_null=calls.not_null)
     db.execute("INSERT INTO calls SELECT * FROM old_calls")

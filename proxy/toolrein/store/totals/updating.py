@@ -115,6 +115,8 @@ def _count_batch(tx: Transaction, expected: int, last: int) -> int:
 
 
 class _Sums(dict[K, Figures]):
+    """Figures added up by key."""
+
     def add(self, key: K, figures: Figures) -> None:
         if key in self:
             self[key].add(figures)
