@@ -8,7 +8,7 @@ failed = set()
 
 class Flaky(sqlite3.Connection):
     def execute(self, sql, parameters=(), /):
-        written = repr(parameters) if sql.startswith("INSERT INTO audit") else ""
+        written = repr(parameters) if " INTO audit " in sql else ""
         if "always_a_bug" in written:
             raise ZeroDivisionError
         if "busy_once" in written and not failed:
