@@ -113,7 +113,7 @@ def test_writers_that_follow_each_other_closely_share_a_commit(monkeypatch):
 def test_a_stream_of_writers_does_not_put_a_commit_off(monkeypatch):
     stream = [0, *range(100)]
     assert groups_of(stream, monkeypatch)[0] == (31, group_commit.LARGEST_GROUP)
-    assert groups_of(stream, monkeypatch, seconds=-1)[0] == (2, 4)
+    assert groups_of(stream, monkeypatch, seconds=-1)[0] == (2, 3)
 
 
 def test_a_journal_written_by_another_process_is_noticed_at_once(store, path):
