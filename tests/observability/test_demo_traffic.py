@@ -13,6 +13,7 @@ from click.testing import CliRunner
 from support.audit_records import verdict
 from support.dashboards import ALERTS, BOARDS, interpolate, need, queries, yaml
 from toolrein.cli import main
+from toolrein.core import jsonio
 from toolrein.telemetry.encoding import encode_logs
 
 HERE = Path(__file__).parent
@@ -205,7 +206,7 @@ def selected(language, query, items):
 
 
 def loki_fields(record):
-    (encoded,) = encode_logs({}, [record]).resource_logs[0].scope_logs[0].log_records
+    (encoded,) = encode_logs({}, [jsonio.dump_text(record)]).resource_logs[0].scope_logs[0].log_records
     return {
         each.key.replace(".", "_"): each.value.string_value or str(each.value.bool_value).lower()
         for each in encoded.attributes

@@ -2,6 +2,7 @@
 
 import hashlib
 import random
+import time
 
 _ASCII_SPACES = bytes(code for code in range(128) if chr(code).isspace())
 
@@ -22,7 +23,12 @@ def digest(*parts: str | bytes, key: bytes = b"") -> str:
 
 def random_id(size: int) -> str:
     """`size` random bytes in hex, for an id that is no secret. `secrets` would cost a system call."""
-    return random.randbytes(size).hex()
+    return random.getrandbits(8 * size).to_bytes(size).hex()
+
+
+def ordered_id(unique: bytes) -> str:
+    """The time in 8 hex digits, then `unique` in hex. An index keeps new ones together, so few pages are written."""
+    return f"{int(time.time()) % 2**32:08x}{unique.hex()}"
 
 
 def without_spaces(text: str) -> str | bytes:
@@ -39,4 +45,6 @@ def visible(text: str) -> str:
 
 def printable(text: str, limit: int) -> str:
     """`visible`, and cut short."""
+    if len(text) <= limit and text.isprintable():
+        return text
     return clip(visible(text[: limit + 1]), limit)

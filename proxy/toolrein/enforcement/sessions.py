@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from toolrein.approvals.deciding import expire_due
 from toolrein.approvals.stops import stop_for
 from toolrein.core.concurrency import QUICK_PASS
-from toolrein.core.conversation import ModelTurn, Result, Shaping, Tool
+from toolrein.core.conversation import History, ModelTurn, Result, Tool
 from toolrein.core.errors import BadKey, NotYours, Refused
 from toolrein.core.identity import DEFAULT_AGENT, Caller, Identity
 from toolrein.core.records import Record, ReleasedCall, SwitchRecord
@@ -53,9 +53,7 @@ def load(
     agent, history = identity.agent, conversation.history
     if keys.ids_are_optional:
         session_lookup.recover_ids(tx, identity, history, now)
-    results = [item for item in history if isinstance(item, Result)]
-    ids = {call.id for item in history if isinstance(item, ModelTurn) for call in item.calls}
-    released = tx.calls.find(agent, ids.union([result.call_id for result in results]))
+    released = tx.calls.find(agent, _call_ids(history))
     if policy.rules.identity:
         released = {call_id: call for call_id, call in released.items() if identity.owns(call.session)}
     cites_anothers = keys.continued_session is not None and not identity.owns(keys.continued_session)
@@ -83,8 +81,10 @@ def load(
     if refusal:
         refusal.shadow = policy.shadow
     caller = tasks.caller_for(policy.rules, identity, session_id, task, matched)
-    records = list(record_results(tx, policy, caller, results, released, now))
-    tx.audit.append(records)
+    records = []
+    if released:
+        results = [item for item in history if isinstance(item, Result)]
+        tx.audit.append(records := list(record_results(tx, policy, caller, results, released, now)))
     if policy.names.servers and not conversation.is_unseen:
         conversation = replace(
             conversation, tools=risk_hints.applied(tx, policy.names, conversation.tools, now)
@@ -241,6 +241,17 @@ def stored_taint(journal: Mapping[str, Any]) -> Taint | None:
     return Taint(*journal[TAINT]) if TAINT in journal else None
 
 
+def _call_ids(history: History) -> set[str]:
+    ids = set()
+    for item in history:
+        if isinstance(item, Result):
+            ids.add(item.call_id)
+        elif isinstance(item, ModelTurn):
+            for call in item.calls:
+                ids.add(call.id)
+    return ids
+
+
 def _task(
     policy: Policy,
     identity: Identity,
@@ -299,7 +310,10 @@ def record_results(
     released: dict[str, ReleasedCall],
     now: float,
 ) -> Iterator[Record]:
-    """Give each released call the outcome of its first result, in the store and in `released`."""
+    """Give each released call the outcome of its first result, in the store and in `released`.
+
+    `released` must have been read in this transaction, so that a result counts once.
+    """
     # Where an id could not be made unique, its last use is the one that we hold.
     for call_id, result in {result.call_id: result for result in results}.items():
         call = released.get(call_id)
@@ -310,10 +324,7 @@ def record_results(
         ):
             continue
         outcome = outcome_of(policy, caller, call.tool, result)
-        if not tx.calls.finish(call.agent, call_id, outcome):
-            continue
         shaping = shaping_for(policy, policy.tool_rules(caller, Tool(call.tool)))
         released[call_id] = replace(call, outcome=outcome, context=replace(call.context, shaping=shaping))
-        if shaping != Shaping():
-            tx.calls.put(released[call_id])
+        tx.calls.put(released[call_id])
         yield of_result(policy, call, outcome, now)

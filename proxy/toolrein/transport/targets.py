@@ -29,6 +29,7 @@ _BILLING_HEADERS = (
 )
 _ACCOUNT_HEADERS = frozenset({*KEY_HEADERS, *_SIGNATURE_HEADERS, *_BILLING_HEADERS})
 _KEY_PARAMETERS = ("key", "access_token", "api-key", "subscription-key")
+_PLAIN_QUERIES = ("", "beta=true", "alt=sse")  # the usual ones. They hold no key, so their URLs are cached
 _SHORTEST_REAL_KEY = 12  # local servers take a word such as "ollama", which replies may well hold
 _HOP_HEADERS = frozenset(
     {
@@ -81,7 +82,9 @@ class Target:
             path = self._path_here(path, written)
         if self.is_fallback and self.provider.name == "vertex" and self.upstream.region:
             path = re.sub(r"/locations/[\w-]+", f"/locations/{self.upstream.region}", path, count=1)
-        return self._build_url(path, query, agent_key) if query or len(path) > 256 else self._plain_url(path)
+        if query in _PLAIN_QUERIES and len(path) <= 256:
+            return self._plain_url(path, query)
+        return self._build_url(path, query, agent_key)
 
     def _path_here(self, path: str, written: str) -> str:
         """The path with the client's prefix put back, if that is this provider's."""
@@ -98,8 +101,8 @@ class Target:
         return "/openai" + path if name == "azure" and path.startswith("/v1/") else path
 
     @cached_property
-    def _plain_url(self) -> Callable[[str], URL]:
-        return lru_cache(64)(lambda path: self._build_url(path, "", None))
+    def _plain_url(self) -> Callable[[str, str], URL]:
+        return lru_cache(64)(lambda path, query: self._build_url(path, query, None))
 
     def _build_url(self, path: str, query: str, agent_key: str | None) -> URL:
         root = self.base.raw_path.rstrip("/")
@@ -182,11 +185,10 @@ def _has_key(url: URL, headers: list[tuple[str, str]]) -> bool:
 
 
 def relayed_headers(from_upstream: Iterable[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
-    lowered = ((name.lower(), value) for name, value in from_upstream)
     return [
         (name, value)
-        for name, value in lowered
-        if name not in _NOT_RELAYED and not name.startswith(b"x-toolrein-")
+        for written, value in from_upstream
+        if (name := written.lower()) not in _NOT_RELAYED and not name.startswith(b"x-toolrein-")
     ]
 
 
@@ -200,6 +202,7 @@ class Targets:
         self.providers = frozenset(target.provider.name for target in self.all.values())
         shared = shared_upstreams(rules)
         self._shared = [each for name, each in self.all.items() if name in shared or name in BUILT_IN]
+        self._with_models = [each for each in self._shared if each.upstream.models]
         self._defaults = {provider: default_upstream(shared, provider) for provider in self.providers}
         self._own = {
             name: [self.all[each] for each in agent.upstream or ()]
@@ -217,7 +220,7 @@ class Targets:
             return _at_same_server(self.all[addressed], own or self._shared)
         if own:
             return _among_own(own, provider, model)
-        if listing := _listing(self._shared, provider, model):
+        if listing := _listing(self._with_models, provider, model):
             return listing
         default = self.all.get(self._defaults.get(provider) or "")
         if default is None:

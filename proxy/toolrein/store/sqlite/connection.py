@@ -4,10 +4,12 @@ import random
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
+from operator import methodcaller
 from pathlib import Path
 from typing import TypeVar
 
 from toolrein.core.errors import StoreDown
+from toolrein.store.connection import Database
 
 T = TypeVar("T")
 LOCK_WAIT_SECONDS = 5.0
@@ -39,6 +41,14 @@ def retry_while_locked(attempt: Callable[[], T]) -> T:
             time.sleep(next(waits))
 
 
+class SqliteDatabase(Database):
+    """The tables of an SQLite store."""
+
+    # To be able to undo one statement that fires a trigger, SQLite first copies each page that it changes.
+    # FAIL spares that, and any error rolls the whole transaction back anyway.
+    _insert_verb = "INSERT OR FAIL"
+
+
 class SqliteConnection:
     def __init__(self, path: Path, busy_seconds: float = 0) -> None:
         """By default a locked database raises `Locked` at once, so that it never blocks the event loop."""
@@ -53,7 +63,7 @@ class SqliteConnection:
         except sqlite3.Error as error:
             raise _translated(error) from error
         # An edited record that is not UTF-8 must reach `verify`, which names it.
-        self.db.text_factory = lambda raw: raw.decode(errors="surrogateescape")
+        self.db.text_factory = methodcaller("decode", "utf-8", "surrogateescape")
         self._data_version = None
 
     def configure(self) -> None:

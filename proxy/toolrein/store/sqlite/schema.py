@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from sqlite_utils import Database
 
 _APPLICATION_ID = int.from_bytes(b"rein")
+MOST_CALLS_COPIED = 100_000  # about a second's work, and 100 MB of write-ahead log
 
 
 def _create(added: Additions, db: "Database") -> None:
@@ -32,10 +33,26 @@ def _to_format_3(db: "Database") -> None:
     for statement in FORMAT_3_CHANGES:
         db.execute(statement)
     db.execute("ALTER TABLE audit ADD COLUMN chain text")
-    db.execute(
+    db.execute(  # not ABORT: see `SqliteDatabase`
         "CREATE TRIGGER old_writer BEFORE INSERT ON audit WHEN NEW.chain IS NULL"
-        f" BEGIN SELECT RAISE(ABORT, '{OLD_WRITER}'); END"
+        f" BEGIN SELECT RAISE(FAIL, '{OLD_WRITER}'); END"
     )
+    _give_calls_rowids(db)
+
+
+def _give_calls_rowids(db: "Database") -> None:
+    """Their rows are too long to keep in the order of a random key: every few calls would split a page.
+
+    Both layouts take the same statements, so a table that would take long to copy stays as it is.
+    """
+    if db.execute("SELECT 1 FROM calls LIMIT 1 OFFSET ?", [MOST_CALLS_COPIED]).fetchone():
+        return
+    calls = FORMATS[0].tables["calls"]
+    db.execute("ALTER TABLE calls RENAME TO old_calls")
+    db.create_table("calls", calls.columns, pk=calls.key[0], not_null=calls.not_null)
+    db.execute("INSERT INTO calls SELECT * FROM old_calls")
+    db.execute("DROP TABLE old_calls")
+    db.table("calls").create_index(["expires"])
 
 
 MIGRATIONS: list[Callable[["Database"], None]] = [
