@@ -171,3 +171,18 @@ def test_a_client_that_leaves_cancels_the_request_and_gets_no_call(proxy, provid
         eventually(lambda: provider.requests)
     eventually(lambda: provider.last.cancelled)
     assert proxy.audit(tool="abandoned", verdict="allowed") == []
+
+
+@pytest.mark.parametrize("size", [200_000, 1_000_000])
+def test_a_client_that_leaves_after_a_large_body_is_noticed_too(proxy, provider, size):
+    provider.script(reply(text="Hi.", gate=Gate()))
+    with proxy.leaving(padding="a" * size):  # the server pauses reading if the last piece is large
+        eventually(lambda: provider.requests)
+    eventually(lambda: provider.last.cancelled)
+
+
+def test_the_upstream_gets_no_header_in_place_of_one_that_the_client_left_out(proxy, provider):
+    provider.script(reply(text="Hi.", gate=Gate()))
+    with proxy.leaving():
+        eventually(lambda: provider.requests)
+    assert not {"user-agent", "accept"} & {name.lower() for name in provider.last.headers}
