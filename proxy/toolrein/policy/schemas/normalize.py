@@ -120,6 +120,7 @@ class NormalizedSchema:
         self._spellings = spellings or {}
         self.targets: dict[str, Node] = {}
         self.field_names: set[str] = set()
+        self.fewest_items = 0  # the largest `minItems` or `minProperties`
         self._source = source
         self._references: dict[int, str] = {}
         self._patterns: dict[str, bool] = {}
@@ -174,6 +175,9 @@ class NormalizedSchema:
                 self._add_dynamic_reference(node, self._index.dynamic_target(written, keyword))
         self._respell_patterns(node)
         self.field_names.update(node.get("properties", ()), node.get("required", ()))
+        for least in (node.get("minItems"), node.get("minProperties")):
+            if isinstance(least, int | float):
+                self.fewest_items = max(self.fewest_items, int(least))
         return {"anyOf": [node, {"type": ["null"]}]} if source.get("nullable") is True else node
 
     def _skip_unchecked(self, source: Node) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 from toolrein.core.json_text import with_escapes
 from toolrein.core.text import clip
 from toolrein.policy.arguments import Malformed, parse_value, split_values
-from toolrein.policy.schemas.shapes import Shape, type_of
+from toolrein.policy.schemas.shapes import Shape, ShapeCache, type_of
 
 _FENCE = re.compile(r"```(?:json[c5]?)?(.*)```", re.DOTALL | re.IGNORECASE)
 # Strings are matched so as to be skipped. The comma must follow a value: `[,]` is not repaired.
@@ -84,6 +84,8 @@ class Repairer:
     def __init__(self, *, keys_only: bool) -> None:
         self.repairs: list[str] = []
         self._keys_only = keys_only
+        self._shapes = ShapeCache()
+        self._spellings: dict[Shape, dict[str, list[str]]] = {}  # each shape's fields, by folded spelling
 
     def repair(self, shape: Shape, value: Any, path: str) -> Any:
         if isinstance(value, str) and not self._keys_only and "string" not in shape.types:
@@ -92,32 +94,30 @@ class Repairer:
                 value = parsed
                 self.repairs.append(f"converted {_quoted_path(path)} from a string to {type_of(parsed)}")
         if isinstance(value, dict):
-            return self._object(shape.narrowed(value), value, path)
+            return self._object(self._shapes.narrowed(shape, value), value, path)
         if isinstance(value, list):
-            return self._array(shape.narrowed(value), value, path)
+            return self._array(self._shapes.narrowed(shape, value), value, path)
         return value
 
     def _may_change(self, value: Any) -> bool:
         return not self._keys_only or isinstance(value, dict | list)
 
     def _array(self, shape: Shape, value: list[Any], path: str) -> list[Any]:
-        before, rest = len(self.repairs), shape.item(shape.positions)
+        before, where = len(self.repairs), f"{path}[]"
         repaired = [
-            self.repair(shape.item(index) if index < shape.positions else rest, item, f"{path}[]")
-            if self._may_change(item)
-            else item
+            self.repair(self._shapes.item(shape, index), item, where) if self._may_change(item) else item
             for index, item in enumerate(value)
         ]
         return repaired if len(self.repairs) > before else value
 
     def _object(self, shape: Shape, value: dict[str, Any], path: str) -> dict[str, Any]:
-        before, names, repaired = len(self.repairs), _declared_names(shape, value), {}
+        before, names, repaired = len(self.repairs), self._declared_names(shape, value), {}
         for sent, child in value.items():
             key = names.get(sent, sent)
             if key == sent and not self._may_change(child):
                 repaired[key] = child
                 continue
-            field, declared = shape.field(key), key in shape.fields
+            field, declared = self._shapes.field(shape, key), key in shape.fields
             where = f"{path}.{key if declared else '*'}"
             if key != sent:
                 self._keys_only = False  # under its new name, the value has yet to be checked
@@ -128,6 +128,22 @@ class Repairer:
                 repaired[key] = self.repair(field, child, where)
         return repaired if len(self.repairs) > before else value
 
+    def _declared_names(self, shape: Shape, value: dict[str, Any]) -> dict[str, str]:
+        """Maps each undeclared key, such as `userId`, to the one declared field that it stands for."""
+        undeclared = [key for key in value if key not in shape.fields and key not in shape.required]
+        if not undeclared or shape.takes_extra_keys:
+            return {}
+        if (declared := self._spellings.get(shape)) is None:
+            declared = self._spellings[shape] = defaultdict(list)
+            for name in shape.fields:
+                declared[_fold_spelling(name)].append(name)
+        sent = Counter(map(_fold_spelling, value))
+        return {
+            key: declared[p][0]
+            for key in undeclared
+            if len(declared[p := _fold_spelling(key)]) == sent[p] == 1
+        }
+
 
 def _quoted_path(path: str) -> str:
     return f"`{clip(path.removeprefix('.'), 120)}`"
@@ -135,20 +151,6 @@ def _quoted_path(path: str) -> str:
 
 def _fold_spelling(key: str) -> str:
     return _SEPARATORS.sub("", key).lower()
-
-
-def _declared_names(shape: Shape, value: dict[str, Any]) -> dict[str, str]:
-    """Maps each undeclared key, such as `userId`, to the one declared field that it stands for."""
-    undeclared = value.keys() - shape.fields - shape.required
-    if not undeclared or shape.takes_extra_keys:
-        return {}
-    declared = defaultdict(list)
-    for name in shape.fields:
-        declared[_fold_spelling(name)].append(name)
-    sent = Counter(map(_fold_spelling, value))
-    return {
-        key: declared[p][0] for key in undeclared if len(declared[p := _fold_spelling(key)]) == sent[p] == 1
-    }
 
 
 def _unquoted(text: str) -> Any:

@@ -11,6 +11,7 @@ from toolrein.core import jsonio
 from toolrein.core.cache import SizedCache, lazy
 from toolrein.core.text import clip
 from toolrein.policy.paths import steps
+from toolrein.policy.schemas.excerpt import invalid_excerpt
 from toolrein.policy.schemas.normalize import FORMATS, NormalizedSchema, without_surrogates
 from toolrein.policy.schemas.references import UnusableSchema
 from toolrein.policy.schemas.repairs import Repairer
@@ -96,7 +97,8 @@ class Schema:
             return [_TOO_COMPLEX]
         if self._is_valid(arguments):
             return []
-        readable = without_surrogates(arguments)
+        fewest = self._normalized.fewest_items
+        readable = without_surrogates(invalid_excerpt(arguments, self._is_valid, self._field_names, fewest))
         validator, as_written = self._in_unicode
         describer = _ErrorDescriber(self._shape, self._field_names, readable, as_written)
         found = describer.problems((validator or self._validator).iter_errors(readable))

@@ -52,7 +52,7 @@ class ShapeBuilder:
         return self._options[id(node)]
 
 
-@dataclass
+@dataclass(eq=False)
 class Shape:
     builder: ShapeBuilder
     options: list[Option]
@@ -89,6 +89,12 @@ class Shape:
         """How many leading items have a schema of their own."""
         return max((len(node.get("prefixItems", ())) for node in self._nodes), default=0)
 
+    @lazy
+    def discriminators(self) -> tuple[str, ...]:
+        """The fields by whose values `narrowed` may choose a branch."""
+        fields = (each for node in self._nodes for each in node.get("properties", {}).items())
+        return tuple({key for key, field in fields if _members(field)})
+
     @property
     def _nodes(self) -> Iterable[Node]:
         return (node for option in self.options for node in option)
@@ -121,6 +127,35 @@ class Shape:
             if isinstance(value.get(key), str) and (members := _members(field))
             if all(isinstance(member, str) for member in members)
         )
+
+
+class ShapeCache:
+    """Steps from shape to shape, each worked out once. The items of a long array all take the same ones."""
+
+    def __init__(self) -> None:
+        self._steps: dict[tuple[object, ...], Shape] = {}
+        self._by_options: dict[tuple[tuple[int, ...], ...], Shape] = {}
+
+    def narrowed(self, shape: Shape, value: dict[str, Any] | list[Any]) -> Shape:
+        if len(shape.options) == 1:
+            return shape
+        tags = map(value.get, shape.discriminators) if isinstance(value, dict) else ()
+        step = shape, type(value), *[tag if isinstance(tag, str) else None for tag in tags]
+        return self._steps.get(step) or self._add(step, shape.narrowed(value))
+
+    def field(self, shape: Shape, key: str) -> Shape:
+        step = shape, key if key in shape.fields else None
+        return self._steps.get(step) or self._add(step, shape.field(key))
+
+    def item(self, shape: Shape, index: int) -> Shape:
+        step = shape, min(index, shape.positions)
+        return self._steps.get(step) or self._add(step, shape.item(index))
+
+    def _add(self, step: tuple[object, ...], shape: Shape) -> Shape:
+        """Equal shapes become one, or a recursive schema would have a new one at each place in a tree."""
+        options = tuple(tuple(map(id, option)) for option in shape.options)
+        known = self._steps[step] = self._by_options.setdefault(options, shape)
+        return known
 
 
 def _field(node: Node, key: str) -> Node:
