@@ -19,7 +19,7 @@ from toolrein.policy import limits
 from toolrein.policy.decision import Batch, Decision
 from toolrein.policy.judge import judge
 from toolrein.policy.policy import Policy
-from toolrein.policy.provenance import stored_origins
+from toolrein.policy.provenance import origins_owner, stored_origins
 from toolrein.policy.redaction import Redactor
 from toolrein.policy.selection import Selection
 from toolrein.policy.session import Session
@@ -74,7 +74,10 @@ def _session(tx: Transaction, policy: Policy, approval: Approval, now: float) ->
         asks_approval=approval.asks_approval,
         declared_risk=approval.declared_risk,
     )
-    journal = tx.journal.read(record.agent, record.session, now) if policy.follows_sources else {}
+    owners = (record.session, origins_owner(record.session)) if policy.follows_sources else ()
+    journal = {
+        name: value for each in owners for name, value in tx.journal.read(record.agent, each, now).items()
+    }
     return Session(
         policy,
         Identity(record.agent),

@@ -15,7 +15,7 @@ from toolrein.core.conversation import Call, ModelTurn, Usage
 from toolrein.core.errors import ProxyError, Refused, StoreDown
 from toolrein.core.identity import Identity
 from toolrein.core.records import Record, ReleasedCall, RequestRecord
-from toolrein.enforcement import grants, sessions
+from toolrein.enforcement import grants, origins, sessions
 from toolrein.enforcement.backlog import Backlog
 from toolrein.enforcement.budgets import Reservation, Spend
 from toolrein.enforcement.commit import Commit, Committed
@@ -146,10 +146,15 @@ class Enforcer:
         `policy` is the one under which the door checked the identity. If the request as it came fits the
         budgets, `reservation` is taken in the same transaction, which spares `reserve` one of its own.
         """
+        texts = None
+        if policy.follows_sources:
+            texts = await offload_if_large(conversation.size, partial(origins.Texts.of, conversation.history))
 
         def load(tx: Transaction) -> tuple[Session, list[Record], bool]:
             now = self.clock.now()
-            session, results = sessions.load(tx, policy, identity, conversation, keys or LookupKeys(), now)
+            session, results = sessions.load(
+                tx, policy, identity, conversation, keys or LookupKeys(), now, texts
+            )
             if reservation is None or not policy.limits_spend:
                 return session, results, False
             refusal = reservation.take(tx, session, now)
@@ -167,6 +172,8 @@ class Enforcer:
             reservation.is_held = is_held
         if results:
             self._observer.committed(Committed(session, results))
+        if session.lacks_origins:
+            session = await self._with_origins(session)
         session = await offload_if_large(sessions.effort_of(session), lambda: sessions.complete(session))
         if session.selection.has_hosted:
             limited = await self._transact(
@@ -272,6 +279,17 @@ class Enforcer:
 
     async def close(self) -> None:
         await self._backlog.close()
+
+    async def _with_origins(self, session: Session) -> Session:
+        """For a history that was trimmed, or that the provider keeps. What is read may be long."""
+        try:
+            known = await self.store.read_at_length(lambda tx: origins.read(tx, session, self.clock.now()))
+        except StoreDown:
+            self._observer.store_failed()
+            if session.policy.shadow:
+                return session
+            raise
+        return replace(session, origins=known, lacks_origins=False)
 
     async def _judge(
         self, session: Session, choices: Choices, request: RequestRecord | None, rules: Policy

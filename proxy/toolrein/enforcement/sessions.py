@@ -5,6 +5,7 @@ what it showed earlier is in the journal, so trimming it does not either.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -16,15 +17,15 @@ from toolrein.core.conversation import ModelTurn, Result, Shaping, Tool
 from toolrein.core.errors import BadKey, NotYours, Refused
 from toolrein.core.identity import DEFAULT_AGENT, Caller, Identity, owner_of
 from toolrein.core.records import Record, ReleasedCall, ResultRecord
-from toolrein.core.text import digest, random_id
-from toolrein.enforcement import session_lookup
+from toolrein.core.text import random_id
+from toolrein.enforcement import origins, session_lookup
 from toolrein.enforcement.session_lookup import LookupKeys
 from toolrein.policy import limits, tasks
 from toolrein.policy.advice import suggests_tools
 from toolrein.policy.decision import Decision
 from toolrein.policy.loops import loop_state
 from toolrein.policy.policy import Policy
-from toolrein.policy.provenance import ORIGIN, Taint, origins_in, stored_origins, taint_after
+from toolrein.policy.provenance import ORIGIN_LIST, Taint, distinct, origins_in, stored_origins, taint_after
 from toolrein.policy.results import outcome_of, shaping_for
 from toolrein.policy.selection import Selection, select
 from toolrein.policy.session import Conversation, Session
@@ -46,8 +47,12 @@ def load(
     conversation: Conversation,
     keys: LookupKeys,
     now: float,
+    texts: origins.Texts | None = None,
 ) -> tuple[Session, list[Record]]:
-    """The part of a session that needs the store, and the records of its new results. `complete` adds the rest."""
+    """The part of a session that needs the store, and the records of its new results. `complete` adds the rest.
+
+    A caller that brings the history's `texts` also reads the session's origins itself, if it `lacks_origins`.
+    """
     agent, history = identity.agent, conversation.history
     if keys.ids_are_optional:
         session_lookup.recover_ids(tx, identity, history, now)
@@ -97,10 +102,17 @@ def load(
         stop=stop,
         is_followable=named is not None,
     )
-    session = _with_provenance(session, new_entries)
+    session = _with_taint(session, new_entries)
+    if policy.follows_sources or ORIGIN_LIST in journal:
+        items, digests = texts or origins.Texts.of(history if policy.follows_sources else [])
+        seen = zip(origins_in(policy, caller, items, partial(_call_of, session)), digests, strict=True)
+        known = origins.keep(tx, session, seen, new_entries, now)
+        session = replace(session, origins=known or (), lacks_origins=known is None)
     for name, value in new_entries.items():
         journal[name] = value
         tx.journal.write(agent, session_id, name, value, now + limits.SESSION_LIFE)
+    if session.lacks_origins and texts is None:
+        session = replace(session, origins=origins.read(tx, session, now), lacks_origins=False)
     return session, records
 
 
@@ -138,7 +150,12 @@ def under(session: Session, policy: Policy) -> Session:
     check_still_admitted(identity, session.policy, policy)
     task = caller.task and tasks.named_task(policy.rules, caller.agent, caller.task)
     caller = tasks.caller_for(policy.rules, identity, caller.session, task, session.task_was_matched)
-    return complete(_with_provenance(replace(session, policy=policy, caller=caller), {}))
+    session = _with_taint(replace(session, policy=policy, caller=caller), {})
+    if policy.follows_sources:
+        seen = origins_in(policy, caller, session.conversation.history, partial(_call_of, session))
+        earlier = session.origins or stored_origins(session.journal)
+        session = replace(session, origins=distinct([*earlier, *seen]))
+    return complete(session)
 
 
 def check_still_admitted(identity: Identity, earlier: Policy, policy: Policy) -> None:
@@ -216,35 +233,23 @@ def _task(
     return (matched, True) if matched else (tasks.default_task(rules, agent), False)
 
 
-def _with_provenance(session: Session, new_entries: dict[str, Any]) -> Session:
-    """Add the taint and the origins. What the journal lacks of them goes into `new_entries`."""
-    policy, caller, journal = session.policy, session.caller, session.journal
-    history, taint, origins = session.conversation.history, session.taint or stored_taint(journal), []
-
-    def tool_of(result: Result) -> str:
-        known = session.released.get(result.call_id)
-        return result.call.name if result.call else known.tool if known else ""
-
-    def call_of(result: Result) -> tuple[str, str]:
-        if result.call:
-            return result.call.name, result.call.arguments or "{}"
-        known = session.released.get(result.call_id)
-        return tool_of(result), known.context.arguments if known else ""
-
+def _with_taint(session: Session, new_entries: dict[str, Any]) -> Session:
+    """Add the taint. If the journal lacks it, it goes into `new_entries`."""
+    policy, stored = session.policy, stored_taint(session.journal)
+    taint = session.taint or stored
     if policy.marks_output:
-        read = dict.fromkeys(tool_of(item) for item in history if isinstance(item, Result))
-        if (taint := taint_after(policy, caller, taint, read)) != stored_taint(journal):
+        results = (item for item in session.conversation.history if isinstance(item, Result))
+        read = dict.fromkeys(_call_of(session, result)[0] for result in results)
+        if (taint := taint_after(policy, session.caller, taint, read)) != stored:
             new_entries[TAINT] = taint
-    if policy.follows_sources:
-        origins = stored_origins(journal)
-        for origin in origins_in(policy, caller, history, call_of):
-            # A result that was kept before its tool had `trusted_fields` is kept again, with its call's arguments.
-            kind = "fields" if origin.kind == "other" and origin.asked else origin.kind
-            name = ORIGIN + digest(kind, origin.tool, origin.text)
-            if origin.text and name not in journal and name not in new_entries:
-                new_entries[name] = len(origins), origin
-                origins.append(origin)
-    return replace(session, taint=taint, origins=origins)
+    return replace(session, taint=taint)
+
+
+def _call_of(session: Session, result: Result) -> tuple[str, str]:
+    if result.call:
+        return result.call.name, result.call.arguments or "{}"
+    known = session.released.get(result.call_id)
+    return (known.tool, known.context.arguments) if known else ("", "")
 
 
 def _record_results(

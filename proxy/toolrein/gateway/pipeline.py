@@ -29,6 +29,7 @@ from toolrein.gateway.routes import Route
 from toolrein.gateway.services import Services
 from toolrein.policy.advice import advice_for, note_for
 from toolrein.policy.decision import Verdicts
+from toolrein.policy.provenance import origins_owner
 from toolrein.policy.selection import forced_choice_refusal
 from toolrein.policy.session import Conversation
 from toolrein.policy.teams import model_refusal
@@ -89,6 +90,7 @@ async def prepare(
     session = await enforcer.open(policy, identity, conversation, keys, ahead)
     if stored and stored.session != session.caller.session:
         journal = await enforcer.journal_of(policy, identity.agent, stored.session)
+        journal |= await enforcer.journal_of(policy, identity.agent, origins_owner(stored.session))
         contexts.append(StoredContext.of_journal(journal))
     for context in contexts:
         session = context.added_to(session)

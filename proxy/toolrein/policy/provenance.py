@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from msgspec import convert
 
-from toolrein.core.conversation import History, Message, Origin, Result, Tool
+from toolrein.core.conversation import History, Message, ModelTurn, Origin, Result, Tool
 from toolrein.core.identity import Caller
 from toolrein.core.text import clip, digest, printable
 from toolrein.core.wrappers import WRAPPER_TAGS
@@ -22,7 +22,8 @@ from toolrein.policy.tools import AppliedEntry
 from toolrein.policy.violations import Violation
 from toolrein.rules.guards import Guard
 
-ORIGIN = "origin:"  # begins the names of origins in a session's journal
+ORIGIN = "origin:"  # begins the names of origins in a journal
+ORIGIN_LIST = "origins"  # in a session's journal: lists those in the journal of `origins_owner`
 # A token goes on across these: bob@example.com is not in bob@example.com.evil.org, nor 100 in 1,100.50.
 _GOES_ON_BEFORE = re.compile(rf"(?:{WORD_CHARACTER}[.@+/'-]?|\d,)\Z")
 _GOES_ON_AFTER = re.compile(rf"[.@+/-]?{WORD_CHARACTER}|,\d{{3}}(?!\d)")
@@ -71,22 +72,39 @@ def output_of(policy: Policy, caller: Caller, tool: str) -> AppliedEntry | None:
     return min(saying, key=lambda each: (each.shadow, each.entry.output == "trusted"), default=None)
 
 
-def origins_in(
-    policy: Policy, caller: Caller, history: History, call_of: Callable[[Result], tuple[str, str]]
-) -> Iterator[Origin]:
-    """`call_of` gives the tool and the arguments that a result answers. Either is empty if it is not known."""
+def texts_in(history: Iterable[Message | ModelTurn | Result | Origin]) -> Iterator[Origin | Result]:
+    """The history's messages as origins, and its results, whose kind depends on the rules."""
     for item in history:
         if isinstance(item, Message):
             typed, inserted = _split(item)
             yield Origin("said", typed)
             yield Origin("other", inserted)
-        elif isinstance(item, Result):
-            tool, arguments = call_of(item)
+        elif not isinstance(item, ModelTurn):
+            yield item
+
+
+def origins_in(
+    policy: Policy,
+    caller: Caller,
+    history: History | Sequence[Origin | Result],
+    call_of: Callable[[Result], tuple[str, str]],
+) -> Iterator[Origin]:
+    """`call_of` gives the tool and the arguments that a result answers. Either is empty if it is not known."""
+    trust: dict[
+        str, tuple[bool, bool]
+    ] = {}  # whether all of a tool's results are trusted, and whether fields are
+    for item in texts_in(history):
+        if isinstance(item, Origin):
+            yield item
+            continue
+        tool, arguments = call_of(item)
+        if tool not in trust:
             applied = output_of(policy, caller, tool)
             is_trusted = applied is not None and applied.entry.output == "trusted"
-            has_fields = not item.flagged_error and trusted_paths(policy, caller, tool, shadow=True)
-            asked = arguments if is_trusted or has_fields else ""
-            yield Origin("trusted" if is_trusted else "other", item.text, tool, item.call_id, asked)
+            trust[tool] = is_trusted, bool(trusted_paths(policy, caller, tool, shadow=True))
+        is_trusted, has_fields = trust[tool]
+        asked = arguments if is_trusted or (has_fields and not item.flagged_error) else ""
+        yield Origin("trusted" if is_trusted else "other", item.text, tool, item.call_id, asked)
 
 
 def _split(message: Message) -> tuple[str, str]:
@@ -274,6 +292,32 @@ def is_whole(token: str, text: str) -> bool:
     return False
 
 
+def kind_of(origin: Origin) -> str:
+    """A result that was kept before its tool had `trusted_fields` is kept again, with its call's arguments."""
+    return "fields" if origin.kind == "other" and origin.asked else origin.kind
+
+
+def distinct(origins: Iterable[Origin]) -> list[Origin]:
+    """The first of each text, for each kind and tool."""
+    first: dict[tuple[str, str, str], Origin] = {}
+    for origin in origins:
+        if origin.text:
+            first.setdefault((kind_of(origin), origin.tool, origin.text), origin)
+    return list(first.values())
+
+
+def origins_owner(session: str) -> str:
+    """The owner of the journal that holds the texts of a session's messages and results."""
+    return f"\norigins:{session}"
+
+
+def next_position(journal: Mapping[str, Any]) -> int:
+    """The number that puts a new origin after all that a session's journal holds or lists."""
+    held = [value for name, value in journal.items() if name.startswith(ORIGIN)]
+    return 1 + max((each[0] for each in (*held, *journal.get(ORIGIN_LIST, {}).values())), default=-1)
+
+
 def stored_origins(journal: Mapping[str, Any]) -> list[Origin]:
+    """`journal` is a session's together with that of its `origins_owner`. Earlier releases used only the first."""
     kept = (value for name, value in journal.items() if name.startswith(ORIGIN))
-    return [convert(origin, Origin) for _, origin in sorted(kept, key=lambda each: each[0])]
+    return distinct(convert(origin, Origin) for _, origin in sorted(kept, key=lambda each: each[0]))

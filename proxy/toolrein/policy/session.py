@@ -35,6 +35,7 @@ class Session(Struct, frozen=True, eq=False):
     loops: LoopState = field(default_factory=LoopState)
     taint: Taint | None = None
     origins: Sequence[Origin] = ()  # oldest first
+    lacks_origins: bool = False  # they have yet to be read from the store
     masker: Masker | None = None
     journal: Mapping[str, Any] = {}  # what earlier requests saved, by name
     released: Mapping[str, ReleasedCall] = {}  # the history's calls that we released, by id
