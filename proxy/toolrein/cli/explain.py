@@ -1,4 +1,5 @@
 import os
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -7,8 +8,9 @@ import click
 
 from toolrein.cli.formats import echo_json
 from toolrein.cli.options import flag, json_option, rules_option, store_option
+from toolrein.cli.progress import ProgressBar
 from toolrein.core.conversation import Call
-from toolrein.core.errors import ProxyError, SetupError, UnknownTask
+from toolrein.core.errors import ProxyError, SetupError, StoreDown, UnknownTask
 from toolrein.core.text import visible
 from toolrein.dialects.base import Request
 from toolrein.policy.policy import Policy
@@ -17,6 +19,7 @@ from toolrein.rules.loader import load_rules, locate_rules
 from toolrein.rules.ruleset import RuleSet
 from toolrein.rules.values import NotOneOf
 from toolrein.store import open_store
+from toolrein.store.audit import id_index
 from toolrein.workbench.bench import agent_named, identity_of, open_bench
 from toolrein.workbench.explain.items import Item, explain_call, explain_recorded, explain_request
 from toolrein.workbench.explain.saved import BY_NAME, read_saved
@@ -104,6 +107,9 @@ def _recorded(ruleset: RuleSet, wanted: str, store_location: str | None) -> list
     cause = "The audit log has no such id."
     try:
         with open_store(store_location, create=False) as store:
+            # With a role that may only read, or a locked store, the search reads what is not indexed.
+            with ProgressBar() as progress, suppress(StoreDown):
+                id_index.catch_up_sync(store, progress)
             if items := list(explain_recorded(Policy(ruleset), store, wanted)):
                 return items
     except SetupError as error:

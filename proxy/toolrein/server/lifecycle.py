@@ -36,6 +36,7 @@ from toolrein.server.listening import bind, serving, url_of
 from toolrein.server.retention import Retention
 from toolrein.server.supervisor import Supervisor, WorkerConfig
 from toolrein.store import Store, open_store
+from toolrein.store.audit import id_index
 from toolrein.store.audit.feed import Feed
 from toolrein.store.totals.limits import note_limits
 from toolrein.store.totals.updating import catch_up
@@ -104,6 +105,7 @@ async def running(settings: Settings, decisions: TextIO | None) -> AsyncIterator
 async def _update_totals(services: Services) -> None:
     await _note_limits(services)
     await catch_up(services.store)
+    await id_index.catch_up(services.store)
 
 
 async def _note_limits(services: Services) -> None:

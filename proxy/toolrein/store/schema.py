@@ -81,6 +81,7 @@ _FORMAT_2 = {
     "totals_notes": TableSchema({"name": str, "value": str, "expires": float}, ("name",), compact=True),
 }
 _FORMAT_3 = {"chains": TableSchema({"name": str, "sealed": bytes}, ("name",), compact=True)}
+_FORMAT_3["audit_ids"] = TableSchema({"block": int, "checksums": bytes}, ("block",))  # see audit/id_index.py
 
 # Every request reads the stop switches before anything else. So under a new name, they make a node of an
 # earlier release that is still running refuse its requests.

@@ -5,7 +5,7 @@ result and approval). Each page is a transaction of its own, so a slow reader ne
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
@@ -15,6 +15,8 @@ from msgspec import Struct
 from toolrein.core import jsonio
 from toolrein.core.amounts import MILLION
 from toolrein.core.errors import SetupError
+from toolrein.core.progress import Progress, no_progress
+from toolrein.store.audit.id_index import rows_with
 from toolrein.store.audit.log import indexed
 from toolrein.store.connection import Row
 from toolrein.store.store import Store
@@ -53,6 +55,7 @@ class AuditQuery(Struct, frozen=True, kw_only=True):
     since: float | None = None
     until: float | None = None  # exclusive
     limit: int | None = None  # keeps the newest
+    containing: str | None = None  # a piece of the record's JSON
 
     def columns(self) -> dict[str, str | None]:
         """The wanted value of each indexed column, with the most selective column first."""
@@ -73,13 +76,53 @@ class AuditQuery(Struct, frozen=True, kw_only=True):
         return self.since or 0.0, math.inf if self.until is None else self.until
 
 
-def list_calls(store: Store, wanted: AuditQuery) -> Iterator[Item]:
+def list_calls(store: Store, wanted: AuditQuery, progress: Progress = no_progress) -> Iterator[Item]:
     """One object for each call, with `CALL_FIELDS`, in the order of their latest verdicts."""
-    return _oldest_first(store, wanted, calls=True)
+    return _oldest_first(store, wanted, progress, calls=True)
 
 
-def list_events(store: Store, wanted: AuditQuery) -> Iterator[Item]:
-    return _oldest_first(store, wanted, calls=False)
+def list_events(store: Store, wanted: AuditQuery, progress: Progress = no_progress) -> Iterator[Item]:
+    return _oldest_first(store, wanted, progress, calls=False)
+
+
+def events_with(store: Store, ids: Set[str]) -> list[Item]:
+    """The events that have one of `ids` as their `request_id`, `call_id`, `ref` or `approval_id`."""
+    return [_decode(_event, row) for row in rows_with(store, ids)] if ids else []
+
+
+def list_bodies(
+    store: Store, wanted: AuditQuery, progress: Progress = no_progress, span: tuple[int, int] | None = None
+) -> Iterator[Row]:
+    """The number, kind and JSON of each record, among the numbers `(after, through]` if `span` gives them.
+
+    Nothing is parsed, so `limit` is ignored, and `body_fields` may match within a call's arguments.
+    """
+    after, through = span or store.read_sync(lambda tx: span_of(tx, wanted))
+    return _rows(store, wanted, "seq, kind, body", after, through, progress, calls=False)
+
+
+def sessions_going_on(store: Store, sessions: Set[str], after: int) -> set[str]:
+    """Those of `sessions` that have a record with a number above `after`."""
+
+    def last_numbers(tx: Transaction) -> list[Row]:
+        query = f"SELECT session, MAX(seq + 0) FROM audit WHERE session IN ({', '.join('?' * len(some))})"
+        return tx.db.execute(f"{query} GROUP BY session", some).fetchall()
+
+    names, found = {indexed(each): each for each in sessions}, set[str]()
+    waiting = iter(names)
+    while some := list(islice(waiting, PAGE_ROWS)):
+        found.update(names[name] for name, last in store.read_sync(last_numbers) if last > after)
+    return found
+
+
+def span_of(tx: Transaction, wanted: AuditQuery) -> tuple[int, int]:
+    """The record numbers `(after, through]` within which the wanted period lies."""
+    if wanted.since is None and wanted.until is None:
+        return max(tx.audit.first_number() - 1, 0), tx.audit.last_number()
+    first, last = tx.db.execute(
+        "SELECT MIN(seq + 0), MAX(seq + 0) FROM audit WHERE time >= ? AND time < ?", wanted.period()
+    ).fetchone()
+    return (0, 0) if first is None else (first - 1, last)
 
 
 def iso_time(seconds: float) -> str:
@@ -163,48 +206,50 @@ def _skip_to_period(tx: Transaction, wanted: AuditQuery, before: int) -> int | N
 
 def _body_texts(wanted: AuditQuery) -> list[str]:
     """Pieces of JSON that every wanted record's body contains."""
-    return [f'"{name}":{jsonio.dump_text(value)}' for name, value in wanted.body_fields().items()]
+    texts = [f'"{name}":{jsonio.dump_text(value)}' for name, value in wanted.body_fields().items()]
+    return [*texts, wanted.containing] if wanted.containing else texts
 
 
-def _oldest_first(store: Store, wanted: AuditQuery, *, calls: bool) -> Iterator[Item]:
-    after, through = store.read_sync(lambda tx: _span(tx, wanted))
+def _oldest_first(store: Store, wanted: AuditQuery, progress: Progress, *, calls: bool) -> Iterator[Item]:
+    def matches(progress: Progress, *, backwards: bool = False) -> Iterator[tuple[int, Item]]:
+        columns, shape = (_CALL_COLUMNS, _call) if calls else (_EVENT_COLUMNS, _event)
+        for row in _rows(store, wanted, columns, after, through, progress, calls=calls, backwards=backwards):
+            if wanted.matches_body(item := _decode(shape, row)):
+                yield row[0], item
+
+    after, through = store.read_sync(lambda tx: span_of(tx, wanted))
     if wanted.limit is not None:
-        backwards = _matches(store, wanted, after, through, calls=calls, backwards=True)
-        kept = islice(backwards, min(wanted.limit, through))
+        kept = islice(matches(no_progress, backwards=True), min(wanted.limit, through))
         after = min((seq - 1 for seq, _ in kept), default=through)
-    for _, item in _matches(store, wanted, after, through, calls=calls):
+    for _, item in matches(progress):
         yield item
 
 
-def _matches(
-    store: Store, wanted: AuditQuery, after: int, through: int, *, calls: bool, backwards: bool = False
-) -> Iterator[tuple[int, Item]]:
-    """What is wanted of the records `(after, through]`, each with its number."""
-    select = f"SELECT {_CALL_COLUMNS if calls else _EVENT_COLUMNS} FROM audit a"
-    order = f"ORDER BY seq {'DESC' if backwards else 'ASC'} LIMIT {PAGE_ROWS}"
+def _rows(
+    store: Store,
+    wanted: AuditQuery,
+    columns: str,
+    after: int,
+    through: int,
+    progress: Progress,
+    *,
+    calls: bool,
+    backwards: bool = False,
+) -> Iterator[Row]:
+    """What SQL can tell is wanted of the records `(after, through]`. The first of `columns` is `seq`."""
+    order, total = f"ORDER BY seq {'DESC' if backwards else 'ASC'} LIMIT {PAGE_ROWS}", through - after
 
     def next_page(tx: Transaction) -> list[Row]:
         where, parameters = _conditions(wanted, after, through, calls=calls)
-        return tx.db.execute(f"{select} WHERE {where} {order}", parameters).fetchall()
+        return tx.db.execute(f"SELECT {columns} FROM audit a WHERE {where} {order}", parameters).fetchall()
 
     while after < through:
+        progress("Reading the log", total - (through - after), total)
         page = store.read_sync(next_page)
-        for row in page:
-            if wanted.matches_body(item := _decode(_call if calls else _event, row)):
-                yield row[0], item
+        yield from page
         if len(page) < PAGE_ROWS:
             return
         after, through = (after, page[-1][0] - 1) if backwards else (page[-1][0], through)
-
-
-def _span(tx: Transaction, wanted: AuditQuery) -> tuple[int, int]:
-    """The record numbers `(after, through]` within which the wanted period lies."""
-    if wanted.since is None and wanted.until is None:
-        return 0, tx.audit.last_number()
-    first, last = tx.db.execute(
-        "SELECT MIN(seq + 0), MAX(seq + 0) FROM audit WHERE time >= ? AND time < ?", wanted.period()
-    ).fetchone()
-    return (0, 0) if first is None else (first - 1, last)
 
 
 def _conditions(wanted: AuditQuery, after: int, through: int, *, calls: bool) -> tuple[str, Row]:

@@ -13,17 +13,14 @@ from toolrein.policy.policy import Policy
 from toolrein.policy.selection import forced_choice_refusal
 from toolrein.policy.session import Session
 from toolrein.policy.violations import Violation
-from toolrein.relevance.rankers import Ranker
-from toolrein.relevance.shortlist import shortlist_for
 from toolrein.rules import globs
 from toolrein.rules.checks import tool_tables
 from toolrein.rules.schema import Limit, ToolEntry
 from toolrein.store import Store
-from toolrein.store.audit.queries import AuditQuery, list_events
+from toolrein.store.audit.queries import events_with
 from toolrein.workbench.bench import Bench, Verdict, chat_request
 
 Item = dict[str, Any]
-_IDS = ("request_id", "call_id", "ref", "approval_id")
 _FOLLOW_UP_KEYS = ("kind", "time", "tool", "ref", "outcome", "decision", "by", "why")
 _NO_GROUNDS = {"reason": None, "rule": None, "detail": None, "shadow": False}
 
@@ -85,11 +82,14 @@ def explain_call(
 
 def explain_recorded(policy: Policy, store: Store, wanted: str) -> Iterator[Item]:
     """Explain the request, call or approval with the id `wanted`: recorded verdicts, with current entries."""
-    named = [event for event in list_events(store, AuditQuery()) if wanted in map(event.get, _IDS)]
+    named = [event for event in events_with(store, {wanted}) if "session" in event]
     requests = {event["request_id"] for event in named}
     refs = {event["ref"] for event in named if "ref" in event}
-    for session in dict.fromkeys(event["session"] for event in named):
-        for event in list_events(store, AuditQuery(session=session)):
+    by_session: dict[str, list[Item]] = {event["session"]: [] for event in named}
+    for event in events_with(store, requests | refs):
+        by_session.get(event.get("session", ""), []).append(event)
+    for events in by_session.values():
+        for event in events:
             if event["kind"] == "request" and event["request_id"] in requests:
                 yield from _recorded_request(policy, event, with_tools=event["request_id"] == wanted)
             elif event.get("ref") in refs and event["kind"] == "verdict":
@@ -151,6 +151,9 @@ def _grounds(bench: Bench, violation: Violation) -> Item:
 
 
 def _hidden_as_irrelevant(bench: Bench, session: Session, request: Request) -> set[str]:
+    from toolrein.relevance.rankers import Ranker  # loads numpy, which only a request needs
+    from toolrein.relevance.shortlist import shortlist_for
+
     with closing(Ranker()) as rankers:
         found = bench.run(shortlist_for(rankers, request, session))
     return found.hidden if found else set()
