@@ -5,6 +5,7 @@ import click
 
 from toolrein.cli.audit import read_moment
 from toolrein.cli.options import EXISTING_FILE, OUTPUT_FILE, flag, store_option
+from toolrein.cli.progress import ProgressBar
 from toolrein.core.errors import SetupError
 from toolrein.store import open_store
 from toolrein.store.audit.queries import AuditQuery
@@ -45,8 +46,8 @@ def command(
     if source:
         traffic = read_source(source)
     else:
-        with open_store(store_location, create=False) as store:
-            traffic = read_audit(store, AuditQuery(since=since, agent=agent))
+        with open_store(store_location, create=False) as store, ProgressBar() as progress:
+            traffic = read_audit(store, AuditQuery(since=since, agent=agent), progress)
     if not traffic.calls and not any(traffic.offers):
         hint = (
             "" if source else " Send traffic through `toolrein serve`, or check --store, --since and --agent."
@@ -56,7 +57,8 @@ def command(
         described = read_source(tools_path)
         traffic.definitions |= described.definitions
         traffic.annotations |= described.annotations
-    draft = write_draft(traffic)
+    with ProgressBar() as progress:
+        draft = write_draft(traffic, progress)
     if output is None:
         click.echo(draft.text.encode(), nl=False)  # as bytes: a rule file is UTF-8 whatever the locale
     else:

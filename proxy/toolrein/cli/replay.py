@@ -1,3 +1,4 @@
+import sys
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -8,6 +9,7 @@ import click
 from toolrein.cli.audit import filter_options
 from toolrein.cli.formats import echo_json
 from toolrein.cli.options import json_option, rules_option, store_option
+from toolrein.cli.progress import ProgressBar
 from toolrein.core import jsonio
 from toolrein.core.records import VerdictRecord
 from toolrein.core.text import clip, visible
@@ -31,12 +33,20 @@ def command(rules_path: Path | None, store_location: str | None, as_json: bool, 
     ruleset, wanted = load_rules(locate_rules(rules_path)), AuditQuery(**filters)
     calls: Counter[str] = Counter()
     requests: Counter[str] = Counter()
-    with open_store(store_location, create=False) as store, open_bench(ruleset) as bench:
-        for each in _chosen(replay(bench, store), wanted):
+    with (
+        open_store(store_location, create=False) as store,
+        open_bench(ruleset) as bench,
+        ProgressBar() as progress,
+    ):
+        for each in _chosen(replay(bench, store, wanted.session, progress), wanted):
             (calls if isinstance(each.record, VerdictRecord) else requests)[each.status] += 1
-            if each.status != "same" and as_json:
+            if each.status == "same":
+                continue
+            if sys.stdout.isatty():
+                progress.clear()
+            if as_json:
                 echo_json([each.as_json()])
-            elif each.status != "same":
+            else:
                 click.echo("\n".join(map(visible, _lines(each))))
     summary = (
         f"Calls: {calls['changed']} would change, {calls['unknown']} cannot be told, {calls['same']} stay."

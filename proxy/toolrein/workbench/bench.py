@@ -4,8 +4,6 @@ import asyncio
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -28,7 +26,8 @@ from toolrein.rules.own_checks import OwnCheck
 from toolrein.rules.ruleset import RuleSet
 from toolrein.rules.schema import Rules
 from toolrein.rules.values import NotOneOf
-from toolrein.store import Store, open_store
+from toolrein.store import Store
+from toolrein.workbench.scratch_store import ScratchStore
 
 
 class Verdict(NamedTuple):
@@ -119,11 +118,7 @@ class Bench:
 
 @contextmanager
 def open_bench(ruleset: RuleSet) -> Iterator[Bench]:
-    with (
-        TemporaryDirectory(prefix="toolrein-") as folder,
-        open_store(str(Path(folder, "bench.db"))) as store,
-        asyncio.Runner() as runner,
-    ):
+    with ScratchStore() as store, asyncio.Runner() as runner:
         yield Bench(ruleset, store, runner)
 
 

@@ -4,7 +4,8 @@ A doubt is a check that needs something the audit log does not hold, such as a p
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import chain
 from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
@@ -18,11 +19,10 @@ from toolrein.policy.redaction.detectors import DETECTORS
 from toolrein.policy.tools import AppliedEntry
 from toolrein.policy.violations import Violation
 from toolrein.rules import globs
-from toolrein.store.audit.queries import AuditQuery, iso_time
+from toolrein.store import Store
+from toolrein.store.audit.queries import AuditQuery, iso_time, list_calls
 from toolrein.workbench.bench import Verdict
 from toolrein.workbench.recorded import MARKER
-
-Fields = set[tuple[str, ...]]  # a tool's name, and then the keys that lead to one of its arguments
 
 _NOT_SECRETS = {detector.kind for detector in DETECTORS if detector.group != "secret"}
 _ARGS = re.compile(r"\bargs\b(?:\s*\.\s*(\w+)\b(?!\s*\())?")
@@ -44,18 +44,31 @@ class Doubt(NamedTuple):
     asks: bool = False  # at worst, the call would go to a person
 
 
-def fields_in(value: Any, above: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
-    if isinstance(value, dict):
-        for key, child in value.items():
-            yield (*above, key)
-            yield from fields_in(child, (*above, key))
-    elif isinstance(value, list):
-        for child in value:
-            yield from fields_in(child, above)
+class Fields:
+    """The arguments that each tool's recorded calls have. The log is searched once for each that is asked about."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._known: dict[tuple[str, str], bool] = {}
+
+    def is_recorded(self, record: VerdictRecord, path: str) -> bool:
+        """Whether this call, or another of its tool, has the path."""
+        if (record.tool, path) not in self._known:
+            keys = [step for step in steps(path) if step != "[]"]
+            wanted = AuditQuery(tool=record.tool, containing=f"{jsonio.dump_text(''.join(keys[-1:]))}:")
+            calls = chain([record.arguments], (call["arguments"] for call in list_calls(self._store, wanted)))
+            self._known[record.tool, path] = any(_has_keys(arguments, keys) for arguments in calls)
+        return self._known[record.tool, path]
+
+
+def _has_keys(value: Any, keys: Sequence[str]) -> bool:
+    if keys and isinstance(value, list):
+        return any(_has_keys(child, keys) for child in value)
+    return not keys or (isinstance(value, dict) and keys[0] in value and _has_keys(value[keys[0]], keys[1:]))
 
 
 class Doubts:
-    """The doubts about one replayed call. `fields` are the argument paths of all recorded calls."""
+    """The doubts about one replayed call."""
 
     def __init__(self, policy: Policy, decision: Decision, record: VerdictRecord, fields: Fields) -> None:
         self.record = record
@@ -132,7 +145,7 @@ class Doubts:
         named = {path: guards[0].at() for path, guards in entry.args.items()}
         named |= dict.fromkeys(entry.once or (), entry.at("once"))
         for path, rule in named.items() if applied.exact and not has_schema else ():
-            if (self.record.tool, *(step for step in steps(path) if step != "[]")) not in self._fields:
+            if not self._fields.is_recorded(self.record, path):
                 why = f"no recorded call has `{path}`; if the client's schema lacks it too, calls are refused"
                 self.found.append(Doubt(why, rule))
 

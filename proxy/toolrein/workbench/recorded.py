@@ -1,35 +1,49 @@
 """Reads the audit log as typed records, and tells which of their values were redacted or clipped."""
 
 from collections.abc import Iterator
-from datetime import datetime
 
-from msgspec import ValidationError, convert
-
+from toolrein.core import jsonio
 from toolrein.core.errors import SetupError
+from toolrein.core.progress import Progress, no_progress
 from toolrein.core.records import RequestRecord, ResultRecord, VerdictRecord
 from toolrein.policy.masking import PLACEHOLDER
+from toolrein.policy.policy import Policy
+from toolrein.policy.prices import Tariff
 from toolrein.policy.redaction.findings import marker
 from toolrein.store import Store
-from toolrein.store.audit.queries import AuditQuery, list_events
+from toolrein.store.audit.queries import AuditQuery, list_bodies
 
 Recorded = RequestRecord | VerdictRecord | ResultRecord
 MARKER = marker("\0").partition("\0")[0]  # what every redacted value begins with
-_KINDS: dict[str, type[Recorded]] = {
-    "request": RequestRecord,
-    "verdict": VerdictRecord,
-    "result": ResultRecord,
+_READERS = {
+    "request": jsonio.reader_of(RequestRecord),
+    "verdict": jsonio.reader_of(VerdictRecord),
+    "result": jsonio.reader_of(ResultRecord),
 }
 _LONGEST_NAME = 256
 
 
-def records_in(store: Store, wanted: AuditQuery) -> Iterator[Recorded]:
-    for event in list_events(store, wanted):
-        if kind := _KINDS.get(event.get("kind", "")):
-            try:
-                yield convert(event | {"time": datetime.fromisoformat(event["time"]).timestamp()}, kind)
-            except ValidationError:
-                message = f"Audit record {event['seq']} cannot be read. Run `toolrein audit verify`."
-                raise SetupError(message) from None
+def records_in(store: Store, wanted: AuditQuery, progress: Progress = no_progress) -> Iterator[Recorded]:
+    return (record for _, record in numbered_records(store, wanted, progress))
+
+
+def numbered_records(
+    store: Store, wanted: AuditQuery, progress: Progress = no_progress, span: tuple[int, int] | None = None
+) -> Iterator[tuple[int, Recorded]]:
+    for seq, kind, body in list_bodies(store, wanted, progress, span):
+        if read := _READERS.get(kind):
+            if (record := read(body)) is None:
+                raise SetupError(f"Audit record {seq} cannot be read. Run `toolrein audit verify`.")
+            yield seq, record
+
+
+def tariffs_of(policy: Policy, record: RequestRecord) -> tuple[Tariff | None, Tariff | None]:
+    """A request is admitted at the price of the model that it names, and charged at that of the one that answered."""
+    upstream = policy.rules.upstreams.get(record.provider)
+    url = upstream.url if upstream else f"https://{record.server}"
+    return policy.prices.tariff(record.model, url), policy.prices.tariff(
+        record.model, url, record.response_model
+    )
 
 
 def is_redacted(text: str) -> bool:

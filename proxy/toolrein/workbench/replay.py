@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
@@ -10,10 +11,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from toolrein.core import jsonio
-from toolrein.core.conversation import Call, History, ModelTurn, Result, Tool, Usage
+from toolrein.core.conversation import Call, CallContext, History, LoopState, ModelTurn, Result, Tool, Usage
 from toolrein.core.errors import Refused
 from toolrein.core.identity import DEFAULT_AGENT, Caller, Identity
-from toolrein.core.records import RequestRecord, ResultRecord, VerdictRecord
+from toolrein.core.progress import Progress, no_progress
+from toolrein.core.records import ReleasedCall, RequestRecord, ResultRecord, VerdictRecord
 from toolrein.core.risk import Risk
 from toolrein.enforcement.budgets import Spend
 from toolrein.policy import limits
@@ -29,14 +31,13 @@ from toolrein.policy.tasks import caller_for, default_task, named_task, permitte
 from toolrein.policy.teams import model_refusal
 from toolrein.policy.violations import Violation, deciding
 from toolrein.store import Store
-from toolrein.store.audit.queries import AuditQuery
+from toolrein.store.audit.queries import AuditQuery, sessions_going_on, span_of
 from toolrein.workbench.bench import Bench, Verdict, as_approved
 from toolrein.workbench.comparison import (
     Comparison,
     Doubt,
     Doubts,
     Fields,
-    fields_in,
     is_beyond_rules,
     recorded_verdict,
 )
@@ -45,11 +46,13 @@ from toolrein.workbench.recorded import (
     is_search,
     is_whole,
     loses_task,
-    records_in,
+    numbered_records,
+    tariffs_of,
     task_named_in,
     was_refused_its_model,
     was_refused_its_task,
 )
+from toolrein.workbench.shared_limits import last_that_others_may_affect
 
 __all__ = ["Comparison", "replay"]
 
@@ -58,40 +61,56 @@ _UNCOUNTED = Violation("error", "it may not be released", asks=True)
 _DEPENDS_ON_GRANT = "a grant for its session let it out, which may not cover what these rules ask about"
 _DEPENDS_ON_TASK = "it depends on the task, and the log holds neither the prompt nor how the task was chosen"
 _LOST_TASK = "its request named a task that the log does not hold; rules without that task refuse the request"
+_FEWEST_KEPT = 2000  # conversations, before those that have ended are looked for
 
 
 @dataclass
 class _Conversation:
-    """A session's released calls since the last user message, and any untrusted content that it has read."""
+    """A session's latest released calls, the loop state that led to them, and any untrusted content it has read."""
 
     history: History = field(default_factory=list)
     calls: dict[str, Call] = field(default_factory=dict)
+    released: dict[str, ReleasedCall] = field(default_factory=dict)
+    lost_task: set[str] = field(default_factory=set)  # ids of the requests whose task name the log lacks
     taint: Taint | None = None
     awaits_user: bool = False
     answered: str = ""  # the latest request that got a reply, perhaps in several attempts
     caller: Caller | None = None  # of its latest reply
 
 
-def replay(bench: Bench, store: Store) -> Iterator[Comparison]:
-    verdicts = (record for record in records_in(store, AuditQuery()) if isinstance(record, VerdictRecord))
-    fields = {each for record in verdicts for each in fields_in(record.arguments, (record.tool,))}
-    return _Replay(bench, fields).run(records_in(store, AuditQuery()))
+def replay(
+    bench: Bench, store: Store, session: str | None = None, progress: Progress = no_progress
+) -> Iterator[Comparison]:
+    """With a `session`, other sessions are replayed only if they may change its verdicts."""
+    wanted, span, policy = AuditQuery(), None, bench.policy
+    if session is not None:
+        last = last_that_others_may_affect(
+            policy, store, session, lambda record: _callers_for(policy, record).possible[0], progress
+        )
+        if last is None:
+            wanted = AuditQuery(session=session)
+        else:
+            span = store.read_sync(lambda tx: span_of(tx, wanted))[0], last
+    return _Replay(bench, store).run(numbered_records(store, wanted, progress, span))
 
 
 class _Replay:
-    def __init__(self, bench: Bench, fields: Fields) -> None:
+    def __init__(self, bench: Bench, log: Store) -> None:
         self._bench = bench
         self._policy = bench.policy
         self._store = bench.enforcer.store
-        self._fields = fields
+        self._log = log
+        self._fields = Fields(log)
         self._conversations: dict[tuple[str, str], _Conversation] = defaultdict(_Conversation)
+        self._most_kept = _FEWEST_KEPT
         self._asked: set[str] = set()  # refs of the calls that were held for approval
-        self._lost_task: set[str] = set()  # ids of the requests whose task name the log lacks
+        self._once: set[str] = set()  # refs of the `once` calls that await a result; no other's is looked up
         self._held: dict[str, Verdicts] = {}  # pending calls, by ref
 
-    def run(self, records: Iterable[Recorded]) -> Iterator[Comparison]:
-        for _, group in groupby(records, attrgetter("__class__", "request_id", "parent_span_id")):
-            together = list(group)
+    def run(self, records: Iterable[tuple[int, Recorded]]) -> Iterator[Comparison]:
+        origin_of = attrgetter("__class__", "request_id", "parent_span_id")
+        for _, group in groupby(records, lambda numbered: origin_of(numbered[1])):
+            numbers, together = zip(*group, strict=True)
             for record in together:
                 if isinstance(record, RequestRecord):
                     yield from self._request(record)
@@ -100,7 +119,18 @@ class _Replay:
             if reply := [
                 each for each in together if isinstance(each, VerdictRecord) and not is_search(each)
             ]:
-                yield from self._reply(reply)
+                # A held reply is committed twice, and on a quiet proxy no other record comes between.
+                was_held = any(each.verdict == "pending" for each in reply)
+                for _, commit in groupby(reply, attrgetter("time" if was_held else "request_id")):
+                    yield from self._reply(list(commit))
+            if len(self._conversations) > self._most_kept:
+                self._forget_ended(numbers[-1])
+
+    def _forget_ended(self, number: int) -> None:
+        going_on = sessions_going_on(self._log, {session for _, session in self._conversations}, number)
+        for ended in [key for key in self._conversations if key[1] not in going_on]:
+            del self._conversations[ended]
+        self._most_kept = max(_FEWEST_KEPT, 2 * len(self._conversations))
 
     def _request(self, record: RequestRecord) -> Iterator[Comparison]:
         conversation = self._conversations[record.agent, record.session]
@@ -111,7 +141,7 @@ class _Replay:
                 conversation.calls.clear()
             conversation.awaits_user = True  # until one of its calls goes out
         if loses_task(record) and record.rules_version != self._policy.ruleset.version:
-            self._lost_task.add(record.request_id)
+            conversation.lost_task.add(record.request_id)
         if comparison := _replay_request(self._bench, _callers_for(self._policy, record), record):
             yield comparison
 
@@ -121,14 +151,16 @@ class _Replay:
         conversation.taint = taint_after(self._policy, caller, conversation.taint, [record.tool])
         if call := conversation.calls.get(record.ref):
             conversation.history.append(Result(call, call.id, "", flagged_error=record.outcome == "error"))
-        self._store.run_sync(lambda tx: tx.calls.finish(caller.agent, record.ref, record.outcome))
+        if record.ref in self._once:
+            self._once.remove(record.ref)
+            self._store.run_sync(lambda tx: tx.calls.finish(caller.agent, record.ref, record.outcome))
 
     def _reply(self, records: list[VerdictRecord]) -> Iterator[Comparison]:
         first = records[0]
         conversation = self._conversations[first.agent, first.session]
         callers, unknown, refused = _callers_for(self._policy, first)
         conversation.caller = callers[0]
-        if first.request_id in self._lost_task:
+        if first.request_id in conversation.lost_task:
             unknown = unknown or _LOST_TASK
         fresh = []
         for record in records:
@@ -145,20 +177,19 @@ class _Replay:
                 fresh.append(record)
             if record.approval_id:
                 self._asked.add(record.ref)
+        sessions = [self._session(each, conversation, fresh) for each in callers]
         if fresh:
-            sessions = [self._session(each, conversation, fresh) for each in callers]
             yield from self._judge(sessions, fresh, unknown)
         released = (each for each in records if each.verdict == "allowed" or each.shadow)
         if calls := [_call(each) for each in released if each.run_by != "provider"]:
-            conversation.history.append(ModelTurn("", calls))
-            conversation.calls |= {call.id: call for call in calls}
+            conversation.history = [ModelTurn("", calls)]
+            conversation.calls = {call.id: call for call in calls}
+            conversation.released = {calls[0].id: _released_after(sessions[0].loops)}
             conversation.awaits_user = False
 
     def _session(self, caller: Caller, conversation: _Conversation, records: list[VerdictRecord]) -> Session:
         tools = [_tool(record) for record in records]
-        latest = list(conversation.calls)[-8:]  # each stores the loop state that led to it
-        released = self._store.read_sync(lambda tx: tx.calls.find(caller.agent, latest))
-        loops = loop_state(self._policy, caller, conversation.history, released)
+        loops = loop_state(self._policy, caller, conversation.history, conversation.released)
         return replace(_session_for(self._policy, caller, tools), loops=loops, taint=conversation.taint)
 
     def _commit(
@@ -188,7 +219,10 @@ class _Replay:
             may_stay_refused = found.found and found.record.verdict != "allowed"
             return decision.with_violations([_UNCOUNTED] if may_stay_refused else [])
 
-        committed = self._commit(Verdicts(session, [by_task[0]]), time, drop_doubtful)
+        self._once.update(each.original.id for each in by_task[0] if each.once)
+        # A commit reads the arguments only to redact them for a record, and the bench keeps none.
+        bare = [replace(each, arguments={}) for each in by_task[0]]
+        committed = self._commit(Verdicts(session, [bare]), time, drop_doubtful)
         for decision, record, *alternatives in zip(committed, records, *by_task, strict=True):
             task_matters = len({self._bench.verdict(each.violation).verdict for each in alternatives}) > 1
             violation = deciding(each for each in decision.violations if each is not _UNCOUNTED)
@@ -215,9 +249,17 @@ class _Replay:
         return Comparison(record, recorded_verdict(record), self._bench.verdict(decision.violation))
 
 
+def _released_after(loops: LoopState) -> ReleasedCall:
+    """All that `loop_state` reads of a released call."""
+    return ReleasedCall("", "", "", "", "", None, None, "", "", "", 0.0, context=CallContext(loops=loops))
+
+
+_same_tool = lru_cache(maxsize=4096)(Tool)  # selections are cached by the identity of their tools
+
+
 def _tool(record: VerdictRecord) -> Tool:
     asks = record.reason == "approval" and not record.rule  # no rule asked, so the client's definition did
-    return Tool(record.tool, hosted=record.run_by == "provider", asks_approval=asks)
+    return _same_tool(record.tool, hosted=record.run_by == "provider", asks_approval=asks)
 
 
 def _call(record: VerdictRecord) -> Call:
@@ -298,21 +340,22 @@ def _charge(bench: Bench, caller: Caller, record: RequestRecord, was: Verdict) -
     claims = limits.spend_claims(policy, caller, 0, 0)
     if was.verdict == "allowed" and (record.usage is None or not claims):
         return None
-    upstream = policy.rules.upstreams.get(record.provider)
-    url = upstream.url if upstream else f"https://{record.server}"
-    # A request is admitted at the price of the model that it names, and charged at that of the one that answered.
-    asked = policy.prices.tariff(record.model, url)
-    tariff = policy.prices.tariff(record.model, url, record.response_model)
+    asked, tariff = tariffs_of(policy, record)
     session, usage = _session_for(policy, caller), record.usage
 
     bench.clock.time, most = record.time, usage or Usage(input=1)
-    with enforcer.reservation(asked, most) as reservation:
-        refusal = bench.run(enforcer.reserve(session, reservation, most))
-        spent = usage if refusal is None or refusal.shadow else None
-        charged = replace(
-            record, usage=spent, cost_micro_usd=cost_of(tariff, spent) if tariff and spent else 0
-        )
-        bench.run(enforcer.decide(session, [], Spend(charged, reservation)))
+
+    async def send() -> Refused | None:
+        with enforcer.reservation(asked, most) as reservation:
+            refusal = await enforcer.reserve(session, reservation, most)
+            spent = usage if refusal is None or refusal.shadow else None
+            charged = replace(
+                record, usage=spent, cost_micro_usd=cost_of(tariff, spent) if tariff and spent else 0
+            )
+            await enforcer.decide(session, [], Spend(charged, reservation))
+        return refusal
+
+    refusal = bench.run(send())
     doubts = []
     if refusal is None and usage is None and claims:
         why = "the request was never sent, so the log does not hold its size"

@@ -4,13 +4,13 @@ Clients and models chose the names and values, so each is quoted to stay text in
 """
 
 import re
-from bisect import bisect_left
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from toolrein.core.errors import SetupError
 from toolrein.core.identity import DEFAULT_AGENT
+from toolrein.core.progress import Progress, no_progress
 from toolrein.core.risk import Risk
 from toolrein.core.text import visible
 from toolrein.policy.redaction import Redactor
@@ -42,12 +42,12 @@ class Draft(NamedTuple):
     notes: list[str]  # what was left out and how it did on held-out calls, as in its opening comment
 
 
-def write_draft(traffic: Recording) -> Draft:
+def write_draft(traffic: Recording, progress: Progress = no_progress) -> Draft:
     """The draft of all the traffic. Its notes say how a draft of the older calls does on the newest."""
-    rules, notes = _rules(traffic)
+    rules, notes = _rules(traffic, progress)
     earlier, newest = held_out.split(traffic)
     if newest:
-        notes += held_out.report(_rules(earlier)[0], earlier, newest)
+        notes += held_out.report(_rules(earlier, progress)[0], earlier, newest, progress)
     basis = (
         f"{len(traffic.calls)} calls in {traffic.requests} requests" if traffic.recorded else "definitions"
     )
@@ -60,10 +60,10 @@ def write_draft(traffic: Recording) -> Draft:
     return Draft("".join(f"# {line}\n" for line in comment) + f"\n{rules}", notes)
 
 
-def _rules(traffic: Recording) -> tuple[str, list[str]]:
+def _rules(traffic: Recording, progress: Progress) -> tuple[str, list[str]]:
     """The rules as YAML, and what was left out of them."""
     redactor = Redactor()
-    inventory = Inventory(traffic, redactor)
+    inventory = Inventory(traffic, redactor, progress)
     folders = Folders(inventory.tools, redactor)
     reachable = [observed for observed in inventory.tools if observed.calls or not traffic.recorded]
     lines = [
@@ -74,7 +74,8 @@ def _rules(traffic: Recording) -> tuple[str, list[str]]:
         "tools:",
     ]
     kept = set()
-    for observed in inventory.tools:
+    for number, observed in enumerate(inventory.tools):
+        progress("Drafting rules", number, len(inventory.tools))
         paths = list(folders.guards_for(observed)) if traffic.recorded else []
         lines.append(_yaml_key(_exact_pattern(observed.name), "  "))
         lines.append(f"    risk: {observed.guess.risk}  # {observed.guess.why}")
@@ -99,7 +100,7 @@ def _rules(traffic: Recording) -> tuple[str, list[str]]:
 
 def _fields(observed: ObservedTool) -> set[str]:
     declared = {field for tool in observed.definitions for field in text_fields(tool.schema)}
-    return declared.union(*(call.arguments for call in observed.calls))
+    return declared | observed.calls.keys
 
 
 def _is_safe_unseen(observed: ObservedTool, paths: list[ProposedGuard]) -> bool:
@@ -122,8 +123,7 @@ def _from_definition(observed: ObservedTool) -> Iterator[str]:
 
 def _called(observed: ObservedTool) -> Iterator[str]:
     risk = observed.guess.risk
-    approved = sum(call.was_approved for call in observed.calls)
-    replies = len({call.time for call in observed.calls})
+    approved, replies = observed.calls.approved, observed.calls.replies()
     if approved or (risk >= Risk.HIGH and replies < ENOUGH_CALLS and not observed.is_hosted):
         why = f"a person approved {approved} of its calls" if approved else "too seldom used to run unasked"
         yield f"requires_approval: true  # {why}"
@@ -133,16 +133,15 @@ def _called(observed: ObservedTool) -> Iterator[str]:
             yield _ONE_APPROVER
     elif risk >= Risk.HIGH:
         yield f"requires_approval: false  # it is in use; without this line, each call needs {_approval(risk)}"
-        if any(call.repeats_failure for call in observed.calls):
+        if observed.calls.any_repeats_failure:
             yield "# A failed call was repeated. At this risk, such a repeat waits for a person."
     if observed.is_open_server:
         yield "# This allows every tool of the server. To allow fewer, list them in the request."
     if any(tool.asks_approval or (tool.declared_risk or 0) >= Risk.HIGH for tool in observed.definitions):
         yield "# Its own definition asks for approval, which no rule can waive."
-    times = sorted(call.time for call in observed.calls)
-    peak = max(at + 1 - bisect_left(times, time - 60) for at, time in enumerate(times))
+    peak = observed.calls.busiest_minute()
     most = max(with_headroom(peak), _LOWEST_RATE)
-    yield f"rate: {most}/minute  # {peak} in the busiest minute, {len(times)} in all"
+    yield f"rate: {most}/minute  # {peak} in the busiest minute, {len(observed.calls)} in all"
 
 
 def _guards(observed: ObservedTool, paths: list[ProposedGuard], redactor: Redactor) -> Iterator[str]:
@@ -150,7 +149,7 @@ def _guards(observed: ObservedTool, paths: list[ProposedGuard], redactor: Redact
     if observed.is_hosted:
         return  # a guard would hide a tool that the provider runs
     described = list(filter(describes_arguments, observed.definitions))
-    others = propose([call.arguments for call in observed.calls], observed.guess.risk, redactor)
+    others = propose(observed.calls, observed.guess.risk, redactor)
     proposals = paths + [each for each in others if all(each.path != other.path for other in paths)]
     guards = [
         each for each in proposals if each.settings and all(declares(tool, each.path) for tool in described)
@@ -158,7 +157,7 @@ def _guards(observed: ObservedTool, paths: list[ProposedGuard], redactor: Redact
     for each in proposals:
         if not each.settings:
             yield f"    # {_yaml(each.path)} has no guard: its values were too few or redacted, or none fits them all."
-    is_known = bool(described) and {call.tool for call in observed.calls} <= {tool.name for tool in described}
+    is_known = bool(described) and observed.calls.names <= {tool.name for tool in described}
     name = _exact_pattern(observed.name) if is_known else as_glob(observed.name)
     if not guards or name is None:
         return

@@ -5,26 +5,18 @@ One guarded field is no use if another tool of the same server, or another field
 
 import posixpath
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
 from typing import Any
 
 from toolrein.core import jsonio
 from toolrein.dialects.fields import object_of
-from toolrein.policy.paths import ABSENT, values_at
 from toolrein.policy.redaction import Redactor
 from toolrein.rules.tool_names import namespace_of, split_name, word_set, words_in
 from toolrein.workbench.definitions import describes_arguments
-from toolrein.workbench.learn.guards import (
-    DEEPEST_PATH,
-    ENOUGH_CALLS,
-    KEY,
-    MOST_LISTED,
-    ProposedGuard,
-    Settings,
-    passes,
-    paths_in,
-)
+from toolrein.workbench.learn.calls import DEEPEST_PATH, KEY, Values
+from toolrein.workbench.learn.guards import ENOUGH_CALLS, MOST_LISTED, ProposedGuard, Settings, passes
 from toolrein.workbench.learn.inventory import ObservedTool
 from toolrein.workbench.recorded import is_redacted
 
@@ -40,42 +32,67 @@ _ABSOLUTE = re.compile(r"(/[^/\s*]+){2,}/?")
 _RELATIVE = r"(\.?[^./\\~$:][^/\\:]*|\.)(/(\.?[^./\\][^/\\]*|\.)?)*"  # no `..`, and not from `/` or `~`
 
 
+class _SeenFolders:
+    """The folders of some paths, kept only as the deepest one that each project's paths share."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.has_absolute = False
+        self._shared: dict[tuple[str, ...], str] = {}  # by project
+        self._counts: Counter[tuple[str, ...]] = Counter()
+
+    def add(self, folder: str, count: int) -> None:
+        self.count += count
+        self.has_absolute |= folder.startswith("/")
+        if folder.startswith("/") and (parts := folder.split("/")[1:])[0]:
+            project = tuple(parts[: 1 + _SHARED_LEVELS.get(parts[0], 0)])
+            if not _is_within(folder, shared := self._shared.setdefault(project, folder)):
+                self._shared[project] = posixpath.commonpath([shared, folder])
+            self._counts[project] += count
+
+    def roots(self) -> list[str]:
+        """The busiest first. Never `/`, which guards nothing."""
+        roots = dict.fromkeys(self._shared[project] for project, _ in self._counts.most_common())
+        return [root for root in roots if not any(str(each) in roots for each in PurePosixPath(root).parents)]
+
+
 class Folders:
     def __init__(self, tools: Sequence[ObservedTool], redactor: Redactor) -> None:
         self._redactor = redactor
-        self._seen: dict[str, list[str]] = defaultdict(list)  # the folder of each path, by server
+        self._by_server: dict[str, _SeenFolders] = defaultdict(_SeenFolders)
+        self._all = _SeenFolders()
         for observed in tools:
+            server, tool = namespace_of(observed.name), split_name(observed.name)[1]
             for field in _path_fields(observed, server_has_paths=False):
-                self._seen[namespace_of(observed.name)] += (
-                    _folder_of(value, words_in(field), split_name(observed.name)[1])
-                    for value in _values(observed, field)
-                    if isinstance(value, str) and not is_redacted(value) and not redactor.find(value)
-                )
+                words = words_in(field)
+                for value, count in observed.calls.at(field).with_counts():
+                    if isinstance(value, str) and not is_redacted(value) and not redactor.find(value):
+                        folder = _folder_of(value, words, tool)
+                        self._by_server[server].add(folder, count)
+                        self._all.add(folder, count)
 
     def guards_for(self, observed: ObservedTool) -> Iterator[ProposedGuard]:
         """A guard for each of the tool's path fields, with no settings where none fits."""
-        seen = self._seen[namespace_of(observed.name)]
-        fields = _path_fields(observed, server_has_paths=bool(seen))
-        if len(seen) < ENOUGH_CALLS:  # too little to go by, so the other servers' folders count too
-            seen = [folder for folders in self._seen.values() for folder in folders]
-        roots = _roots([folder for folder in seen if folder.startswith("/")])
+        seen = self._by_server[namespace_of(observed.name)]
+        fields = _path_fields(observed, server_has_paths=seen.count > 0)
+        if seen.count < ENOUGH_CALLS:  # too little to go by, so the other servers' folders count too
+            seen = self._all
+        roots = seen.roots()
         for field in fields:
-            values = _values(observed, field)
-            calls = sum(
-                any(value is not ABSENT for value in values_at(call.arguments, field))
-                for call in observed.calls
-            )
-            if any(folder.startswith("/") for folder in seen):
+            values = observed.calls.at(field)
+            if seen.has_absolute:
                 used = [root for root in roots if any(_is_within(str(value), root) for value in values)]
-                candidates: list[Settings] = [{"under": used}] if used and calls >= ENOUGH_CALLS else []
+                candidates: list[Settings] = (
+                    [{"under": used}] if used and values.calls >= ENOUGH_CALLS else []
+                )
                 candidates += [{"under": roots}] if 0 < len(roots) <= MOST_LISTED else []
             else:
                 candidates = [{"matches": _RELATIVE, "say": "Use a relative path inside the project."}]
             # A redacted value cannot be tested, and the real one might fail the guard.
-            has_evidence = len(seen) >= ENOUGH_CALLS and not any(is_redacted(str(each)) for each in values)
+            has_evidence = seen.count >= ENOUGH_CALLS and not (values.has_redacted or values.has_wrong_shape)
             fitting = (each for each in candidates if has_evidence and passes(each, values))
             if not self._redactor.find(field):
-                yield ProposedGuard(field, next(fitting, {}), calls)
+                yield ProposedGuard(field, next(fitting, {}), values.calls)
 
 
 def _path_fields(observed: ObservedTool, server_has_paths: bool) -> list[str]:
@@ -84,7 +101,7 @@ def _path_fields(observed: ObservedTool, server_has_paths: bool) -> list[str]:
     if observed.is_hosted or not _NOT_FILES.isdisjoint(tool):
         return []
     is_for_files = not _PATH_WORDS.isdisjoint(tool)
-    fields = [field for call in observed.calls for field in paths_in(call.arguments)]
+    fields = list(observed.calls.paths)
     if described := list(filter(describes_arguments, observed.definitions)):
         fields += (field for each in described for field in text_fields(each.schema))
     elif not observed.calls and (server_has_paths or is_for_files or "git" in tool or len(tool) == 1):
@@ -93,7 +110,7 @@ def _path_fields(observed: ObservedTool, server_has_paths: bool) -> list[str]:
     return [
         field
         for field in dict.fromkeys(fields)
-        if _names_path(words_in(field), wanted) or _holds_paths(words_in(field), _values(observed, field))
+        if _names_path(words_in(field), wanted) or _holds_paths(words_in(field), observed.calls.at(field))
     ]
 
 
@@ -124,14 +141,10 @@ def _names_path(words: list[str], wanted: frozenset[str]) -> bool:
     return is_named and _NOT_FILES.isdisjoint(words)
 
 
-def _holds_paths(words: list[str], values: list[Any]) -> bool:
+def _holds_paths(words: list[str], values: Values) -> bool:
     are_paths = all(isinstance(value, str) and _ABSOLUTE.fullmatch(value) for value in values)
-    return are_paths and len(values) >= ENOUGH_CALLS and _NOT_FILES.isdisjoint(words)
-
-
-def _values(observed: ObservedTool, field: str) -> list[Any]:
-    found = (value for call in observed.calls for value in values_at(call.arguments, field))
-    return [value for value in found if value is not ABSENT]
+    is_enough = values.count >= ENOUGH_CALLS and not values.has_wrong_shape
+    return are_paths and is_enough and _NOT_FILES.isdisjoint(words)
 
 
 def _folder_of(value: str, field: list[str], tool: list[str]) -> str:
@@ -143,17 +156,6 @@ def _folder_of(value: str, field: list[str], tool: list[str]) -> str:
     is_folder = "repo" in field or not _FOLDER_WORDS.isdisjoint([*field, *tool])
     is_wide = parent in ("/", "/root") or posixpath.dirname(parent) in ("/home", "/Users")
     return path if is_folder or is_wide or not posixpath.splitext(path)[1] else parent
-
-
-def _roots(folders: list[str]) -> list[str]:
-    """The deepest folder that each project's paths share, the busiest first. Never `/`, which guards nothing."""
-    projects: dict[tuple[str, ...], list[str]] = defaultdict(list)
-    for folder in folders:
-        parts = folder.split("/")[1:]
-        if parts[0]:
-            projects[tuple(parts[: 1 + _SHARED_LEVELS.get(parts[0], 0)])].append(folder)
-    roots = [posixpath.commonpath(each) for each in sorted(projects.values(), key=len, reverse=True)]
-    return [root for root in roots if not any(other != root and _is_within(root, other) for other in roots)]
 
 
 def _is_within(path: str, folder: str) -> bool:

@@ -1,14 +1,15 @@
 """Tries a draft on calls that it did not learn from, to show how it would treat tomorrow's."""
 
+import heapq
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from operator import attrgetter
 
 from toolrein.core import jsonio
 from toolrein.core.conversation import Call, Tool
 from toolrein.core.errors import Refused
 from toolrein.core.identity import DEFAULT_AGENT, Identity
+from toolrein.core.progress import Progress
 from toolrein.core.text import visible
 from toolrein.policy.session import Conversation
 from toolrein.rules.document import RuleFile
@@ -16,8 +17,10 @@ from toolrein.rules.loader import Sources, build_rules
 from toolrein.workbench.bench import Bench, Verdict, open_bench
 from toolrein.workbench.recorded import is_redacted
 from toolrein.workbench.sources.traffic import RecordedCall, Recording
+from toolrein.workbench.spool import Spool
 
 _FEWEST_CALLS = 10
+_MOST_HELD_OUT = 5000
 _MOST_SHOWN = 5
 _UNKNOWN = "cannot be told"
 _OUTCOMES = {"allowed": "allowed", "pending": "held", "denied": "refused"}
@@ -25,19 +28,27 @@ _OUTCOMES = {"allowed": "allowed", "pending": "held", "denied": "refused"}
 
 def split(traffic: Recording) -> tuple[Recording, list[RecordedCall]]:
     """The traffic without the newest fifth of its calls, and that fifth. It is empty if they are too few."""
-    calls = sorted(traffic.calls, key=attrgetter("time"))
-    cut = len(calls) - (len(calls) // 5 if len(calls) >= _FEWEST_CALLS else 0)
-    return replace(traffic, calls=calls[:cut]), calls[cut:]
+    count = min(len(traffic.calls) // 5, _MOST_HELD_OUT) if len(traffic.calls) >= _FEWEST_CALLS else 0
+    newest = heapq.nlargest(count, ((call.time, number) for number, call in enumerate(traffic.calls)))
+    later: dict[int, RecordedCall | None] = {number: None for _, number in reversed(newest)}
+    earlier = Spool[RecordedCall]()
+    for number, call in enumerate(traffic.calls):
+        if number in later:
+            later[number] = call
+        else:
+            earlier.append(call)
+    return replace(traffic, calls=earlier), list(filter(None, later.values()))
 
 
-def report(draft: str, earlier: Recording, calls: Sequence[RecordedCall]) -> Iterator[str]:
+def report(draft: str, earlier: Recording, calls: list[RecordedCall], progress: Progress) -> Iterator[str]:
     """Lines that say what the draft of the `earlier` traffic does with these calls."""
     outcomes: Counter[str] = Counter(dict.fromkeys(_OUTCOMES.values(), 0))
     causes: Counter[str] = Counter()
     tools = {tool.name: tool for tool in earlier.definitions.values()}
     with open_bench(build_rules(Sources((RuleFile("draft.yaml", draft),), {}))) as bench:
         for number, call in enumerate(calls):
-            verdict = _judge(bench, tools.get(call.tool) or Tool(call.tool), call, number)
+            progress("Trying the draft", number, len(calls))
+            verdict = _judge(bench, tools.setdefault(call.tool, Tool(call.tool)), call, number)
             is_unknown = verdict.reason in ("guard", "schema") and is_redacted(
                 jsonio.dump_text(call.arguments)
             )

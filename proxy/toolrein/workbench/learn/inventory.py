@@ -7,15 +7,18 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from toolrein.core.conversation import Tool
+from toolrein.core.progress import Progress, no_progress
 from toolrein.core.risk import Risk
 from toolrein.policy.redaction import SECRETS, Redactor
 from toolrein.rules.tool_names import word_set, words_in
+from toolrein.workbench.learn.calls import ToolCalls
 from toolrein.workbench.learn.risks import RiskGuess, guess_risk, reaches_outside, reads_messages
 from toolrein.workbench.recorded import is_whole
-from toolrein.workbench.sources.traffic import RecordedCall, Recording
+from toolrein.workbench.sources.traffic import Recording
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _MCP = "mcp."
@@ -28,7 +31,7 @@ class ObservedTool:
 
     name: str
     definitions: list[Tool] = field(default_factory=list)
-    calls: list[RecordedCall] = field(default_factory=list)
+    calls: ToolCalls = field(default_factory=ToolCalls)
     guesses: list[RiskGuess] = field(default_factory=list)
     annotations: Mapping[str, Any] = field(default_factory=dict)
     is_open_server: bool = False  # a provider's MCP server, whose tools the requests did not list
@@ -39,7 +42,7 @@ class ObservedTool:
 
     @property
     def is_hosted(self) -> bool:
-        return any(each.hosted for each in self.calls) or any(each.hosted for each in self.definitions)
+        return self.calls.any_hosted or any(each.hosted for each in self.definitions)
 
     @property
     def is_untrusted(self) -> bool:
@@ -57,19 +60,19 @@ class ObservedTool:
 
 
 class Inventory:
-    def __init__(self, traffic: Recording, redactor: Redactor) -> None:
+    def __init__(self, traffic: Recording, redactor: Redactor, progress: Progress = no_progress) -> None:
         self._traffic = traffic
         self._redactor = redactor
         self.left_out: Counter[str] = traffic.left_out.copy()
-        self.tools = self._collect_tools()
+        self.tools = self._collect_tools(progress)
         self._task_names = self._collect_task_names()
 
     def tools_by_task(self, kept: set[str]) -> dict[str, set[str]]:
         """The tools that each task called, and those of `kept` that it was shown."""
         by_task: dict[str, set[str]] = {name: set() for name in sorted(self._task_names.values())}
         for observed in self.tools:
-            for call in observed.calls:
-                if task := self._task_of(call.agent, call.task):
+            for caller in observed.calls.callers:
+                if task := self._task_of(*caller):
                     by_task[task].add(observed.name)
         for caller, shown in self._traffic.shown.items():
             if task := self._task_of(*caller):
@@ -103,38 +106,40 @@ class Inventory:
                 self.left_out["tasks whose names hold a secret or cannot be written, which are refused"] += 1
         return names
 
-    def _collect_tools(self) -> list[ObservedTool]:
+    def _collect_tools(self, progress: Progress) -> list[ObservedTool]:
         traffic = self._traffic
-        definitions, calls = defaultdict(list), defaultdict(list)
+        definitions, calls, called = defaultdict(list), defaultdict[str, ToolCalls](ToolCalls), set[str]()
+        can_write = cache(self._can_write)
         for tool in traffic.definitions.values():
             definitions[tool.name].append(tool)
         offered = set(definitions).union(*traffic.offers)
         servers = [name for name in offered if name.startswith(_MCP)]
         used_servers = set()
-        for call in traffic.calls:
+        for number, call in enumerate(traffic.calls):
+            progress("Sorting calls", number, len(traffic.calls))
             # A provider's MCP server must be allowed for any of its tools to be.
             own = [name for name in servers if call.hosted and f"{call.tool}.".startswith(f"{name}.")]
             used_servers.update(own)
             for name in {call.tool, *own}:
-                calls[name].append(call)
+                called.add(name)
+                if can_write(name):
+                    calls[name.casefold()].add(call)
         tools: dict[str, ObservedTool] = {}
-        for name in sorted(offered.union(calls)):
-            if not calls[name] and name.startswith(tuple(f"{server}." for server in used_servers)):
+        for name in sorted(offered | called):
+            if name not in called and name.startswith(tuple(f"{server}." for server in used_servers)):
                 continue  # unlisted, it stays hidden; a ban could hide its whole server
-            if not self._can_write(name):
+            if not can_write(name):
                 self.left_out["tools whose names hold a secret or are not whole, which stay denied"] += 1
                 continue
-            observed = tools.setdefault(name.casefold(), ObservedTool(name))
+            observed = tools.setdefault(name.casefold(), ObservedTool(name, calls=calls[name.casefold()]))
             if name in used_servers and name.rpartition(".")[0] not in servers:
                 listed = (other for other in servers if not other.endswith("*"))
                 observed.is_open_server = not any(other.startswith(f"{name}.") for other in listed)
             observed.definitions += definitions[name]
-            observed.calls += calls[name]
             observed.annotations = traffic.annotations.get(name, observed.annotations)
             observed.guesses.append(guess_risk(name, definitions[name], traffic.annotations.get(name)))
             # A definition may have set this risk, and then a lower ceiling would refuse the tool.
-            recorded = max((call.recorded_risk or Risk.LOW for call in calls[name]), default=Risk.LOW)
-            if recorded >= Risk.HIGH:
+            if (recorded := observed.calls.risk) >= Risk.HIGH:
                 observed.guesses.append(RiskGuess(recorded, "it had this risk when it was recorded"))
         return sorted(tools.values(), key=lambda observed: (not observed.calls, observed.name))
 

@@ -1,5 +1,7 @@
 """Reads the released calls from the audit log, which has the names of tools but not their definitions."""
 
+from toolrein.core.cache import Cache
+from toolrein.core.progress import Progress, no_progress
 from toolrein.core.records import RequestRecord, ResultRecord, VerdictRecord
 from toolrein.core.risk import Risk
 from toolrein.policy.fingerprints import fingerprint
@@ -11,37 +13,47 @@ from toolrein.workbench.sources.traffic import INVALID_CALLS, RecordedCall, Reco
 _LOST_TASKS = (
     "the tasks of requests whose task name is not in the log; add them, or those requests are refused"
 )
+_RECENT_BYTES = 8 * 2**20  # some 16,000 calls
 
 
-def read_audit(store: Store, wanted: AuditQuery) -> Recording:
+def read_audit(store: Store, wanted: AuditQuery, progress: Progress = no_progress) -> Recording:
     traffic = Recording(recorded=True)
-    verdicts: dict[str, VerdictRecord] = {}
-    failed: set[tuple[str, str, str]] = set()
-    retries: set[str] = set()
-    for record in records_in(store, wanted):
+    asked: dict[
+        str, tuple[VerdictRecord, bool]
+    ] = {}  # a later verdict on the same call replaces one of these
+    unanswered: Cache[str, tuple[str, str, str]] = Cache(_RECENT_BYTES)
+    failed: Cache[tuple[str, str, str], bool] = Cache(_RECENT_BYTES)
+    for record in records_in(store, wanted, progress):
         if isinstance(record, RequestRecord):
             _note_request(traffic, record)
         elif isinstance(record, ResultRecord):
-            if record.outcome == "error" and record.ref in verdicts:
-                failed.add(_repeat_key(verdicts[record.ref]))
+            if (key := unanswered.pop(record.ref)) and record.outcome == "error":
+                failed.put(key, True, 256)
         elif not is_search(record):
-            verdicts[record.ref] = record  # a later verdict on the same call replaces this one
-            if failed and _repeat_key(record) in failed:
-                retries.add(record.ref)
-    for call in verdicts.values():
-        if call.verdict != "allowed" and not call.shadow:
-            traffic.left_out["calls that were refused, or are still held"] += 1
-        elif _is_invalid(call):
-            traffic.left_out[INVALID_CALLS] += 1
-        else:
-            # Under `unlisted: deny`, a banned tool's risk is only a placeholder.
-            risk = None if call.reason == "banned" else Risk.named(call.risk)
-            who = _caller(call)
-            traffic.callers.add(who)
-            hosted, again, approved = call.run_by == "provider", call.ref in retries, bool(call.approval_id)
-            seen = RecordedCall(call.tool, call.arguments, call.time, *who, hosted, risk)
-            traffic.calls.append(seen._replace(repeats_failure=again, was_approved=approved))
+            again = bool(failed.get(unanswered.put(record.ref, _repeat_key(record), 256)))
+            if record.approval_id:
+                asked[record.ref] = record, again
+            else:
+                _note_call(traffic, record, again)
+    for call, again in asked.values():
+        _note_call(traffic, call, again)
     return traffic
+
+
+def _note_call(traffic: Recording, call: VerdictRecord, repeats_failure: bool) -> None:
+    if call.verdict != "allowed" and not call.shadow:
+        traffic.left_out["calls that were refused, or are still held"] += 1
+    elif _is_invalid(call):
+        traffic.left_out[INVALID_CALLS] += 1
+    else:
+        # Under `unlisted: deny`, a banned tool's risk is only a placeholder.
+        risk = None if call.reason == "banned" else Risk.named(call.risk)
+        who = _caller(call)
+        traffic.callers.add(who)
+        hosted, approved = call.run_by == "provider", bool(call.approval_id)
+        traffic.calls.append(
+            RecordedCall(call.tool, call.arguments, call.time, *who, hosted, risk, repeats_failure, approved)
+        )
 
 
 def _note_request(traffic: Recording, record: RequestRecord) -> None:

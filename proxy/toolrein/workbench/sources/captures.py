@@ -138,10 +138,8 @@ def read_exchanges(exchanges: Iterable[CapturedRequest]) -> Recording:
             traffic.calls.append(
                 RecordedCall(call.name, clean, exchange.time, task=task, repeats_failure=again)
             )
-        traffic.calls += [
-            RecordedCall(call.name, {}, exchange.time, task=task, hosted=True)
-            for call in reply.hosted_calls()
-        ]
+        for call in reply.hosted_calls():
+            traffic.calls.append(RecordedCall(call.name, {}, exchange.time, task=task, hosted=True))
     if not traffic.requests:
         raise SetupError("it holds no readable request to a model. Was it saved with the requests' bodies?")
     return traffic

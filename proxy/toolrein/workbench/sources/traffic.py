@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from toolrein.core.conversation import Tool
 from toolrein.core.identity import DEFAULT_AGENT
 from toolrein.core.risk import Risk
+from toolrein.workbench.spool import Spool
 
 INVALID_CALLS = "calls to a tool that was not offered, or with invalid arguments, which no rule can allow"
 
@@ -34,7 +35,7 @@ class Recording:
     shown: dict[tuple[str, str | None], set[str]] = field(default_factory=dict)  # to the model, by caller
     callers: set[tuple[str, str | None]] = field(default_factory=set)  # agent and task
     implicit_task: set[tuple[str, str | None]] = field(default_factory=set)  # the proxy chose their task
-    calls: list[RecordedCall] = field(default_factory=list)
+    calls: Spool[RecordedCall] = field(default_factory=Spool)
     left_out: Counter[str] = field(default_factory=Counter)  # counts of skipped items, keyed by the reason
 
     def define(self, tool: Tool) -> None:
