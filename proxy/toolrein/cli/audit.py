@@ -13,6 +13,8 @@ import click
 
 from toolrein.cli import formats
 from toolrein.cli.options import flag, json_option, store_option, together
+from toolrein.cli.progress import ProgressBar
+from toolrein.core.progress import no_progress
 from toolrein.core.records import VerdictWord
 from toolrein.rules.durations import UNIT_SECONDS
 from toolrein.store import Store, open_store
@@ -101,11 +103,13 @@ def export_command(
 ) -> None:
     """Write the audit log as JSON Lines or CSV."""
     as_csv = format_name == "csv" if format_name else bool(output and output.suffix.lower() == ".csv")
-    with open_store(store_location, create=False) as store:
-        items = (list_events if events else list_calls)(store, AuditQuery(**filters))
+    is_printed = output is None or str(output) == "-"
+    with open_store(store_location, create=False) as store, ProgressBar() as bar:
+        progress = no_progress if is_printed and sys.stdout.isatty() else bar  # there the lines show it
+        items = (list_events if events else list_calls)(store, AuditQuery(**filters), progress)
         to_csv = formats.events_csv if events else formats.calls_csv
         lines = to_csv(items) if as_csv else formats.json_lines(items)
-        if output is None or str(output) == "-":
+        if output is None or is_printed:
             _print(lines)
         else:
             _save(lines, output, str(store.head.path.with_suffix("")))
@@ -115,8 +119,8 @@ def export_command(
 @store_option
 def verify_command(store_location: str | None) -> None:
     """Check that no record was edited or removed. Exits with 1 if one was."""
-    with open_store(store_location, create=False) as store:
-        report = verify(store)
+    with open_store(store_location, create=False) as store, ProgressBar() as progress:
+        report = verify(store, progress=progress)
     for finding in report.findings[:_FINDINGS_SHOWN]:
         click.echo(finding)
     if len(report.findings) > _FINDINGS_SHOWN:
@@ -156,7 +160,8 @@ def prune_command(
     shown = iso_time(min(before, time.time()))
     with open_store(store_location, create=False) as store:
         try:
-            planned = plan(store, before, discard_evidence=discard_evidence)
+            with ProgressBar() as progress:
+                planned = plan(store, before, discard_evidence=discard_evidence, progress=progress)
         except WouldDiscardEvidence as refusal:
             raise click.ClickException(
                 f"Nothing was pruned, because that would remove evidence of tampering. {refusal}"
@@ -169,7 +174,8 @@ def prune_command(
             return
         if planned and not yes and sys.stdin.isatty() and sys.stderr.isatty():
             click.confirm(f"Prune {_share(store, planned)} from before {shown}?", abort=True, err=True)
-        removed = carry_out(store, planned) if planned else 0
+        with ProgressBar() as progress:
+            removed = carry_out(store, planned, progress=progress) if planned else 0
         trust_clock(store)
     click.echo(f"Pruned {_records(removed)} from before {shown}.")
 

@@ -10,6 +10,7 @@ from msgspec.structs import asdict
 from toolrein.cli import formats
 from toolrein.cli.audit import read_moment
 from toolrein.cli.options import flag, json_option, store_option
+from toolrein.cli.progress import ProgressBar
 from toolrein.store import open_store
 from toolrein.store.totals.figures import Grouping
 from toolrein.store.totals.queries import grouped, report_row
@@ -47,8 +48,8 @@ def command(
     """Print spend, calls and refusals, dearest first."""
     if since is not None and until is not None and since > until:
         raise click.BadParameter("It is before --since.", param_hint="--until")
-    with open_store(store_location, create=False) as store:
-        catch_up_sync(store)
+    with open_store(store_location, create=False) as store, ProgressBar() as progress:
+        catch_up_sync(store, progress=progress)
         rows = [asdict(report_row(*row)) for row in store.read_sync(lambda tx: grouped(tx, by, since, until))]
     if format_name == "csv":
         click.echo("".join(formats.report_csv(rows)).encode(), nl=False)

@@ -1,6 +1,7 @@
 import click
 
 from toolrein.cli.options import flag, store_option
+from toolrein.cli.progress import ProgressBar
 from toolrein.store.moving import move as move_store
 from toolrein.store.opening import is_postgres, open_store
 
@@ -28,7 +29,7 @@ def move(store_location: str | None, url: str) -> None:
         raise click.BadParameter("It must be a postgresql:// URL.", param_hint="--to")
     if is_postgres(store_location or ""):
         raise click.BadParameter("It must be the SQLite file to move.", param_hint="--store")
-    with open_store(store_location, create=False) as source:
-        location, rows = move_store(source, url)
+    with open_store(store_location, create=False) as source, ProgressBar() as progress:
+        location, rows = move_store(source, url, progress)
     click.echo(f"Copied {sum(rows.values())} rows into {location} (audit records: {rows['audit']}).")
     click.echo("Start each node with that store and the same secret.")

@@ -1,13 +1,15 @@
 """Copies an SQLite store into an empty PostgreSQL one, whole or not at all."""
 
 import time
+from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, cast
 
 from toolrein.core.errors import SetupError
+from toolrein.core.progress import Progress, no_progress
 from toolrein.store.audit.head import ChainLink, HeadFault
 from toolrein.store.audit.log import HeadLostRecord
-from toolrein.store.connection import Database
+from toolrein.store.connection import Database, Row
 from toolrein.store.keys import shared_key
 from toolrein.store.opening import open_store
 from toolrein.store.schema import TABLES
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 _TABLES = sorted(TABLES.keys() - {"meta", "chains"}, key=lambda name: (name != "audit", name))
 
 
-def move(source: Store, url: str) -> tuple[str, dict[str, int]]:
+def move(source: Store, url: str, progress: Progress = no_progress) -> tuple[str, dict[str, int]]:
     """Copy the store, which is left unchanged. Returns the new location and each table's row count."""
     if shared_key().check != source.keys.check:
         raise SetupError(
@@ -31,7 +33,7 @@ def move(source: Store, url: str) -> tuple[str, dict[str, int]]:
 
         def under_lock(old: Transaction) -> dict[str, int]:
             head = source.head.read()
-            counts = target.run_alone(partial(_copy, old.db, target.location, head))
+            counts = target.run_alone(partial(_copy, old.db, target.location, head, progress))
             if isinstance(head, ChainLink):
                 target.head.follow(head)  # so that `verify` still detects a truncated log
             else:
@@ -42,7 +44,12 @@ def move(source: Store, url: str) -> tuple[str, dict[str, int]]:
 
 
 def _copy(
-    old: Database, location: str, head: ChainLink | HeadFault, new: Transaction, session: "Session"
+    old: Database,
+    location: str,
+    head: ChainLink | HeadFault,
+    progress: Progress,
+    new: Transaction,
+    session: "Session",
 ) -> dict[str, int]:
     from toolrein.store.postgres.schema import close_first_chain
 
@@ -53,9 +60,7 @@ def _copy(
         columns = list(TABLES[table].columns)
         selected = ["COALESCE(chain, '')" if column == "chain" else column for column in columns]
         try:
-            counts[table] = session.load(
-                table, columns, old.execute(f"SELECT {', '.join(selected)} FROM {table}")
-            )
+            counts[table] = session.load(table, columns, _rows(old, table, selected, progress))
         except UnicodeError:
             raise SetupError(f"A row of `{table}` is damaged. Run `toolrein audit verify`.") from None
     new.db.execute("SELECT setval('news_seq_seq', MAX(seq)) FROM news")
@@ -63,3 +68,10 @@ def _copy(
         new.meta.put(name, value)
     close_first_chain(new, head)
     return counts
+
+
+def _rows(old: Database, table: str, columns: list[str], progress: Progress) -> Iterator[Row]:
+    step, (total,) = f"Copying {table}", old.execute(f"SELECT COUNT(*) FROM {table}").fetchone()
+    for number, row in enumerate(old.execute(f"SELECT {', '.join(columns)} FROM {table}")):
+        progress(step, number, total)
+        yield row

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from toolrein.core.progress import Progress, no_progress
 from toolrein.store.audit.feed import exported_through
 from toolrein.store.audit.log import PruneRecord
 from toolrein.store.audit.verification import note_prune, verify
@@ -42,14 +43,19 @@ def trust_clock(store: Store) -> None:
 
 
 def plan(
-    store: Store, before: float, through: int | None = None, *, discard_evidence: bool = False
+    store: Store,
+    before: float,
+    through: int | None = None,
+    *,
+    discard_evidence: bool = False,
+    progress: Progress = no_progress,
 ) -> Plan | None:
     """Verify what `prune` would remove, or else the records up to number `through`. Nothing is changed."""
     through = through or store.read_sync(lambda tx: tx.audit.last_prunable(before, time.time()))
     if through is None:
         return None
     through = min(through, store.settled_sync())
-    report = verify(store, through, to_the_end=discard_evidence)
+    report = verify(store, through, to_the_end=discard_evidence, progress=progress)
     if report.findings and not discard_evidence:
         raise WouldDiscardEvidence(str(report.findings[0]))
     # What earlier prunes discarded is stated again, since their own records are about to go.
@@ -66,7 +72,9 @@ def plan(
     return Plan(record, report.records)
 
 
-def carry_out(store: Store, planned: Plan, go_on: Callable[[], bool] = lambda: True) -> int:
+def carry_out(
+    store: Store, planned: Plan, go_on: Callable[[], bool] = lambda: True, progress: Progress = no_progress
+) -> int:
     """Delete in batches for as long as `go_on` is true, and return how many records went."""
     record = planned.record
 
@@ -74,12 +82,13 @@ def carry_out(store: Store, planned: Plan, go_on: Callable[[], bool] = lambda: T
         tx.audit.append([replace(record, time=time.time())])
         note_prune(tx, record.through)
 
-    before_pruning(store, record.before, record.through)
+    before_pruning(store, record.before, record.through, progress)
     store.run_sync(announce)  # first, so that the chain verifies after every batch, even if this process dies
     removed = 0
     while True:
         batch = store.run_sync(lambda tx: tx.audit.delete_oldest(record.through, BATCH_ROWS))
         removed += batch
+        progress("Removing", removed, planned.size)
         if batch < BATCH_ROWS or not go_on():
             return removed
         time.sleep(_PAUSE_SECONDS)

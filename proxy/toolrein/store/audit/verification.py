@@ -8,6 +8,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from toolrein.core import jsonio
+from toolrein.core.progress import Progress, no_progress
 from toolrein.store.audit.head import ChainLink, HeadFault
 from toolrein.store.audit.log import AuditRow
 from toolrein.store.store import Store
@@ -68,14 +69,18 @@ class ChainReport(Struct):
         return not self.findings and isinstance(self.head, ChainLink)
 
 
-def verify(store: Store, through: float = math.inf, *, to_the_end: bool = False) -> ChainReport:
+def verify(
+    store: Store, through: float = math.inf, *, to_the_end: bool = False, progress: Progress = no_progress
+) -> ChainReport:
     """Verify the log, or only its records up to number `through`.
 
     `to_the_end` reads the rest too, to find the chains that were cut off before `through`.
     """
     # Heads are written after each commit and read here before the snapshot, so they are never ahead of it.
     head, heads = store.head.read(), store.chain_heads()
-    return store.read_sync(lambda tx: _Walk(tx, head, heads, store.is_shared, through).run(to_the_end))
+    return store.read_sync(
+        lambda tx: _Walk(tx, head, heads, store.is_shared, through).run(to_the_end, progress)
+    )
 
 
 class _ChainState(Struct):
@@ -114,9 +119,12 @@ class _Walk:
         for name, link in links:
             self._chains[name].known_links.append(link)
 
-    def run(self, to_the_end: bool) -> ChainReport:
+    def run(self, to_the_end: bool, progress: Progress) -> ChainReport:
         report, through, is_whole = self._report, self._through, True
+        first, last = self._tx.audit.first_number(), self._tx.audit.last_number()
+        total = int(last if to_the_end else min(last, through)) - first
         for row in self._tx.audit.entries():
+            progress("Verifying", row.seq - first, total)
             self._visit(row)
             if row.seq > through and not to_the_end:  # one more was read, since it vouches for the one before
                 is_whole = False

@@ -14,6 +14,7 @@ from functools import partial
 from msgspec.structs import astuple, replace
 
 from toolrein.core import jsonio
+from toolrein.core.progress import Progress, no_progress
 from toolrein.store.audit.log import indexed
 from toolrein.store.store import Store
 from toolrein.store.totals.figures import (
@@ -67,19 +68,21 @@ async def catch_up(store: Store, seconds: float = math.inf) -> bool:
     return True
 
 
-def catch_up_sync(store: Store, through: float = math.inf) -> None:
+def catch_up_sync(store: Store, through: float = math.inf, progress: Progress = no_progress) -> None:
     counted, last = store.read_sync(_progress)
     if counted < last:
         last = store.settled_sync()
+    first = counted
     while counted < min(last, through):
+        progress("Adding up", counted - first, int(min(last, through)) - first)
         began = time.monotonic()
         counted = store.run_sync(partial(_count_batch, expected=counted, last=last))
         time.sleep(_pause(began))
 
 
-def before_pruning(store: Store, before: float, through: int) -> None:
+def before_pruning(store: Store, before: float, through: int, progress: Progress = no_progress) -> None:
     """Count the records that are about to go, and note that the log can no longer speak for their time."""
-    catch_up_sync(store, through)
+    catch_up_sync(store, through, progress)
     query = "SELECT MAX(time + 0) FROM audit WHERE seq <= ? AND time + 0 < ?"
     (newest,) = store.read_sync(lambda tx: tx.db.execute(query, (through, before)).fetchone())
     store.run_sync(lambda tx: tx.meta.put(_PRUNED, repr(max(pruned_through(tx), newest or -1))))
