@@ -52,6 +52,25 @@ def test_a_stored_response_takes_its_taint_into_another_session(proxy, provider,
     )
 
 
+def test_what_the_user_said_before_a_stored_response_vouches_in_any_session(start_proxy, provider, unique):
+    proxy = start_proxy(
+        "defaults: {on_deny: message}\ntools: {'p*': {risk: low, args: {to: {source: trusted}}}}"
+    )
+    sdk, tools = proxy.client().responses, [{"type": "function", "name": "pay", "parameters": {}}]
+    provider.script(reply(text="Whom?"))
+    first = sdk.create(model="test-model", tools=tools, input="Pay Mei.")
+    for headers in ({}, {"x-toolrein-session": unique}):
+        provider.script(reply(call("pay", to="Mei"), call("pay", to="Eve")))
+        turn = sdk.create(
+            model="test-model",
+            tools=tools,
+            input="Go on.",
+            previous_response_id=first.id,
+            extra_headers=headers,
+        )
+        assert ["Mei" in item.arguments for item in turn.output if item.type == "function_call"] == [True]
+
+
 def test_a_compaction_within_a_turn_keeps_its_taint_beside_a_later_one(proxy, provider, unique):
     item, later = (
         {"type": "compaction", "id": f"cmp_{n}", "encrypted_content": f"{unique}{n}"} for n in "12"
