@@ -82,6 +82,12 @@ bench: $(VENV)/.has-bench $(if $(findstring --target,$(ARGS)),,bench-peers) ## M
 endurance: $(VENV)/.has-bench ## Measure 2,000 streams, a large request, a long log and a 10-minute soak
 	for check in streams neighbours long-log soak; do $(BIN)/python -m benchmarks.endurance $$check || exit; done
 
+.PHONY: bench-growth
+bench-growth: $(VENV)/.has-toolrein ## Measure explain, replay and learn on a long log, a long history and large arguments
+	$(BIN)/python -m benchmarks.growth commands $(ARGS)
+	$(BIN)/python -m benchmarks.growth history
+	$(BIN)/python -m benchmarks.growth repairs
+
 .PHONY: bench-peers
 bench-peers: $(PEERS)/litellm/.has-$(LITELLM) $(PEERS)/portkey/.has-$(PORTKEY) ## Install LiteLLM and Portkey for make bench
 

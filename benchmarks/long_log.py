@@ -8,6 +8,8 @@ from pathlib import Path
 from benchmarks.workloads import CALLED_TOOL, MODEL, tool_call
 from toolrein.core.records import VerdictRecord
 from toolrein.store import open_store
+from toolrein.store.audit import id_index
+from toolrein.store.totals.updating import catch_up_sync
 
 _BATCH = 10_000
 _CALLS_A_SESSION = 20
@@ -17,7 +19,7 @@ def session_of(number: int) -> str:
     return f"ses_{hash((number // _CALLS_A_SESSION,)) % 2**64:016x}"
 
 
-def _record(rng: random.Random, number: int) -> VerdictRecord:
+def verdict_record(rng: random.Random, number: int) -> VerdictRecord:
     call = tool_call(rng)
     return VerdictRecord(
         time=time.time(),
@@ -50,5 +52,8 @@ def fill(path: Path, records: int) -> None:
     rng = random.Random("long log")
     with open_store(str(path)) as store:
         for first in range(0, records, _BATCH):
-            batch = [_record(rng, number) for number in range(first, min(first + _BATCH, records))]
+            batch = [verdict_record(rng, number) for number in range(first, min(first + _BATCH, records))]
             store.run_sync(lambda tx, batch=batch: tx.audit.append(batch))
+        # Or the server would do this while it is being measured.
+        catch_up_sync(store)
+        id_index.catch_up_sync(store)

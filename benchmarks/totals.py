@@ -19,7 +19,7 @@ from toolrein.store.totals.figures import DAY, Grouping
 from toolrein.store.totals.queries import grouped
 from toolrein.store.totals.updating import catch_up_sync
 
-_INSERT = "INSERT INTO audit (seq, time, kind, ref, body) VALUES (?, ?, ?, ?, ?)"
+_INSERT = "INSERT INTO audit (seq, time, kind, ref, body, chain) VALUES (?, ?, ?, ?, ?, '')"
 
 
 def _rows(records: int, now: float) -> Iterator[Row]:
