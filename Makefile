@@ -27,12 +27,16 @@ test-packaging: $(VENV)/.has-dev ## Install from a wheel and from git, then run 
 	$(BIN)/pytest -n 2 -m packaging tests/test_packaging.py $(ARGS)
 
 .PHONY: test-nodes
-test-nodes: $(VENV)/.has-dev ## Load two nodes on PostgreSQL, and measure one hot limit
-	$(BIN)/pytest -s -m crowd tests/nodes $(ARGS)
+test-nodes: $(VENV)/.has-dev ## Put two nodes on PostgreSQL through crowds, kills, failovers and an upgrade
+	$(BIN)/pytest -m crowd tests/nodes $(ARGS)
+
+.PHONY: bench-nodes
+bench-nodes: $(VENV)/.has-dev $(VENV)/.has-bench ## Measure two nodes on PostgreSQL; needs it and PgBouncer
+	PYTHONPATH=tests:$$PYTHONPATH $(BIN)/python -m benchmarks.nodes $(ARGS)
 
 .PHONY: test-crashes fuzz
 test-crashes: $(VENV)/.has-dev ## Kill the proxy under load 20 times, then check the audit
-	$(BIN)/pytest -m crashes tests/faults $(ARGS)
+	$(BIN)/pytest -m crashes tests/faults tests/mcp $(ARGS)
 
 fuzz: $(VENV)/.has-dev ## Fuzz the SSE framer, the dialects and the rule loader
 	$(INSTALL) --requirement fuzz/requirements.txt
@@ -74,8 +78,9 @@ docs: $(VENV)/.has-toolrein ## Write docs/reference from the code
 PEERS := $(CACHE)/peers
 LITELLM := 1.108.22
 PORTKEY := 1.15.2
+SMG := 1.13.0
 
-bench: $(VENV)/.has-bench $(if $(findstring --target,$(ARGS)),,bench-peers) ## Measure toolrein beside a bare relay, LiteLLM and Portkey
+bench: $(VENV)/.has-bench $(if $(findstring --target,$(ARGS)),,bench-peers) ## Measure toolrein beside a bare relay, LiteLLM, Portkey and SMG
 	$(BIN)/python -m benchmarks --peers $(PEERS) $(ARGS)
 
 .PHONY: endurance
@@ -89,7 +94,12 @@ bench-growth: $(VENV)/.has-toolrein ## Measure explain, replay and learn on a lo
 	$(BIN)/python -m benchmarks.growth repairs
 
 .PHONY: bench-peers
-bench-peers: $(PEERS)/litellm/.has-$(LITELLM) $(PEERS)/portkey/.has-$(PORTKEY) ## Install LiteLLM and Portkey for make bench
+bench-peers: $(PEERS)/litellm/.has-$(LITELLM) $(PEERS)/portkey/.has-$(PORTKEY) $(PEERS)/smg/.has-$(SMG) ## Install LiteLLM, Portkey and SMG for make bench
+
+$(PEERS)/smg/.has-$(SMG):
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --only-binary smg 'smg==$(SMG)'
+	@touch $@
 
 $(PEERS)/litellm/.has-$(LITELLM):
 	$(PYTHON) -m venv --clear $(@D)
@@ -163,14 +173,38 @@ $(CLIENTS)/.installed: tests/clients/requirements.txt tests/clients/package.json
 # The coding agents. They call home, so they run in a network namespace with loopback alone, and every
 # process that they leave ends with the run. Needs Linux, unshare, ip, git, Node.js and npm.
 AGENTS := $(abspath $(CACHE)/agents)
+OFFLINE_PYTEST := unshare --map-root-user --net --pid --kill-child --mount-proc sh -c \
+	'PATH=$$PATH:/usr/sbin:/sbin ip link set lo up && env -i PATH=/usr/bin:/bin "$$@"' - \
+	AGENTS=$(AGENTS) $(BIN)/pytest -v --basetemp $(AGENTS)/run
 
-.PHONY: test-agents
+.PHONY: test-agents test-mcp-servers
 test-agents: $(VENV)/.has-dev $(AGENTS)/.installed ## Run Claude Code, Codex, Gemini CLI and opencode under the coding preset
-	unshare --map-root-user --net --pid --kill-child --mount-proc sh -c \
-		'PATH=$$PATH:/usr/sbin:/sbin ip link set lo up && env -i PATH=/usr/bin:/bin "$$@"' - \
-		AGENTS=$(AGENTS) $(BIN)/pytest -v --basetemp $(AGENTS)/run tests/agents $(ARGS)
+	$(OFFLINE_PYTEST) tests/agents/test_coding_agents.py $(ARGS)
+
+test-mcp-servers: $(VENV)/.has-dev $(AGENTS)/.installed $(AGENTS)/python/.installed ## Run three real MCP servers behind two SDKs and Claude Code
+	$(OFFLINE_PYTEST) tests/agents/test_mcp_servers.py $(ARGS)
+
+$(AGENTS)/python/.installed: tests/agents/requirements.txt
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
 
 $(AGENTS)/.installed: tests/agents/package.json
 	mkdir -p $(@D) && cp $< $(@D)
 	cd $(@D) && npm install --silent --no-audit --no-fund
+	@touch $@
+
+# The official MCP conformance suite, directly and through toolrein. Needs npm, and Node.js 22 or newer.
+MCP_SUITE := $(abspath $(CACHE)/conformance)
+MCP_SUITE_VERSION := 0.2.0-alpha.12
+NODE ?= node
+
+.PHONY: test-mcp-conformance
+test-mcp-conformance: $(VENV)/.has-dev $(MCP_SUITE)/.has-$(MCP_SUITE_VERSION) ## Compare the MCP conformance suite's results, direct and proxied
+	MCP_SUITE=$(MCP_SUITE) NODE=$(NODE) $(BIN)/pytest -s -m mcp_suite tests/mcp/test_official_suite.py $(ARGS)
+
+$(MCP_SUITE)/.has-$(MCP_SUITE_VERSION):
+	mkdir -p $(@D)
+	npm install --silent --no-audit --no-fund --ignore-scripts --prefix $(@D) \
+		@modelcontextprotocol/conformance@$(MCP_SUITE_VERSION)
 	@touch $@

@@ -18,6 +18,7 @@ _RATIOS = [
     ("CPU per chunk in a burst, to the relay's", "burst", "toolrein", "relay", 2),
     ("CPU per chunk one by one, to the relay's", "paced", "toolrein", "relay", 2),
     ("CPU for the next turn at 1 MB, to the relay's", "long", "toolrein", "relay", 3),
+    ("CPU per MCP call, to the relay's", "mcp", "toolrein", "relay", 3),
     (
         f"CPU per request with {MANY_ENTRIES:,} more tool entries, to without",
         "call",
@@ -50,7 +51,7 @@ def _row(workload: Workload, direct: Reading, result: Result) -> dict[str, str]:
         "Added p50 ms": f"{reading.p50_ms - direct.p50_ms:.2f}",
         "Added p99 ms": f"{reading.p99_ms - direct.p99_ms:.2f}",
     }
-    if workload.chunks:
+    if workload.chunks or workload.coding:
         row["First-token delay ms"] = f"{reading.first_token_ms - direct.first_token_ms:.2f}"
     if workload.masked:
         row["Masked"] = str(reading.masked)

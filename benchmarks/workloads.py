@@ -7,12 +7,21 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from benchmarks import coding_turns
+
 MODEL = "bench-model"
 PACED_MODEL = "bench-model-paced"  # pauses between chunks
 SLOW_MODEL = "bench-model-slow"  # likewise, for a second
 STREAM_CHUNKS = 500
 OPENING_MESSAGES = 10
 CALLED_TOOL = "orders_search"
+MCP_PATH = "/mcp/office"
+MCP_HEADERS = {
+    "accept": "application/json, text/event-stream",
+    "mcp-protocol-version": "2026-07-28",
+    "mcp-method": "tools/call",
+    "mcp-name": CALLED_TOOL,
+}
 
 _SUPPORT = ["orders", "tickets", "customers", "invoices"]
 _OTHER = ["payroll", "servers", "contracts", "campaigns"]
@@ -53,8 +62,27 @@ class Workload:
     connections: int
     chunks: int = 0  # of text, if the reply is a stream
     masked: bool = False
+    coding: bool = False  # it speaks Anthropic's Messages, and toolrein has the coding preset
+    mcp: bool = False  # it calls a tool of an MCP server, and no model
+
+    @property
+    def path(self) -> str:
+        if self.mcp:
+            return MCP_PATH
+        return "/v1/messages?beta=true" if self.coding else "/v1/chat/completions"
+
+    def headers(self, body: bytes) -> dict[str, str]:
+        headers = {"content-type": "application/json"} | (MCP_HEADERS if self.mcp else {})
+        if self.coding:
+            headers["anthropic-version"] = "2023-06-01"
+            headers["x-claude-code-session-id"] = coding_turns.session_of(body)
+        return headers
 
     def answered(self, reply: bytes) -> bool:
+        if self.mcp:
+            return bool(json.loads(reply).get("result", {}).get("content") == MCP_CONTENT)
+        if self.coding:
+            return coding_turns.is_whole(reply)
         if self.chunks:
             return reply.count(b" word") == self.chunks and reply.rstrip().endswith(b"[DONE]")
         calls = json.loads(reply)["choices"][0]["message"].get("tool_calls") or []
@@ -63,6 +91,9 @@ class Workload:
 
 def prose(rng: random.Random, words: int) -> str:
     return " ".join(rng.choices(_WORDS, k=words))
+
+
+MCP_CONTENT = [{"type": "text", "text": prose(random.Random(0), 75)}]
 
 
 def tool_call(rng: random.Random) -> dict[str, Any]:
@@ -90,6 +121,12 @@ def _tool(noun: str, verb: str) -> dict[str, Any]:
     return {"type": "function", "function": function}
 
 
+def mcp_tools() -> list[dict[str, Any]]:
+    """The tools of a short request, as an MCP server lists them."""
+    functions = (_tool(*name)["function"] for name in _TOOLS[:40])
+    return [{"inputSchema": each.pop("parameters"), **each} for each in functions]
+
+
 def _conversation(rng: random.Random) -> list[dict[str, Any]]:
     messages: list[dict[str, Any]] = [
         {"role": "system", "content": prose(random.Random(0), 130)},
@@ -109,14 +146,25 @@ def short_request(seed: str, model: str = MODEL, chunks: int = 0) -> bytes:
     return json.dumps(request | ({"stream": True, "max_tokens": chunks} if chunks else {})).encode()
 
 
-def _short(chunks: int, requests: int) -> Bodies:
+def _separate(request: Callable[[str], bytes], seed: object, requests: int) -> Bodies:
     sizes = {"warm-up": min(requests, _WARM_UP_REQUESTS), "alone": requests, "together": requests}
     return Bodies(
-        *(
-            [short_request(f"{chunks}-{phase}-{number}", chunks=chunks) for number in range(size)]
-            for phase, size in sizes.items()
-        )
+        *([request(f"{seed}-{phase}-{number}") for number in range(size)] for phase, size in sizes.items())
     )
+
+
+def _short(chunks: int, requests: int) -> Bodies:
+    return _separate(partial(short_request, chunks=chunks), chunks, requests)
+
+
+def _mcp_call(seed: str) -> bytes:
+    arguments = json.loads(tool_call(random.Random(seed))["function"]["arguments"])
+    meta = {
+        "io.modelcontextprotocol/protocolVersion": MCP_HEADERS["mcp-protocol-version"],
+        "io.modelcontextprotocol/clientCapabilities": {},
+    }
+    params = {"name": CALLED_TOOL, "arguments": arguments, "_meta": meta}
+    return json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}).encode()
 
 
 def _paced(requests: int) -> Bodies:
@@ -162,6 +210,27 @@ def _long(requests: int) -> Bodies:
     return bodies
 
 
+def _coding(requests: int) -> Bodies:
+    """Sessions that start one after another and take turns, so any stretch of requests has every length of history.
+
+    Those that come before the first session has ended are the warm-up.
+    """
+    bodies, sessions = Bodies([], [], []), []
+    while len(bodies.together) < requests:
+        sessions.append(coding_turns.requests_of(f"session-{len(sessions)}", MODEL))
+        phase = bodies.warm_up if len(sessions) < coding_turns.TURNS else bodies.together
+        phase.extend(map(next, sessions[-coding_turns.TURNS :]))
+    del bodies.together[requests:]
+    return bodies
+
+
+def first_request(coding: bool) -> tuple[Workload, bytes]:
+    """What a proxy that has just started is asked, to see that it answers."""
+    if coding:
+        return WORKLOADS["coding"], next(coding_turns.requests_of("first", MODEL))
+    return WORKLOADS["call"], short_request("first")
+
+
 WORKLOADS = {
     workload.name: workload
     for workload in [
@@ -186,5 +255,23 @@ WORKLOADS = {
             chunks=STREAM_CHUNKS,
         ),
         Workload("long", "one tool call", _long, requests=60, seconds=8, connections=1, masked=True),
+        Workload(
+            "coding",
+            "a stream of thinking, text and one call",
+            _coding,
+            requests=1200,
+            seconds=8,
+            connections=1,
+            coding=True,
+        ),
+        Workload(
+            "mcp",
+            "an MCP server's result",
+            partial(_separate, _mcp_call, "mcp"),
+            requests=4000,
+            seconds=8,
+            connections=16,
+            mcp=True,
+        ),
     ]
 }

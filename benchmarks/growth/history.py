@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from benchmarks.workloads import prose
 from toolrein.core.conversation import Call, Message, ModelTurn, Result, Tool
 from toolrein.core.identity import Identity
+from toolrein.enforcement.enforcer import Enforcer
 from toolrein.policy.session import Conversation
 from toolrein.rules.document import RuleFile
 from toolrein.rules.loader import Sources, build_rules
@@ -34,7 +35,7 @@ def _turn_costs(rules: str, size: int, is_trimmed: bool) -> tuple[float, float]:
         open_store(f"{folder}/toolrein.db") as store,
         open_bench(ruleset) as bench,
     ):
-        bench.enforcer.store = store
+        bench.enforcer = Enforcer(store, bench.policy, bench.enforcer.observer, None)
         for left in range(_TURNS, -1, -1):
             start = 3 if is_trimmed and left < _TURNS else 0
             sent = [replace(item) for item in history[start : len(history) - 2 * left]]

@@ -9,7 +9,8 @@ from support.guards import load
 from toolrein.core.conversation import Call, Message, ModelTurn, Origin, Result, Tool
 from toolrein.core.identity import Identity
 from toolrein.enforcement import origins
-from toolrein.policy.provenance import distinct, origins_in
+from toolrein.enforcement.enforcer import Enforcer
+from toolrein.policy.provenance import extended, origins_in
 from toolrein.policy.session import Conversation
 from toolrein.store import open_store
 from toolrein.workbench.bench import open_bench
@@ -21,7 +22,7 @@ RULES = "tools: {contacts: {output: trusted}, pay: {args: {to: {source: trusted}
 def bench(request, tmp_path):
     location = tmp_path / "toolrein.db" if request.param == "sqlite" else request.getfixturevalue("database")
     with open_store(str(location)) as store, open_bench(load(RULES)) as bench:
-        bench.enforcer.store = store
+        bench.enforcer = Enforcer(store, bench.policy, bench.enforcer.observer, None)
         yield bench
 
 
@@ -49,7 +50,7 @@ def test_each_text_keeps_its_first_origin_and_its_place(bench):
             seen = origins_in(
                 bench.policy, session.caller, history, lambda it: (it.call.name, it.call.arguments)
             )
-            expected = distinct([*expected, *seen])
+            expected = extended(expected, seen)
             assert session.origins == expected
 
 

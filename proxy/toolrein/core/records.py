@@ -6,7 +6,7 @@ Times are seconds since the epoch; money is in millionths of a dollar.
 
 from typing import Any, ClassVar, Literal
 
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
 
 from toolrein.core.conversation import CallContext, Usage
 
@@ -98,6 +98,9 @@ class RequestRecord(TrafficRecord, kw_only=True, tag="request"):
     saved_tokens: int = 0  # by pruning: an estimate, as is its price
     saved_micro_usd: int = 0
     masked: int = 0  # different values
+    without_store: bool = (
+        False  # the store was down for some of it, and `defaults.without_store` let it go on
+    )
     duration_ms: float = 0.0
     upstream_ms: float | None = None  # from sending the request to the reply's last byte
     first_chunk_ms: float | None = None  # from sending the request to the reply's first byte
@@ -107,7 +110,7 @@ class VerdictRecord(TrafficRecord, kw_only=True, tag="verdict"):
     """What was decided about one call. A later verdict with the same `ref` supersedes it."""
 
     ref: str  # our own id of the call, which is unique where the provider's is not
-    model: str
+    model: str | None  # None for a call that came to the MCP door
     tool: str
     call_id: str
     risk: str
@@ -128,6 +131,14 @@ class VerdictRecord(TrafficRecord, kw_only=True, tag="verdict"):
     groups: tuple[str, ...] = ()  # the user's, by their token
     repairs: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()  # anything else an operator should know about this call
+    hinted_risk: str | UnsetType = UNSET  # what its MCP server's annotations said, if anything
+    handed_off: bool = False  # the MCP door's verdict on a call that the model's door had released
+    script_ref: str | None = None  # if that was a script which makes this call, the script's `ref`
+
+    @property
+    def only_confirms(self) -> bool:
+        """Whether it lets through a call that has already been counted as released."""
+        return self.handed_off and not self.script_ref and (self.verdict == "allowed" or self.shadow)
 
 
 class ResultRecord(TrafficRecord, kw_only=True, tag="result"):
@@ -138,6 +149,7 @@ class ResultRecord(TrafficRecord, kw_only=True, tag="result"):
     call_id: str
     outcome: Outcome
     duration_ms: float  # from release to `time`
+    unanswered: bool | UnsetType = UNSET  # its MCP server failed or its client left, so it may have run
 
 
 ApprovalStatus = Literal["pending", "approved", "rejected", "expired"]
@@ -182,6 +194,14 @@ class SwitchRecord(Record, kw_only=True, tag="switch"):
             if scope == "tool"
             else scope == "all" or self.name == name
         )
+
+
+class PinRecord(Record, kw_only=True, tag="pin"):
+    """Some of an MCP server's tools were first pinned, were found to differ from their pins, or were accepted."""
+
+    server: str
+    tools: tuple[str, ...]
+    state: Literal["pinned", "changed", "accepted"]
 
 
 class ReleasedCall(Struct, frozen=True):

@@ -1,6 +1,7 @@
 """The interface through which every door enforces the rules."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -14,12 +15,13 @@ from toolrein.core.concurrency import offload_if_large
 from toolrein.core.conversation import Call, ModelTurn, Usage
 from toolrein.core.errors import ProxyError, Refused, StoreDown
 from toolrein.core.identity import Identity
-from toolrein.core.records import Record, ReleasedCall, RequestRecord
+from toolrein.core.records import Record, ReleasedCall, RequestRecord, SwitchRecord
 from toolrein.enforcement import grants, origins, sessions
 from toolrein.enforcement.backlog import Backlog
 from toolrein.enforcement.budgets import Reservation, Spend
 from toolrein.enforcement.commit import Commit, Committed
 from toolrein.enforcement.journal import JournalChanges, StoredReply
+from toolrein.enforcement.outage import Outage, goes_on_without_store, serves_text
 from toolrein.enforcement.own_checks import Checker, CheckRound
 from toolrein.enforcement.session_lookup import LookupKeys
 from toolrein.enforcement.stored_context import StoredContext
@@ -42,6 +44,7 @@ class Observer(Protocol):
 
     def committed(self, committed: Committed) -> None: ...
     def store_failed(self) -> None: ...
+    def tools_changed(self, policy: Policy, server: str, tools: Sequence[str]) -> None: ...
 
 
 class Clock:
@@ -78,16 +81,17 @@ class Enforcer:
         self.store = store
         self.policy = policy  # replaced when the rules are edited
         self.clock = clock or Clock()
-        self._observer = observer
+        self.observer = observer
         self._waiter = waiter
         self._checker = checker
         self._backlog = Backlog(store)
+        self.outage = Outage(store, self._backlog)
         self._reservations: set[str] = set()  # the ids of those that are open
         self._renewed = 0.0
 
     async def stored_reply(self, policy: Policy, agent: str, key: str) -> StoredReply | None:
         """What was saved about the reply that a request continues. The door needs it to read the request."""
-        return await self._transact(policy, lambda tx: StoredReply.read(tx, agent, key, self.clock.now()))
+        return await self.transact(policy, lambda tx: StoredReply.read(tx, agent, key, self.clock.now()))
 
     async def stored_contexts(self, policy: Policy, agent: str, keys: Sequence[str]) -> list[StoredContext]:
         """What was saved about the cache or the compacted histories that a request builds on."""
@@ -95,12 +99,12 @@ class Enforcer:
         def read(tx: Transaction) -> list[StoredContext]:
             return [each for key in keys if (each := StoredContext.read(tx, agent, key, self.clock.now()))]
 
-        return await self._transact(policy, read) or []
+        return await self.transact(policy, read) or []
 
     async def save_context(self, session: Session, key: str, context: StoredContext) -> None:
         """Raises `StoreDown`, since a client that got the context anyway would be rid of its taint."""
         agent = session.caller.agent
-        await self._transact(session.policy, lambda tx: context.write(tx, agent, key, self.clock.now()))
+        await self.transact(session.policy, lambda tx: context.write(tx, agent, key, self.clock.now()))
 
     async def released_calls(self, agent: str, call_ids: Iterable[str]) -> dict[str, ReleasedCall]:
         """Those of `call_ids` that were released to this agent, by id."""
@@ -108,12 +112,12 @@ class Enforcer:
         return await self.store.run(lambda tx: tx.calls.find(agent, ids)) if ids else {}
 
     async def journal_of(self, policy: Policy, agent: str, session: str) -> dict[str, Any]:
-        return (
-            await self._transact(policy, lambda tx: tx.journal.read(agent, session, self.clock.now())) or {}
-        )
+        return await self.transact(policy, lambda tx: tx.journal.read(agent, session, self.clock.now())) or {}
 
     async def open_without_history(self, policy: Policy, identity: Identity) -> Session:
         """`open`, for a request with no conversation. Only a header names its session, and nothing is written."""
+        if self.outage.is_down(policy) and not self.outage.can_serve(policy):
+            raise StoreDown("The store is down, and no more requests can be recorded later.")
         session = sessions.without_store(policy, identity, Conversation())
         rules, agent = policy.rules, identity.agent
         task, matched, refusal = tasks.default_task(rules, agent), False, None
@@ -123,7 +127,12 @@ class Enforcer:
             except Refused as refused:
                 refusal, refused.shadow = refused.with_traceback(None), policy.shadow
         elif identity.session and policy.matches_tasks:
-            found = (await self.journal_of(policy, agent, identity.session)).get(sessions.TASK)
+            try:
+                found = (await self.journal_of(policy, agent, identity.session)).get(sessions.TASK)
+            except StoreDown:
+                if not self.outage.can_serve(policy):
+                    raise
+                found = None
             if found and found in tasks.permitted_tasks(rules, agent):
                 task, matched = found, True
         caller = tasks.caller_for(rules, identity, session.caller.session, task, matched)
@@ -140,11 +149,14 @@ class Enforcer:
         conversation: Conversation,
         keys: LookupKeys | None = None,
         reservation: Reservation | None = None,
+        *,
+        is_plain_text: bool = False,
     ) -> Session:
         """Find or start the session, record the results that the history brings, and select the tools.
 
         `policy` is the one under which the door checked the identity. If the request as it came fits the
         budgets, `reservation` is taken in the same transaction, which spares `reserve` one of its own.
+        A request that `is_plain_text` can use no tool, and so may be served while the store is down.
         """
         texts = None
         if policy.follows_sources:
@@ -162,21 +174,34 @@ class Enforcer:
                 tx.counters.release(reservation.id)  # so that `reserve` finds the refusal, and reports it
             return session, results, refusal is None
 
-        loaded = await self._transact(policy, load)
-        session, results, is_held = loaded or (
-            sessions.without_store(policy, identity, conversation),
-            [],
-            False,
-        )
+        def load_with_stops(tx: Transaction) -> tuple[tuple[Session, list[Record], bool], list[SwitchRecord]]:
+            return load(tx), tx.stops.all()
+
+        try:
+            loaded = await self.transact(policy, load_with_stops)
+        except StoreDown:
+            if not (is_plain_text and self.outage.can_serve(policy)):
+                raise
+            loaded = None
+        if loaded:
+            (session, results, is_held), self.outage.stops = loaded
+        elif serves_text(policy):
+            session, results, is_held = (
+                self.outage.open(policy, identity, conversation, self.clock.now()),
+                [],
+                False,
+            )
+        else:
+            session, results, is_held = sessions.without_store(policy, identity, conversation), [], False
         if reservation:
-            reservation.is_held = is_held
+            reservation.is_held, reservation.without_store = is_held, not loaded and serves_text(policy)
         if results:
-            self._observer.committed(Committed(session, results))
+            self.observer.committed(Committed(session, results))
         if session.lacks_origins:
-            session = await self._with_origins(session)
+            session = await self._with_origins(session, is_plain_text)
         session = await offload_if_large(sessions.effort_of(session), lambda: sessions.complete(session))
         if session.selection.has_hosted:
-            limited = await self._transact(
+            limited = await self.transact(
                 policy, lambda tx: sessions.without_exhausted(tx, session, self.clock.now())
             )
             return limited or session
@@ -187,10 +212,23 @@ class Enforcer:
         if not session.policy.limits_spend or (reservation.is_held and most.input <= reservation.most.input):
             return None
         reservation.most = most
-        refusal = await self._transact(
-            session.policy, lambda tx: reservation.take(tx, session, self.clock.now())
-        )
+        policy, outage, now = session.policy, self.outage, self.clock.now
+        try:
+            refusal = await outage.run(policy, lambda tx: reservation.take(tx, session, now()))
+        except StoreDown:
+            self.observer.store_failed()
+            if goes_on_without_store(session):
+                reservation.without_store = True
+                return reservation.refusal(outage.budgets.check, session, now())
+            if policy.shadow:
+                return None
+            raise
         reservation.is_held = refusal is None or refusal.shadow
+        if refusal and not refusal.shadow and serves_text(policy):  # no charge will show how full they are
+            with suppress(StoreDown):
+                await outage.read_budgets(
+                    (each.meter for each in reservation.charges(session, most, now())), now()
+                )
         return refusal
 
     async def decide(self, session: Session, choices: Choices, spend: Spend | None = None) -> Verdicts:
@@ -221,12 +259,12 @@ class Enforcer:
             if committed is not None:
                 return committed
 
-    async def wait(self, verdicts: Verdicts) -> Verdicts:
+    async def wait(self, verdicts: Verdicts, most_seconds: float = math.inf) -> Verdicts:
         """Wait for people to decide, then judge and check what was held once more, and commit it."""
         assert self._waiter is not None
         waiting = {each.approval.id for each in verdicts if each.approval and not each.recorded}
         try:
-            await self._waiter.wait(waiting, verdicts.session.policy.rules.approvals.hold)
+            await self._waiter.wait(waiting, min(verdicts.session.policy.rules.approvals.hold, most_seconds))
             checks = CheckRound(self._checker)
             while True:
                 approvals = await self.store.read(
@@ -265,13 +303,22 @@ class Enforcer:
     async def save(self, session: Session, changes: JournalChanges, delivered: ModelTurn | None) -> None:
         """Keep what later requests will need. `delivered` is the turn that the client got, if it got one."""
         changes.add_session_state(session, delivered)
-        if changes:
+        self.outage.note_masked(session, changes)
+        if changes and goes_on_without_store(session):
+            await self.outage.save(session, changes, self.clock.now())
+        elif changes:
             with suppress(StoreDown):  # the calls are released by now, and must not be lost over this
-                await self._transact(session.policy, lambda tx: changes.write(tx, session, self.clock.now()))
+                await self.transact(
+                    session.policy, lambda tx: changes.write(tx, session.caller, self.clock.now())
+                )
+
+    def write_later(self, write: Callable[[Transaction], object]) -> None:
+        """Keep a write that releases nothing until the store is back."""
+        self._backlog.add(write)
 
     async def catch_up(self) -> None:
         """Write what a store outage left unwritten, and renew the open reservations. Call it regularly."""
-        await self._backlog.write()
+        await self.outage.catch_up(self.policy, self.clock.now())
         now = self.clock.now()
         if self._reservations and not 0 <= now - self._renewed < _RENEW_SECONDS:
             await self.store.run(lambda tx: tx.counters.renew(list(self._reservations), now))
@@ -280,14 +327,14 @@ class Enforcer:
     async def close(self) -> None:
         await self._backlog.close()
 
-    async def _with_origins(self, session: Session) -> Session:
+    async def _with_origins(self, session: Session, is_plain_text: bool) -> Session:
         """For a history that was trimmed, or that the provider keeps. What is read may be long."""
         try:
             known = await self.store.read_at_length(lambda tx: origins.read(tx, session, self.clock.now()))
         except StoreDown:
-            self._observer.store_failed()
-            if session.policy.shadow:
-                return session
+            self.observer.store_failed()
+            if session.policy.shadow or (is_plain_text and self.outage.can_serve(session.policy)):
+                return sessions.with_origins_in_history(session)
             raise
         return replace(session, origins=known, lacks_origins=False)
 
@@ -323,16 +370,21 @@ class Enforcer:
         def work(tx: Transaction) -> tuple[Verdicts, Committed] | None:
             return commit.run(tx, self.clock.now()) if rules is None or rules is self.policy else None
 
+        policy = commit.verdicts.session.policy
+        # A reply that is paid for is worth one more try, if it would be lost without the store.
+        insist = not policy.shadow and any(each.state != "denied" for each in commit.verdicts)
         try:
-            done = await self.store.run(work)
+            done = await self.outage.run(policy, work, insist=insist)
         except StoreDown:
-            self._observer.store_failed()
+            self.observer.store_failed()
             raise
         if done is None:
             return None
         if commit.spend and commit.spend.reservation:
             commit.spend.reservation.is_held = False
-        self._observer.committed(done[1])
+        if not self.outage.is_down(policy):
+            self.outage.budgets.note(done[1].levels)
+        self.observer.committed(done[1])
         return done[0]
 
     async def _abandon(
@@ -351,17 +403,28 @@ class Enforcer:
 
     def _defer(self, commit: Commit) -> Verdicts:
         """The money is spent and the calls are refused whether or not the store can be told now."""
+        session, is_promised = commit.verdicts.session, False
+        if commit.spend and goes_on_without_store(session):
+            commit.spend.request.without_store = True
+            # It was let in while the backlog had room, and has been served.
+            is_promised = commit.spend.request.usage is not None and not session.policy.shadow
         verdicts, records, write = commit.without_store()
-        self._backlog.add(write)
-        self._observer.committed(Committed(verdicts.session, records))
+        self.outage.budgets.add(commit.spent(commit.judged_at))
+        bare = sessions.without_store(session.policy, session.identity, Conversation())
+        self._backlog.add(
+            lambda tx: write(tx, self.clock.now()),
+            is_promised=is_promised,
+            on_recorded=lambda levels: self.observer.committed(Committed(bare, levels=levels)),
+        )
+        self.observer.committed(Committed(verdicts.session, records))
         return verdicts
 
-    async def _transact(self, policy: Policy, work: Callable[[Transaction], T]) -> T | None:
+    async def transact(self, policy: Policy, work: Callable[[Transaction], T]) -> T | None:
         """Shadow mode changes no traffic, so there a store that is down gives None."""
         try:
-            return await self.store.run(work)
+            return await self.outage.run(policy, work)
         except StoreDown:
-            self._observer.store_failed()
+            self.observer.store_failed()
             if policy.shadow:
                 return None
             raise

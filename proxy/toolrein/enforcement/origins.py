@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from toolrein.core.conversation import History, Origin, Result
+from toolrein.core.identity import Caller
 from toolrein.core.text import digest
 from toolrein.policy import provenance
 from toolrein.policy.limits import SESSION_LIFE
@@ -31,7 +32,8 @@ class Texts(NamedTuple):
 
 def keep(
     tx: Transaction,
-    session: Session,
+    caller: Caller,
+    journal: Mapping[str, Any],
     seen: Iterable[tuple[Origin, str]],
     new_entries: dict[str, Any],
     now: float,
@@ -40,9 +42,9 @@ def keep(
 
     Returns all of the session's, oldest first, or None if some can only be had by `read`.
     """
-    agent, owner = session.caller.agent, provenance.origins_owner(session.caller.session)
-    listed = {name: each for name, each in session.journal.get(ORIGIN_LIST, {}).items() if each[2] > now}
-    position = provenance.next_position(session.journal)
+    agent, owner = caller.agent, provenance.origins_owner(caller.session)
+    listed = {name: each for name, each in journal.get(ORIGIN_LIST, {}).items() if each[2] > now}
+    position = provenance.next_position(journal)
     found: dict[str, Origin] = {}
     for origin, text_digest in seen:
         name = f"{text_digest}{provenance.kind_of(origin)}:{origin.tool}"
@@ -56,7 +58,7 @@ def keep(
             position += 1
         if listed[name][1] == answers:
             found[name] = origin
-    if len(found) < len(listed) or any(name.startswith(ORIGIN) for name in session.journal):
+    if len(found) < len(listed) or any(name.startswith(ORIGIN) for name in journal):
         return None
     return [found[name] for name in listed]
 

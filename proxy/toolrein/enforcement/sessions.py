@@ -15,17 +15,25 @@ from toolrein.approvals.stops import stop_for
 from toolrein.core.concurrency import QUICK_PASS
 from toolrein.core.conversation import ModelTurn, Result, Shaping, Tool
 from toolrein.core.errors import BadKey, NotYours, Refused
-from toolrein.core.identity import DEFAULT_AGENT, Caller, Identity, owner_of
-from toolrein.core.records import Record, ReleasedCall, ResultRecord
-from toolrein.core.text import random_id
-from toolrein.enforcement import origins, session_lookup
+from toolrein.core.identity import DEFAULT_AGENT, Caller, Identity
+from toolrein.core.records import Record, ReleasedCall, SwitchRecord
+from toolrein.enforcement import origins, risk_hints, session_lookup
+from toolrein.enforcement.records import of_result
 from toolrein.enforcement.session_lookup import LookupKeys
 from toolrein.policy import limits, tasks
 from toolrein.policy.advice import suggests_tools
 from toolrein.policy.decision import Decision
 from toolrein.policy.loops import loop_state
 from toolrein.policy.policy import Policy
-from toolrein.policy.provenance import ORIGIN_LIST, Taint, distinct, origins_in, stored_origins, taint_after
+from toolrein.policy.provenance import (
+    ORIGIN,
+    ORIGIN_LIST,
+    Taint,
+    extended,
+    origins_in,
+    stored_origins,
+    taint_after,
+)
 from toolrein.policy.results import outcome_of, shaping_for
 from toolrein.policy.selection import Selection, select
 from toolrein.policy.session import Conversation, Session
@@ -37,6 +45,7 @@ from toolrein.store import Transaction
 TASK = "task"
 TAINT = "taint"
 
+_STOPPED = "An operator has stopped this agent."
 _TOOL_EFFORT = 512  # selecting a new tool takes about as long as masking this many bytes
 
 
@@ -81,13 +90,17 @@ def load(
         task, matched, refusal = tasks.default_task(policy.rules, agent), False, refused.with_traceback(None)
     if cites_anothers:
         refusal = NotYours(policy.shadow)
-    if stop := stop_for(tx.stops.all(), agent, None):
-        refusal = Refused("An operator has stopped this agent.", code="banned")
+    if stop := stop_for(tx.stops.all(), agent, None, policy.names):
+        refusal = Refused(_STOPPED, code="banned")
     if refusal:
         refusal.shadow = policy.shadow
     caller = tasks.caller_for(policy.rules, identity, session_id, task, matched)
-    records = list(_record_results(tx, policy, caller, results, released, now))
+    records = list(record_results(tx, policy, caller, results, released, now))
     tx.audit.append(records)
+    if policy.names.servers and not conversation.is_unseen:
+        conversation = replace(
+            conversation, tools=risk_hints.applied(tx, policy.names, conversation.tools, now)
+        )
     session = Session(
         policy,
         identity,
@@ -106,7 +119,7 @@ def load(
     if policy.follows_sources or ORIGIN_LIST in journal:
         items, digests = texts or origins.Texts.of(history if policy.follows_sources else [])
         seen = zip(origins_in(policy, caller, items, partial(_call_of, session)), digests, strict=True)
-        known = origins.keep(tx, session, seen, new_entries, now)
+        known = origins.keep(tx, caller, journal, seen, new_entries, now)
         session = replace(session, origins=known or (), lacks_origins=known is None)
     for name, value in new_entries.items():
         journal[name] = value
@@ -123,6 +136,39 @@ def without_store(policy: Policy, identity: Identity, conversation: Conversation
     return Session(policy, identity, caller, Selection(policy, {}, {}), conversation)
 
 
+def from_memory(
+    policy: Policy,
+    identity: Identity,
+    conversation: Conversation,
+    stops: Sequence[SwitchRecord],
+    journal: Mapping[str, Any],
+) -> tuple[Session, dict[str, Any]]:
+    """In place of `load` while the store is down, from what the process knows. Also gives new journal entries."""
+    session = without_store(policy, identity, conversation)
+    new_entries: dict[str, Any] = {}
+    refusal, agent = None, identity.agent
+    try:
+        task, matched = _task(policy, identity, conversation, journal, new_entries)
+    except Refused as refused:
+        task, matched, refusal = tasks.default_task(policy.rules, agent), False, refused.with_traceback(None)
+    if stop := stop_for(stops, agent, None, policy.names):
+        refusal = Refused(_STOPPED, code="banned")
+    if refusal:
+        refusal.shadow = policy.shadow
+    session = replace(
+        session,
+        caller=tasks.caller_for(policy.rules, identity, session.caller.session, task, matched),
+        journal=journal,
+        task_was_matched=matched,
+        refusal=refusal,
+        stop=stop,
+        is_followable=identity.session is not None,
+    )
+    session = with_origins_in_history(_with_taint(session, new_entries))
+    new_entries |= {f"{ORIGIN}{n}": (n, origin) for n, origin in enumerate(session.origins)}
+    return replace(session, journal={**journal, **new_entries}), new_entries
+
+
 def effort_of(session: Session) -> int:
     """The size of the work in `complete`, in bytes or their like."""
     return len(session.conversation.tools) * _TOOL_EFFORT + session.conversation.size // QUICK_PASS
@@ -131,11 +177,12 @@ def effort_of(session: Session) -> int:
 def complete(session: Session) -> Session:
     """Add the selection of tools and the loop state. They can take long, so the store is not locked for them."""
     policy, caller, conversation = session.policy, session.caller, session.conversation
-    return replace(
-        session,
-        selection=select(policy, caller, conversation.tools),
-        loops=loop_state(policy, caller, conversation.history, session.released),
+    loops = (
+        session.loops
+        if conversation.is_unseen
+        else loop_state(policy, caller, conversation.history, session.released)
     )
+    return replace(session, selection=select(policy, caller, conversation.tools), loops=loops)
 
 
 def under(session: Session, policy: Policy) -> Session:
@@ -151,11 +198,17 @@ def under(session: Session, policy: Policy) -> Session:
     task = caller.task and tasks.named_task(policy.rules, caller.agent, caller.task)
     caller = tasks.caller_for(policy.rules, identity, caller.session, task, session.task_was_matched)
     session = _with_taint(replace(session, policy=policy, caller=caller), {})
-    if policy.follows_sources:
-        seen = origins_in(policy, caller, session.conversation.history, partial(_call_of, session))
-        earlier = session.origins or stored_origins(session.journal)
-        session = replace(session, origins=distinct([*earlier, *seen]))
-    return complete(session)
+    return complete(with_origins_in_history(session))
+
+
+def with_origins_in_history(session: Session) -> Session:
+    """Add the origins that the history shows to those at hand, without the store."""
+    if not session.policy.follows_sources:
+        return session
+    seen = origins_in(
+        session.policy, session.caller, session.conversation.history, partial(_call_of, session)
+    )
+    return replace(session, origins=extended(session.origins or stored_origins(session.journal), seen))
 
 
 def check_still_admitted(identity: Identity, earlier: Policy, policy: Policy) -> None:
@@ -170,8 +223,10 @@ def check_still_admitted(identity: Identity, earlier: Policy, policy: Policy) ->
         is_admitted = identity.agent == DEFAULT_AGENT
     elif identity.key:
         is_admitted = identity.agent == policy.ruleset.agent_for_key(identity.key)
-    else:
+    elif identity.user_verified:
         is_admitted = identity.agent in policy.ruleset.agents_for_groups(identity.groups)
+    else:  # whoever started the process named the agent
+        is_admitted = identity.agent in policy.rules.agents and earlier.rules.agents is not None
     if not is_admitted:
         shown = "token" if identity.user_verified and not identity.key else "key"
         raise BadKey(
@@ -194,7 +249,10 @@ def without_exhausted(tx: Transaction, session: Session, now: float) -> Session:
 def with_unavailable(tx: Transaction, session: Session, refused: Sequence[Decision], now: float) -> Session:
     """Add the tools that advice on these calls must not recommend."""
     stops, agent, selection = tx.stops.all(), session.caller.agent, session.selection
-    if not any(suggests_tools(each) or stop_for(stops, agent, each.call.name) for each in refused):
+    if not any(
+        suggests_tools(each) or stop_for(stops, agent, each.call.name, session.policy.names)
+        for each in refused
+    ):
         return session
     barriers = {name: _barrier(tx, session, selection.offered[name], now) for name in selection.usable}
     return replace(session, unavailable={name for name, each in barriers.items() if each and not each.shadow})
@@ -203,7 +261,7 @@ def with_unavailable(tx: Transaction, session: Session, refused: Sequence[Decisi
 def _barrier(tx: Transaction, session: Session, tool: Tool, now: float) -> Violation | None:
     """The stop or the full limit that any call of this tool would meet now."""
     policy, caller = session.policy, session.caller
-    if stop_for(tx.stops.all(), caller.agent, tool.name):
+    if stop_for(tx.stops.all(), caller.agent, tool.name, policy.names):
         return Violation("banned", "an operator has stopped this tool", shadow=policy.shadow)
     claims, _ = limits.call_claims(policy, caller, tool.name, policy.tool_rules(caller, tool), {})
     shortfall = worst(tx.counters.check(limits.charges_at(policy, claims, now), now)) if claims else None
@@ -225,7 +283,7 @@ def _task(
     rules, agent = policy.rules, identity.agent
     if identity.task:
         return tasks.named_task(rules, agent, identity.task), False
-    if not policy.matches_tasks:
+    if not policy.matches_tasks or (conversation.is_unseen and TASK not in journal):
         return tasks.default_task(rules, agent), False
     matched = journal.get(TASK)
     if TASK not in journal or (matched and matched not in tasks.permitted_tasks(rules, agent)):
@@ -252,7 +310,7 @@ def _call_of(session: Session, result: Result) -> tuple[str, str]:
     return (known.tool, known.context.arguments) if known else ("", "")
 
 
-def _record_results(
+def record_results(
     tx: Transaction,
     policy: Policy,
     caller: Caller,
@@ -277,20 +335,4 @@ def _record_results(
         released[call_id] = replace(call, outcome=outcome, context=replace(call.context, shaping=shaping))
         if shaping != Shaping():
             tx.calls.put(released[call_id])
-        yield ResultRecord(
-            time=now,
-            request_id=call.request_id,
-            trace_id=call.trace_id,
-            span_id=random_id(8),
-            parent_span_id=call.span_id,
-            session=call.session,
-            agent=call.agent,
-            user=call.user,
-            user_verified=bool(owner_of(call.session)),
-            task=call.task,
-            ref=call.ref,
-            tool=call.tool,
-            call_id=policy.stored_name(call_id),
-            outcome=outcome,
-            duration_ms=round(max(now - call.released_at, 0) * 1000, 1),
-        )
+        yield of_result(policy, call, outcome, now)

@@ -26,6 +26,7 @@ class Policy:
     def __init__(self, ruleset: RuleSet) -> None:
         self.ruleset = ruleset
         self.rules = ruleset.rules
+        self.names = ruleset.names
         self.shadow = self.rules.mode == "shadow"
         self.redactor = redactor = Redactor(self.rules.redact.patterns)
         self.prices = PriceBook(self.rules.prices)
@@ -59,7 +60,9 @@ class Policy:
 
     def tool_rules(self, caller: Caller, tool: Tool) -> ToolRules:
         return self._resolve(
-            ToolKey(tool.name, caller.agent, caller.task, tool.asks_approval, tool.declared_risk)
+            ToolKey(
+                tool.name, caller.agent, caller.task, tool.asks_approval, tool.declared_risk, tool.hinted_risk
+            )
         )
 
     def stored_name(self, name: str) -> str:

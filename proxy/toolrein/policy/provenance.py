@@ -297,13 +297,14 @@ def kind_of(origin: Origin) -> str:
     return "fields" if origin.kind == "other" and origin.asked else origin.kind
 
 
-def distinct(origins: Iterable[Origin]) -> list[Origin]:
-    """The first of each text, for each kind and tool."""
-    first: dict[tuple[str, str, str], Origin] = {}
-    for origin in origins:
-        if origin.text:
-            first.setdefault((kind_of(origin), origin.tool, origin.text), origin)
-    return list(first.values())
+def extended(earlier: Sequence[Origin], seen: Iterable[Origin]) -> list[Origin]:
+    """`earlier`, and then the first of each text that it lacks, for each kind and tool."""
+    known, origins = {(kind_of(each), each.tool, each.text) for each in earlier}, list(earlier)
+    for origin in seen:
+        if origin.text and (key := (kind_of(origin), origin.tool, origin.text)) not in known:
+            known.add(key)
+            origins.append(origin)
+    return origins
 
 
 def origins_owner(session: str) -> str:
@@ -318,6 +319,13 @@ def next_position(journal: Mapping[str, Any]) -> int:
 
 
 def stored_origins(journal: Mapping[str, Any]) -> list[Origin]:
-    """`journal` is a session's together with that of its `origins_owner`. Earlier releases used only the first."""
+    """`journal` is a session's together with that of its `origins_owner`.
+
+    The first holds what the MCP door has read, and all that earlier releases kept, so a text may be in both.
+    """
     kept = (value for name, value in journal.items() if name.startswith(ORIGIN))
-    return distinct(convert(origin, Origin) for _, origin in sorted(kept, key=lambda each: each[0]))
+    first: dict[tuple[str, str, str, str], Origin] = {}
+    for _, stored in sorted(kept, key=lambda each: each[0]):
+        origin = convert(stored, Origin)
+        first.setdefault((origin.kind, origin.tool, origin.text, origin.asked), origin)
+    return list(first.values())

@@ -25,6 +25,8 @@ from toolrein.rules.formats import (
 )
 from toolrein.rules.guards import ArgGuards, Outcome, ResultPaths
 from toolrein.rules.identity import IdentityProvider
+from toolrein.rules.mcp import McpServer
+from toolrein.rules.mcp_names import McpNames
 from toolrein.rules.own_checks import OwnCheck
 from toolrein.rules.prices import Price
 from toolrein.rules.sections import Section
@@ -125,6 +127,11 @@ class Defaults(Section):
     failed_when: Patterns = Field(default=(), description="RE2 patterns that mark a result as failed.")
     keep: int | None = Field(default=None, ge=1, description="A task's `keep`, where it has none.")
     always: Names = Field(default=(), description="Tools that relevance never hides, in any task.")
+    without_store: Annotated[Literal["refuse", "text"], word("refuse", "text")] = Field(
+        default="refuse",
+        description="While the store is down: `refuse` gives a 503, and `text` serves the requests that offer "
+        "no tools and records them afterwards.",
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -225,6 +232,18 @@ class ToolEntry(Section):
     )
     unmask: Flag | None = Field(default=None, description="Let masked secrets into its calls.")
 
+    def without_loosening(self) -> "ToolEntry":
+        """For a tool that it may not have been written for. `risk` stays, and counts only if it is a rise."""
+        return self.model_copy(
+            update={
+                "requires_approval": self.requires_approval or None,
+                "unmask": None if self.unmask else self.unmask,
+                "output": None if self.output == "trusted" else self.output,
+                "trusted_fields": (),
+                "failed_when": (),
+            }
+        )
+
 
 class Task(Section):
     tools: Names | None = Field(default=None, description="Names, globs and `tag:` words. Absent: all.")
@@ -307,6 +326,7 @@ class Rules(Section):
     defaults: Defaults = Field(default=Defaults(), description="What holds where nothing else speaks.")
     tools: dict[Name, ToolEntry] = Field(default={}, description="Entries by tool name or glob.")
     checks: dict[Name, OwnCheck] = Field(default={}, description="HTTP services that judge calls, by name.")
+    mcp: dict[Name, McpServer] = Field(default={}, description="MCP servers to stand in front of, by name.")
     effects: Effects = Field(default=Effects(), description="What the tools that have `does` may do.")
     tasks: dict[Name, Task] = Field(default={}, description="Sets of tools that a request can choose.")
     identity: IdentityProvider | None = Field(
@@ -331,3 +351,6 @@ class Rules(Section):
 
     def agent_names(self) -> list[str]:
         return list(self.agents or ["default"])
+
+    def mcp_names(self) -> McpNames:
+        return McpNames(self.mcp, self.tools)

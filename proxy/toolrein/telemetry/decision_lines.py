@@ -96,7 +96,10 @@ class DecisionPrinter:
 
     def _lines(self, record: Record) -> Iterator[_Row]:
         if isinstance(record, VerdictRecord):
-            why = "; ".join(filter(None, [record.approval_id, record.detail or record.reason, *record.notes]))
+            door = "handed off by the model's door" if record.handed_off else None
+            why = "; ".join(
+                filter(None, [door, record.approval_id, record.detail or record.reason, *record.notes])
+            )
             yield _Row(
                 record.time, record.verdict, record.tool, _who(record), why, record.rule, record.shadow
             )
@@ -168,7 +171,7 @@ def error_type(record: RequestRecord) -> str | None:
 
 
 def _request_failure(record: RequestRecord) -> Iterator[_Row]:
-    subject = f"request for {record.model}"
+    subject = f"request for {record.model}" if record.model else "request"
     if refusal := record.refusal:
         yield _Row(
             record.time, "refused", subject, _who(record), refusal.message, refusal.rule, refusal.shadow

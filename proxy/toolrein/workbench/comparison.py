@@ -18,7 +18,6 @@ from toolrein.policy.policy import Policy
 from toolrein.policy.redaction.detectors import DETECTORS
 from toolrein.policy.tools import AppliedEntry
 from toolrein.policy.violations import Violation
-from toolrein.rules import globs
 from toolrein.store import Store
 from toolrein.store.audit.queries import AuditQuery, iso_time, list_calls
 from toolrein.workbench.bench import Verdict
@@ -81,10 +80,14 @@ class Doubts:
             self._doubt_guards(applied)
             if record.redacted:
                 self._doubt_whole_arguments(applied)
+        if record.reason == "secret" and not record.rule:
+            self.found.append(
+                Doubt("it held a masked secret, and the log does not hold what was masked", None)
+            )
         for check in decision.checks:
             self.found.append(Doubt(f"the check `{check.name}` is not asked again", check.rule))
         for limit in policy.ruleset.limits_for(record.agent):
-            applies = globs.selects(limit.tools or ["*"], record.tool, decision.rules.enforced.tags)
+            applies = policy.names.selects(limit.tools or ["*"], record.tool, decision.rules.enforced.tags)
             if limit.sum and applies and self._is_redacted(limit.sum):
                 self._doubt(f"`{limit.sum}` was redacted", limit.at("sum"), "budget")
 
@@ -236,6 +239,8 @@ def recorded_verdict(record: VerdictRecord) -> Verdict:
 
 def is_beyond_rules(record: VerdictRecord) -> bool:
     """Refused for what no rule file changes: a broken call or reply, the client's schema, a stop switch."""
+    if record.reason == "serial" and record.model is None:
+        return True  # another call was running at the MCP door
     if record.verdict != "denied" or record.rule:
         return False
     return record.reason in ("malformed", "not_offered", "schema", "error", "banned")

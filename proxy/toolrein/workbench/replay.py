@@ -21,7 +21,7 @@ from toolrein.enforcement.budgets import Spend
 from toolrein.policy import limits
 from toolrein.policy.decision import Decision, Verdicts
 from toolrein.policy.judge import hosted_decision, judge_all
-from toolrein.policy.loops import loop_state
+from toolrein.policy.loops import PAUSE_SECONDS, loop_state
 from toolrein.policy.policy import Policy
 from toolrein.policy.prices import cost_of
 from toolrein.policy.provenance import Taint, taint_after
@@ -76,6 +76,11 @@ class _Conversation:
     awaits_user: bool = False
     answered: str = ""  # the latest request that got a reply, perhaps in several attempts
     caller: Caller | None = None  # of its latest reply
+    latest_result: float = 0.0  # its time
+
+    def start_again(self) -> None:
+        self.history.clear()
+        self.calls.clear()
 
 
 def replay(
@@ -117,7 +122,9 @@ class _Replay:
                 elif isinstance(record, ResultRecord):
                     self._result(record)
             if reply := [
-                each for each in together if isinstance(each, VerdictRecord) and not is_search(each)
+                each
+                for each in together
+                if isinstance(each, VerdictRecord) and not (is_search(each) or each.handed_off)
             ]:
                 # A held reply is committed twice, and on a quiet proxy no other record comes between.
                 was_held = any(each.verdict == "pending" for each in reply)
@@ -137,8 +144,7 @@ class _Replay:
         if record.status == 200 and record.request_id != conversation.answered:
             conversation.answered = record.request_id
             if conversation.awaits_user:
-                conversation.history.clear()
-                conversation.calls.clear()
+                conversation.start_again()
             conversation.awaits_user = True  # until one of its calls goes out
         if loses_task(record) and record.rules_version != self._policy.ruleset.version:
             conversation.lost_task.add(record.request_id)
@@ -148,9 +154,12 @@ class _Replay:
     def _result(self, record: ResultRecord) -> None:
         conversation = self._conversations[record.agent, record.session]
         caller = conversation.caller or _callers_for(self._policy, record).possible[0]
-        conversation.taint = taint_after(self._policy, caller, conversation.taint, [record.tool])
+        conversation.latest_result = record.time
         if call := conversation.calls.get(record.ref):
             conversation.history.append(Result(call, call.id, "", flagged_error=record.outcome == "error"))
+        if record.unanswered:
+            return
+        conversation.taint = taint_after(self._policy, caller, conversation.taint, [record.tool])
         if record.ref in self._once:
             self._once.remove(record.ref)
             self._store.run_sync(lambda tx: tx.calls.finish(caller.agent, record.ref, record.outcome))
@@ -160,6 +169,8 @@ class _Replay:
         conversation = self._conversations[first.agent, first.session]
         callers, unknown, refused = _callers_for(self._policy, first)
         conversation.caller = callers[0]
+        if first.model is None and first.time - conversation.latest_result >= PAUSE_SECONDS:
+            conversation.start_again()
         if first.request_id in conversation.lost_task:
             unknown = unknown or _LOST_TASK
         fresh = []
@@ -258,8 +269,9 @@ _same_tool = lru_cache(maxsize=4096)(Tool)  # selections are cached by the ident
 
 
 def _tool(record: VerdictRecord) -> Tool:
-    asks = record.reason == "approval" and not record.rule  # no rule asked, so the client's definition did
-    return _same_tool(record.tool, hosted=record.run_by == "provider", asks_approval=asks)
+    hinted = Risk.named(record.hinted_risk)
+    asks = record.reason == "approval" and not (record.rule or hinted)  # so the client's definition did
+    return _same_tool(record.tool, hosted=record.run_by == "provider", asks_approval=asks, hinted_risk=hinted)
 
 
 def _call(record: VerdictRecord) -> Call:
@@ -282,7 +294,7 @@ def _callers_for(policy: Policy, record: Recorded) -> _Callers:
         return _Callers([stranger], f"these rules have no agent `{agent}`, and the log does not hold its key")
     groups = record.groups if isinstance(record, VerdictRecord) else ()
     identity = Identity(agent, record.session, record.user, user_verified=record.user_verified, groups=groups)
-    model = "" if isinstance(record, ResultRecord) else record.model
+    model = "" if isinstance(record, ResultRecord) else record.model or ""
     # Many records have no model. It counts as one that could not be told only if it was refused for that.
     has_model = model or (isinstance(record, RequestRecord) and was_refused_its_model(record))
     if has_model and (wrong_model := model_refusal(policy, agent, model)):

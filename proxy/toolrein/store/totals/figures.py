@@ -68,7 +68,7 @@ class CountedRecord(Struct):
     agent: str
     user: str | None
     task: str | None
-    model: str
+    model: str | None
     cost_micro_usd: int | None = None
     usage: _Tokens | None = None
     refusal: Refusal | None = None

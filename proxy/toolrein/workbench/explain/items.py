@@ -1,6 +1,6 @@
 """What the rules do with a request or a call, or did with a recorded one, as objects fit for JSON."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing
 from typing import Any
 
@@ -13,7 +13,6 @@ from toolrein.policy.policy import Policy
 from toolrein.policy.selection import forced_choice_refusal
 from toolrein.policy.session import Session
 from toolrein.policy.violations import Violation
-from toolrein.rules import globs
 from toolrein.rules.checks import tool_tables
 from toolrein.rules.schema import Limit, ToolEntry
 from toolrein.store import Store
@@ -29,10 +28,12 @@ def explain_request(bench: Bench, identity: Identity, request: Request, model: s
     session = bench.session_of(identity, request, model or request.model)
     refusal = session.refusal or forced_choice_refusal(session.selection, request.forced)
     yield _request(bench, session, refusal) | {"dialect": request.dialect}
-    if session.refusal:
-        return
+    if not session.refusal:
+        yield from explain_tools(bench, session, _hidden_as_irrelevant(bench, session, request))
+
+
+def explain_tools(bench: Bench, session: Session, irrelevant: Collection[str] = ()) -> Iterator[Item]:
     policy, caller = bench.policy, session.caller
-    irrelevant = _hidden_as_irrelevant(bench, session, request)
     task = policy.rules.tasks.get(caller.task or "")
     for name, tool in session.selection.offered.items():
         rules = policy.tool_rules(caller, tool)
@@ -168,14 +169,17 @@ def _applicable_rules(policy: Policy, caller: Caller, tool: Tool) -> Item:
         for name, entry in table.items()
     }
     sections: list[tuple[str, ToolEntry | Limit]] = [
-        (f"defaults.risk_by_name.{each.harm}" if each.harm else names[id(each.entry)], each.entry)
+        (
+            f"defaults.risk_by_name.{each.harm}" if each.harm else names[id(each.loosely or each.entry)],
+            each.entry,
+        )
         for each in rules.entries
     ]
     shared = len(policy.rules.limits)
     sections += [
         (f"limits[{n}]" if n < shared else f"agents.{caller.agent}.limits[{n - shared}]", limit)
         for n, limit in enumerate(policy.ruleset.limits_for(caller.agent))
-        if limit.tools is None or globs.selects(limit.tools, tool.name, rules.enforced.tags)
+        if limit.tools is None or policy.names.selects(limit.tools, tool.name, rules.enforced.tags)
     ]
     entries = [
         {

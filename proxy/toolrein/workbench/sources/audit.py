@@ -1,5 +1,8 @@
 """Reads the released calls from the audit log, which has the names of tools but not their definitions."""
 
+from collections import OrderedDict
+from itertools import chain
+
 from toolrein.core.cache import Cache
 from toolrein.core.progress import Progress, no_progress
 from toolrein.core.records import RequestRecord, ResultRecord, VerdictRecord
@@ -14,13 +17,14 @@ _LOST_TASKS = (
     "the tasks of requests whose task name is not in the log; add them, or those requests are refused"
 )
 _RECENT_BYTES = 8 * 2**20  # some 16,000 calls
+_MOST_UNANSWERED = 5000
 
 
 def read_audit(store: Store, wanted: AuditQuery, progress: Progress = no_progress) -> Recording:
+    """A call's latest verdict counts. So it is kept by its `ref` for as long as another may follow."""
     traffic = Recording(recorded=True)
-    asked: dict[
-        str, tuple[VerdictRecord, bool]
-    ] = {}  # a later verdict on the same call replaces one of these
+    asked: dict[str, tuple[VerdictRecord, bool]] = {}
+    may_be_handed_off: OrderedDict[str, tuple[VerdictRecord, bool]] = OrderedDict()
     unanswered: Cache[str, tuple[str, str, str]] = Cache(_RECENT_BYTES)
     failed: Cache[tuple[str, str, str], bool] = Cache(_RECENT_BYTES)
     for record in records_in(store, wanted, progress):
@@ -29,13 +33,15 @@ def read_audit(store: Store, wanted: AuditQuery, progress: Progress = no_progres
         elif isinstance(record, ResultRecord):
             if (key := unanswered.pop(record.ref)) and record.outcome == "error":
                 failed.put(key, True, 256)
+            if answered := may_be_handed_off.pop(record.ref, None):
+                _note_call(traffic, *answered)
         elif not is_search(record):
             again = bool(failed.get(unanswered.put(record.ref, _repeat_key(record), 256)))
-            if record.approval_id:
-                asked[record.ref] = record, again
-            else:
-                _note_call(traffic, record, again)
-    for call, again in asked.values():
+            may_be_handed_off.pop(record.ref, None)
+            (asked if record.approval_id else may_be_handed_off)[record.ref] = record, again
+            if len(may_be_handed_off) > _MOST_UNANSWERED:
+                _note_call(traffic, *may_be_handed_off.popitem(last=False)[1])
+    for call, again in chain(may_be_handed_off.values(), asked.values()):
         _note_call(traffic, call, again)
     return traffic
 
