@@ -60,3 +60,10 @@ def test_only_the_latest_trusted_results_are_kept_and_others_do_not_push_them_ou
 def test_a_value_that_the_bound_cuts_in_two_vouches_for_nothing(run):
     run("contacts", gives="acct-1".ljust(128 * 1024 - 6) + "acct-2.evil")
     assert [run("pay", f'{{"to": "acct-{n}"}}') for n in (1, 2)] == [None, "untrusted"]
+
+
+def test_a_trusted_text_vouches_once_it_answers_a_call_that_did_not_ask_for_it(run):
+    run("contacts", '{"q": "acct-1"}', gives="acct-1")
+    assert run("pay", '{"to": "acct-1"}') == "untrusted"
+    run("contacts", '{"q": "Ada"}', gives="acct-1")
+    assert run("pay", '{"to": "acct-1"}') is None

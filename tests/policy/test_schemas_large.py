@@ -94,3 +94,16 @@ def test_errors_are_built_only_for_the_items_near_the_first():
     arguments = {"rows": [1] * 30_000 + ["x"] * 30_000}
     cut = excerpt.invalid_excerpt(arguments, lambda each: "x" not in each["rows"], set(), 0)
     assert 5 <= cut["rows"].count("x") <= 2 * excerpt.STEP
+
+
+@pytest.mark.parametrize("needs_more", [{"contains": {"const": 0}}, {"not": {"maxItems": 300}}])
+def test_a_schema_that_only_the_opening_part_breaks_hides_no_later_problem(needs_more):
+    rows = [1] * 300 + [0] + [1] * 2000 + ["x"]
+    [problem] = holding({"type": "integer"}, **needs_more).problems({"rows": rows})
+    assert problem.words == "`rows[2301]` has the wrong type"
+
+
+def test_an_item_that_an_array_must_contain_is_not_cut_off():
+    rows = [1] * 2000 + [0, "x"]
+    [problem] = holding({"type": "integer"}, contains={"const": 0}).problems({"rows": rows})
+    assert problem.words == "`rows[2001]` has the wrong type"

@@ -100,3 +100,12 @@ def test_a_field_that_only_a_later_call_has_is_no_doubt(tmp_path):
         [known] = replayed(store, 'tools: {search: {args: {"to[].n": {max: 5}}}}', "s1")
         [unknown] = replayed(store, "tools: {search: {args: {gone: {max: 5}}}}", "s1")
     assert (known["status"], unknown["status"]) == ("same", "unknown")
+
+
+def test_a_field_that_only_a_handed_off_call_has_is_no_doubt(tmp_path):
+    later = {"request_id": "r2", "arguments": {"n": 1}}
+    with open_store(str(tmp_path / "toolrein.db")) as store:
+        at_mcp_door = verdict("b", **later, tool="mcp.web.search", handed_off=True)
+        append(store, verdict("a"), verdict("b", **later), at_mcp_door)
+        rows = replayed(store, "tools: {search: {args: {n: {max: 5}}}}")
+    assert [row["status"] for row in rows] == ["same", "same"]

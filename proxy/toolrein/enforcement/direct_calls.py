@@ -81,7 +81,9 @@ class DirectCalls:
             return call_history.load(tx, policy, identity, conversation, taken, now)
 
         loaded = await self._enforcer.transact(policy, load)
-        session = loaded or sessions.without_store(policy, identity, conversation)
+        session = await self._enforcer.with_origins(
+            loaded or sessions.without_store(policy, identity, conversation)
+        )
         if (refusal := session.refusal) and not session.stop:  # the commit finds a stop by itself
             barriers += (Violation("task", refusal.message, refusal.rule),)
         masker = None

@@ -158,7 +158,7 @@ class Enforcer:
         budgets, `reservation` is taken in the same transaction, which spares `reserve` one of its own.
         A request that `is_plain_text` can use no tool, and so may be served while the store is down.
         """
-        texts = None
+        texts = origins.NO_TEXTS
         if policy.follows_sources:
             texts = await offload_if_large(conversation.size, partial(origins.Texts.of, conversation.history))
 
@@ -197,8 +197,7 @@ class Enforcer:
             reservation.is_held, reservation.without_store = is_held, not loaded and serves_text(policy)
         if results:
             self.observer.committed(Committed(session, results))
-        if session.lacks_origins:
-            session = await self._with_origins(session, is_plain_text)
+        session = await self.with_origins(session, is_plain_text=is_plain_text)
         session = await offload_if_large(sessions.effort_of(session), lambda: sessions.complete(session))
         if session.selection.has_hosted:
             limited = await self.transact(
@@ -206,6 +205,19 @@ class Enforcer:
             )
             return limited or session
         return session
+
+    async def with_origins(self, session: Session, *, is_plain_text: bool = False) -> Session:
+        """Read the stored origins, off the event loop, if the history is trimmed, unseen or kept by the provider."""
+        if not session.lacks_origins:
+            return session
+        try:
+            known = await self.store.read_at_length(lambda tx: origins.read(tx, session, self.clock.now()))
+        except StoreDown:
+            self.observer.store_failed()
+            if session.policy.shadow or (is_plain_text and self.outage.can_serve(session.policy)):
+                return sessions.with_origins_in_history(session)
+            raise
+        return replace(session, origins=known, lacks_origins=False)
 
     async def reserve(self, session: Session, reservation: Reservation, most: Usage) -> Refused | None:
         """Hold room in the budgets for a model request, as it is about to be sent, or say why there is none."""
@@ -326,17 +338,6 @@ class Enforcer:
 
     async def close(self) -> None:
         await self._backlog.close()
-
-    async def _with_origins(self, session: Session, is_plain_text: bool) -> Session:
-        """For a history that was trimmed, or that the provider keeps. What is read may be long."""
-        try:
-            known = await self.store.read_at_length(lambda tx: origins.read(tx, session, self.clock.now()))
-        except StoreDown:
-            self.observer.store_failed()
-            if session.policy.shadow or (is_plain_text and self.outage.can_serve(session.policy)):
-                return sessions.with_origins_in_history(session)
-            raise
-        return replace(session, origins=known, lacks_origins=False)
 
     async def _judge(
         self, session: Session, choices: Choices, request: RequestRecord | None, rules: Policy

@@ -30,6 +30,9 @@ class Texts(NamedTuple):
         return cls(items, [digest(each.text) for each in items])
 
 
+NO_TEXTS = Texts([], [])
+
+
 def keep(
     tx: Transaction,
     caller: Caller,
@@ -58,13 +61,13 @@ def keep(
             position += 1
         if listed[name][1] == answers:
             found[name] = origin
+    if not listed:
+        return provenance.stored_origins(journal)
     if len(found) < len(listed) or any(name.startswith(ORIGIN) for name in journal):
         return None
     return [found[name] for name in listed]
 
 
 def read(tx: Transaction, session: Session, now: float) -> list[Origin]:
-    texts: Mapping[str, Any] = {}
-    if ORIGIN_LIST in session.journal:
-        texts = tx.journal.read(session.caller.agent, provenance.origins_owner(session.caller.session), now)
+    texts = tx.journal.read(session.caller.agent, provenance.origins_owner(session.caller.session), now)
     return provenance.stored_origins({**session.journal, **texts})

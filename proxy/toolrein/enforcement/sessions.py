@@ -56,11 +56,11 @@ def load(
     conversation: Conversation,
     keys: LookupKeys,
     now: float,
-    texts: origins.Texts | None = None,
+    texts: origins.Texts = origins.NO_TEXTS,
 ) -> tuple[Session, list[Record]]:
     """The part of a session that needs the store, and the records of its new results. `complete` adds the rest.
 
-    A caller that brings the history's `texts` also reads the session's origins itself, if it `lacks_origins`.
+    `texts` are the history's. A session that `lacks_origins` must pass through `Enforcer.with_origins`.
     """
     agent, history = identity.agent, conversation.history
     if keys.ids_are_optional:
@@ -117,15 +117,14 @@ def load(
     )
     session = _with_taint(session, new_entries)
     if policy.follows_sources or ORIGIN_LIST in journal:
-        items, digests = texts or origins.Texts.of(history if policy.follows_sources else [])
-        seen = zip(origins_in(policy, caller, items, partial(_call_of, session)), digests, strict=True)
+        seen = zip(
+            origins_in(policy, caller, texts.items, partial(_call_of, session)), texts.digests, strict=True
+        )
         known = origins.keep(tx, caller, journal, seen, new_entries, now)
         session = replace(session, origins=known or (), lacks_origins=known is None)
     for name, value in new_entries.items():
         journal[name] = value
         tx.journal.write(agent, session_id, name, value, now + limits.SESSION_LIFE)
-    if session.lacks_origins and texts is None:
-        session = replace(session, origins=origins.read(tx, session, now), lacks_origins=False)
     return session, records
 
 

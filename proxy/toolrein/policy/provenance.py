@@ -90,9 +90,7 @@ def origins_in(
     call_of: Callable[[Result], tuple[str, str]],
 ) -> Iterator[Origin]:
     """`call_of` gives the tool and the arguments that a result answers. Either is empty if it is not known."""
-    trust: dict[
-        str, tuple[bool, bool]
-    ] = {}  # whether all of a tool's results are trusted, and whether fields are
+    trust: dict[str, tuple[bool, bool]] = {}  # by tool: whether its results are trusted, or fields of them
     for item in texts_in(history):
         if isinstance(item, Origin):
             yield item

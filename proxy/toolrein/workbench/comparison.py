@@ -19,9 +19,9 @@ from toolrein.policy.redaction.detectors import DETECTORS
 from toolrein.policy.tools import AppliedEntry
 from toolrein.policy.violations import Violation
 from toolrein.store import Store
-from toolrein.store.audit.queries import AuditQuery, iso_time, list_calls
+from toolrein.store.audit.queries import AuditQuery, iso_time
 from toolrein.workbench.bench import Verdict
-from toolrein.workbench.recorded import MARKER
+from toolrein.workbench.recorded import MARKER, records_in
 
 _NOT_SECRETS = {detector.kind for detector in DETECTORS if detector.group != "secret"}
 _ARGS = re.compile(r"\bargs\b(?:\s*\.\s*(\w+)\b(?!\s*\())?")
@@ -55,8 +55,12 @@ class Fields:
         if (record.tool, path) not in self._known:
             keys = [step for step in steps(path) if step != "[]"]
             wanted = AuditQuery(tool=record.tool, containing=f"{jsonio.dump_text(''.join(keys[-1:]))}:")
-            calls = chain([record.arguments], (call["arguments"] for call in list_calls(self._store, wanted)))
-            self._known[record.tool, path] = any(_has_keys(arguments, keys) for arguments in calls)
+            calls = (
+                each
+                for each in chain([record], records_in(self._store, wanted))
+                if isinstance(each, VerdictRecord)
+            )
+            self._known[record.tool, path] = any(_has_keys(call.arguments, keys) for call in calls)
         return self._known[record.tool, path]
 
 

@@ -17,6 +17,7 @@ def invalid_excerpt(
     """The arguments as far as about `STEP` values past their first error.
 
     So that cutting makes no errors of its own, `fields` are kept, and `fewest` items of each array or object.
+    What is returned is always invalid.
     """
 
     def opening(values: int) -> tuple[dict[str, Any], bool]:
@@ -29,7 +30,8 @@ def invalid_excerpt(
     while size - valid > STEP:
         middle = (valid + size) // 2
         valid, size = (middle, size) if is_valid(opening(middle)[0]) else (valid, middle)
-    return opening(size + STEP)[0] if valid or cut[1] else arguments
+    excerpt, _ = opening(size + STEP)
+    return arguments if is_valid(excerpt) else excerpt  # under `not`, say, a longer part can be valid again
 
 
 class _Cutter:

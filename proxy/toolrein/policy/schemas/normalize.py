@@ -6,6 +6,7 @@ validator will see. The validator fetches nothing, and matches patterns in linea
 """
 
 import re
+import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime, time
@@ -120,7 +121,7 @@ class NormalizedSchema:
         self._spellings = spellings or {}
         self.targets: dict[str, Node] = {}
         self.field_names: set[str] = set()
-        self.fewest_items = 0  # the largest `minItems` or `minProperties`
+        self.fewest_items = 0  # to which an array or an object can be cut and stay valid
         self._source = source
         self._references: dict[int, str] = {}
         self._patterns: dict[str, bool] = {}
@@ -175,9 +176,11 @@ class NormalizedSchema:
                 self._add_dynamic_reference(node, self._index.dynamic_target(written, keyword))
         self._respell_patterns(node)
         self.field_names.update(node.get("properties", ()), node.get("required", ()))
+        if "contains" in node:  # the item may be the last
+            self.fewest_items = sys.maxsize
         for least in (node.get("minItems"), node.get("minProperties")):
             if isinstance(least, int | float):
-                self.fewest_items = max(self.fewest_items, int(least))
+                self.fewest_items = int(min(max(self.fewest_items, least), sys.maxsize))
         return {"anyOf": [node, {"type": ["null"]}]} if source.get("nullable") is True else node
 
     def _skip_unchecked(self, source: Node) -> None:

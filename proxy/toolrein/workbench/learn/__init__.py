@@ -60,7 +60,7 @@ def write_draft(traffic: Recording, progress: Progress = no_progress) -> Draft:
 
 def write_server_draft(traffic: Recording, rules: Rules, servers: Sequence[str]) -> Draft:
     """Entries for the tools of configured servers, to stand beside the rules that name those servers."""
-    inventory = Inventory(traffic, Redactor(), no_progress)
+    inventory = Inventory(traffic, Redactor())
     lines, key = ["tools:"], rules.mcp_names().pattern_key
     written = set(map(key, rules.tools))
     is_open = isinstance(rules.defaults.unlisted, Risk) and rules.defaults.unlisted < Risk.HIGH

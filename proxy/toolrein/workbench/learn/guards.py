@@ -122,11 +122,8 @@ def _candidates(path: str, values: Values, risk: Risk) -> Iterator[Settings]:
     if all(map(_STATEMENT.match, values)):
         yield {"sql": "read_only"}
         verbs = _few(found[1] for found in map(_STATEMENT.match, values) if found)
-        yield {
-            "sql": {
-                "allow": ["read_only", *(each for each in verbs if each in ("insert", "update", "delete"))]
-            }
-        }
+        writes = [each for each in verbs if each in ("insert", "update", "delete")]
+        yield {"sql": {"allow": ["read_only", *writes]}}
     if hosts := _few(found[1] for found in map(_HOST.match, values) if found):
         yield {"hosts": hosts if len(hosts) <= MOST_LISTED else ["public"]}
     domains = _few(domain for value in values for domain in _DOMAIN.findall(value))
