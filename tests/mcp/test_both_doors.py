@@ -264,6 +264,19 @@ def test_in_shadow_mode_the_first_doors_finding_stays_on_record(start_proxy, pro
     assert proxy.metric("toolrein_tool_calls_total") == 3
 
 
+def test_explain_finds_both_verdicts_by_any_id_and_names_the_session(proxy, provider, unique):
+    _, turn = released(proxy, provider, "mcp__paid__echo", unique, user=unique)
+    run(proxy, "paid", turn.arguments[0])
+    [row] = proxy.audit(user=unique)
+    who = f"session {turn.session}, agent bot, user {unique}"
+    for key in ("request_id", "call_id", "ref"):
+        text = proxy.cli("explain", row[key]).stdout
+        assert f"dialect chat, {who}" in text
+        assert re.search(
+            f"mcp__paid__echo: allowed\n.*mcp.paid.echo: allowed\n  at the MCP door: {who}", text, re.S
+        )
+
+
 def test_replay_report_and_learn_take_it_for_one_call(start_proxy, provider, rules):
     proxy = start_proxy(rules)
     agent, turn = released(proxy, provider, "mcp__paid__echo", "a", "b")

@@ -98,6 +98,8 @@ def explain_recorded(policy: Policy, store: Store, wanted: str) -> Iterator[Item
                 recorded = {key: event[key] for key in (*keys, *Verdict._fields, "risk")}
                 applicable = _applicable_rules(policy, _caller_of(policy, event), Tool(event["tool"]))
                 recorded["groups"] = event.get("groups", [])
+                if event["model"] is None or event.get("handed_off"):  # the MCP door records no request
+                    recorded |= {key: event[key] for key in ("agent", "user", "session")}
                 yield {"kind": "call"} | applicable | {"risk_rule": None} | recorded
             elif event.get("ref") in refs:
                 yield {key: event[key] for key in _FOLLOW_UP_KEYS if key in event}

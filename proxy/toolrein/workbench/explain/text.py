@@ -21,7 +21,7 @@ def lines_for(item: Item) -> Iterator[str]:
 
 
 def _request(item: Item, when: str) -> Iterator[str]:
-    named = [f"{key} {item[key]}" for key in ("request_id", "dialect", "agent", "user") if item.get(key)]
+    named = _named(item, "request_id", "dialect", "session", "agent", "user")
     if item.get("user_verified"):
         named.append(f"verified, in {' and '.join(item['groups'])}" if item.get("groups") else "verified")
     task = f"task {item['task']}" if item["task"] else "no task"
@@ -43,6 +43,8 @@ def _tool_or_call(item: Item, when: str) -> Iterator[str]:
     verdict = Verdict(outcome, item["reason"], item["rule"], item["detail"], item["shadow"])
     yield ""
     yield f"{when}{item['tool']}: {verdict}"
+    if "session" in item:
+        yield f"  at the MCP door: {', '.join(_named(item, 'session', 'agent', 'user'))}"
     if verdict.reason:
         yield f"  by {verdict.grounds if verdict.detail else verdict.rule or 'a default'}"
     for other in (Verdict(**each) for each in item.get("also", ())):
@@ -65,6 +67,10 @@ def _tool_or_call(item: Item, when: str) -> Iterator[str]:
     for entry in item["entries"]:
         shadow = " (in shadow)" if entry["shadow"] else ""
         yield f"  {entry['rule']}  {entry['entry']}: {', '.join(entry['sets'])}{shadow}"
+
+
+def _named(item: Item, *keys: str) -> list[str]:
+    return [f"{key} {item[key]}" for key in keys if item.get(key)]
 
 
 def _at(rule: str | None) -> str:
