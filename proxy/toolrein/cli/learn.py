@@ -5,6 +5,7 @@ import click
 
 from toolrein.cli.audit import read_moment
 from toolrein.cli.options import EXISTING_FILE, OUTPUT_FILE, flag, rules_option, store_option
+from toolrein.cli.progress import ProgressBar
 from toolrein.core.errors import SetupError
 from toolrein.rules.loader import load_rules, locate_rules
 from toolrein.store import open_store
@@ -66,7 +67,8 @@ def command(
         for each in described:
             traffic.definitions |= each.definitions
             traffic.annotations |= each.annotations
-        draft, next_step = write_draft(traffic), "toolrein replay --rules"
+        with ProgressBar() as progress:
+            draft, next_step = write_draft(traffic, progress), "toolrein replay --rules"
     if output is None:
         click.echo(draft.text.encode(), nl=False)  # as bytes: a rule file is UTF-8 whatever the locale
     else:
@@ -80,8 +82,8 @@ def _read_traffic(source: Path | None, store_location: str | None, wanted: Audit
     if source:
         traffic = read_source(source)
     else:
-        with open_store(store_location, create=False) as store:
-            traffic = read_audit(store, wanted)
+        with open_store(store_location, create=False) as store, ProgressBar() as progress:
+            traffic = read_audit(store, wanted, progress)
     if not traffic.calls and not any(traffic.offers):
         hint = (
             "" if source else " Send traffic through `toolrein serve`, or check --store, --since and --agent."

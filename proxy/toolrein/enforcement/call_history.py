@@ -22,7 +22,7 @@ from toolrein.enforcement.stored_context import MASKED, stored_masks
 from toolrein.policy.limits import SESSION_LIFE
 from toolrein.policy.loops import PAUSE_SECONDS, after_call
 from toolrein.policy.policy import Policy
-from toolrein.policy.provenance import ORIGIN, origins_in, stored_origins, taint_after
+from toolrein.policy.provenance import ORIGIN, next_position, origins_in, stored_origins, taint_after
 from toolrein.policy.session import Conversation, Handoff, Session
 from toolrein.store import Transaction
 
@@ -150,7 +150,8 @@ def _read_in(session: Session, reading: Reading, journal: Mapping[str, Any]) -> 
             origin = _shortened(origin, _LONGEST_ORIGIN[group])
             if origin.text and not any(replace(each, call_id=origin.call_id) == origin for each in known):
                 counts[group] = counts.get(group, 0) + 1
-                entries[f"{ORIGIN}{group}:{counts[group] % _MOST_ORIGINS}"] = len(known), origin
+                name = f"{ORIGIN}{group}:{counts[group] % _MOST_ORIGINS}"
+                entries[name] = next_position({**journal, **entries}), origin
                 entries[_ORIGIN_COUNTS] = counts
                 known.append(origin)
     return entries

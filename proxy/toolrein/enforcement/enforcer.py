@@ -16,7 +16,7 @@ from toolrein.core.conversation import Call, ModelTurn, Usage
 from toolrein.core.errors import ProxyError, Refused, StoreDown
 from toolrein.core.identity import Identity
 from toolrein.core.records import Record, ReleasedCall, RequestRecord, SwitchRecord
-from toolrein.enforcement import grants, sessions
+from toolrein.enforcement import grants, origins, sessions
 from toolrein.enforcement.backlog import Backlog
 from toolrein.enforcement.budgets import Reservation, Spend
 from toolrein.enforcement.commit import Commit, Committed
@@ -158,10 +158,15 @@ class Enforcer:
         budgets, `reservation` is taken in the same transaction, which spares `reserve` one of its own.
         A request that `is_plain_text` can use no tool, and so may be served while the store is down.
         """
+        texts = origins.NO_TEXTS
+        if policy.follows_sources:
+            texts = await offload_if_large(conversation.size, partial(origins.Texts.of, conversation.history))
 
         def load(tx: Transaction) -> tuple[Session, list[Record], bool]:
             now = self.clock.now()
-            session, results = sessions.load(tx, policy, identity, conversation, keys or LookupKeys(), now)
+            session, results = sessions.load(
+                tx, policy, identity, conversation, keys or LookupKeys(), now, texts
+            )
             if reservation is None or not policy.limits_spend:
                 return session, results, False
             refusal = reservation.take(tx, session, now)
@@ -192,6 +197,7 @@ class Enforcer:
             reservation.is_held, reservation.without_store = is_held, not loaded and serves_text(policy)
         if results:
             self.observer.committed(Committed(session, results))
+        session = await self.with_origins(session, is_plain_text=is_plain_text)
         session = await offload_if_large(sessions.effort_of(session), lambda: sessions.complete(session))
         if session.selection.has_hosted:
             limited = await self.transact(
@@ -199,6 +205,19 @@ class Enforcer:
             )
             return limited or session
         return session
+
+    async def with_origins(self, session: Session, *, is_plain_text: bool = False) -> Session:
+        """Read the stored origins, off the event loop, if the history is trimmed, unseen or kept by the provider."""
+        if not session.lacks_origins:
+            return session
+        try:
+            known = await self.store.read_at_length(lambda tx: origins.read(tx, session, self.clock.now()))
+        except StoreDown:
+            self.observer.store_failed()
+            if session.policy.shadow or (is_plain_text and self.outage.can_serve(session.policy)):
+                return sessions.with_origins_in_history(session)
+            raise
+        return replace(session, origins=known, lacks_origins=False)
 
     async def reserve(self, session: Session, reservation: Reservation, most: Usage) -> Refused | None:
         """Hold room in the budgets for a model request, as it is about to be sent, or say why there is none."""

@@ -16,7 +16,8 @@ from toolrein.core.errors import StoreDown
 from toolrein.core.identity import Caller, Identity
 from toolrein.core.log import log
 from toolrein.core.records import SwitchRecord
-from toolrein.enforcement import sessions
+from toolrein.core.text import digest
+from toolrein.enforcement import origins, sessions
 from toolrein.enforcement.backlog import Backlog
 from toolrein.enforcement.journal import JournalChanges
 from toolrein.enforcement.stored_context import MASKED
@@ -189,16 +190,16 @@ class Outage:
 def _merge(changes: JournalChanges, caller: Caller, now: float, tx: Transaction) -> None:
     """Write changes that may have been made without sight of the journal, and lose nothing that it holds."""
     stored = tx.journal.read(caller.agent, caller.session, now) if changes.entries else {}
-    earlier_origins, entries = sum(name.startswith(ORIGIN) for name in stored), {}
+    seen, entries = [], dict[str, Any]()
     for name, value in changes.entries.items():
         if name == MASKED:
             entries[name] = list(dict.fromkeys(Masked(*each) for each in [*stored.get(name, ()), *value]))
         elif name.startswith(ORIGIN):
-            if name not in stored:
-                entries[name] = [earlier_origins + value[0], value[1]]
+            seen.append((value[1], digest(value[1].text)))
         elif name == sessions.TAINT:
             if (taint := sessions.stored_taint(stored)) is None or taint.shadow > value.shadow:
                 entries[name] = value
         elif name != sessions.TASK or name not in stored:
             entries[name] = value
+    origins.keep(tx, caller, stored, seen, entries, now)
     JournalChanges(entries, changes.lookups, changes.replies, changes.reported).write(tx, caller, now)

@@ -11,6 +11,7 @@ from toolrein.core.conversation import Tool
 from toolrein.core.identity import DEFAULT_AGENT
 from toolrein.core.risk import Risk
 from toolrein.rules.mcp_names import McpNames
+from toolrein.workbench.spool import Spool
 
 INVALID_CALLS = "calls to a tool that was not offered, or with invalid arguments, which no rule can allow"
 
@@ -37,7 +38,7 @@ class Recording:
     shown: dict[tuple[str, str | None], set[str]] = field(default_factory=dict)  # to the model, by caller
     callers: set[tuple[str, str | None]] = field(default_factory=set)  # agent and task
     implicit_task: set[tuple[str, str | None]] = field(default_factory=set)  # the proxy chose their task
-    calls: list[RecordedCall] = field(default_factory=list)
+    calls: Spool[RecordedCall] = field(default_factory=Spool)
     left_out: Counter[str] = field(default_factory=Counter)  # counts of skipped items, keyed by the reason
 
     def define(self, tool: Tool) -> None:
@@ -48,6 +49,8 @@ class Recording:
         seen = {each.name for each in self.definitions.values() if not each.hosted}
         seen |= {each.tool for each in self.calls if not each.hosted}
         ours = sorted(name for name in seen if name.startswith("mcp.") and name.count(".") > 1)
+        if not ours:
+            return self
         names = McpNames({name.split(".")[1] for name in ours})
         by_key = {names.key(name): name for name in ours}
 
@@ -61,5 +64,5 @@ class Recording:
             annotations={renamed(name): each for name, each in self.annotations.items()},
             offers={frozenset(map(renamed, each)) for each in self.offers},
             shown={caller: set(map(renamed, each)) for caller, each in self.shown.items()},
-            calls=[each._replace(tool=renamed(each.tool)) for each in self.calls],
+            calls=Spool(each._replace(tool=renamed(each.tool)) for each in self.calls),
         )
