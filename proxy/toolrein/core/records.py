@@ -98,6 +98,9 @@ class RequestRecord(TrafficRecord, kw_only=True, tag="request"):
     saved_tokens: int = 0  # by pruning: an estimate, as is its price
     saved_micro_usd: int = 0
     masked: int = 0  # different values
+    without_store: bool = (
+        False  # the store was down for some of it, and `defaults.without_store` let it go on
+    )
     duration_ms: float = 0.0
     upstream_ms: float | None = None  # from sending the request to the reply's last byte
     first_chunk_ms: float | None = None  # from sending the request to the reply's first byte
@@ -146,9 +149,7 @@ class ResultRecord(TrafficRecord, kw_only=True, tag="result"):
     call_id: str
     outcome: Outcome
     duration_ms: float  # from release to `time`
-    unanswered: bool | UnsetType = (
-        UNSET  # its MCP server failed or its client left, so it may have had its effect
-    )
+    unanswered: bool | UnsetType = UNSET  # its MCP server failed or its client left, so it may have run
 
 
 ApprovalStatus = Literal["pending", "approved", "rejected", "expired"]
@@ -193,6 +194,14 @@ class SwitchRecord(Record, kw_only=True, tag="switch"):
             if scope == "tool"
             else scope == "all" or self.name == name
         )
+
+
+class PinRecord(Record, kw_only=True, tag="pin"):
+    """Some of an MCP server's tools were first pinned, were found to differ from their pins, or were accepted."""
+
+    server: str
+    tools: tuple[str, ...]
+    state: Literal["pinned", "changed", "accepted"]
 
 
 class ReleasedCall(Struct, frozen=True):

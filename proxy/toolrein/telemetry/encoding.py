@@ -77,6 +77,8 @@ class _Logged(Struct):
     approval_id: str | None = None
     decision: str | None = None
     shadow: bool | None = None
+    handed_off: bool | None = None
+    script_ref: str | None = None
     status: int | str = 0
     error: str | None = None
     refusal: Refusal | None = None
@@ -208,6 +210,8 @@ def _log_attributes(record: _Logged) -> dict[str, Any]:
         "toolrein.approval.id": record.approval_id,
         "toolrein.approval.decision": record.decision,
         "toolrein.shadow": record.shadow,
+        "toolrein.handed_off": record.handed_off,
+        "toolrein.script_ref": record.script_ref,
         "toolrein.kind": record.kind,
     }
 
@@ -259,6 +263,7 @@ def _request_attributes(record: RequestRecord) -> dict[str, Any]:
         "toolrein.upstream": record.provider,
         "toolrein.fallback_for": record.fallback_for,
         "toolrein.failed_over_to": record.failed_over_to,
+        "toolrein.without_store": record.without_store or None,
         "toolrein.upstream_retries": record.upstream_retries,
         "toolrein.rules_version": record.rules_version,
         "toolrein.tools.offered": len(record.tools_offered),
