@@ -21,7 +21,6 @@ from toolrein.transport.targets import Target, relayed_headers
 MAX_REPLY_BYTES = 256 * 2**20
 _MAX_ERROR_BYTES = 2**20
 _CONNECT_SECONDS = 10
-_BUFFERED_BYTES = 48 * 1024  # a body of up to this size is written without waiting for the upstream to read
 _NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 _AUTO_HEADERS = frozenset({"user-agent", "accept", "content-type"})  # aiohttp would add its own
 _UNSENT_TYPE = "application/json"  # a payload must have one, but only the client's own header is sent
@@ -83,10 +82,9 @@ class Upstreams:
     async def send(self, outgoing: UpstreamRequest, body: bytes) -> aiohttp.ClientResponse:
         """A successful response, which the caller must release."""
         allowed = outgoing.target.upstream.retries if outgoing.may_retry else 0
-        may_stall = len(body) > _BUFFERED_BYTES or outgoing.target.credentials is not None
         while True:
             try:
-                return await (self._send_in_time if may_stall else self._send_once)(outgoing, body)
+                return await self._send_in_time(outgoing, body)
             except UpstreamError as error:
                 outgoing.in_flight = False
                 wait = _wait_before_retry(error, _backoff(outgoing.retries))
@@ -154,10 +152,7 @@ def _backoff(retries: int) -> float:
 
 @lru_cache(maxsize=64)
 def _timeouts(silence: float) -> aiohttp.ClientTimeout:
-    # `connect` also covers looking up the name, and a proxy's tunnel.
-    return aiohttp.ClientTimeout(
-        connect=_CONNECT_SECONDS + silence, sock_connect=_CONNECT_SECONDS, sock_read=silence
-    )
+    return aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=silence)
 
 
 async def pieces(response: aiohttp.ClientResponse, target: Target) -> AsyncIterator[bytes]:
