@@ -78,9 +78,12 @@ class Calls:
             session = await self._direct.open(exchange.identity, tools, barriers, call, model_call_id)
 
         async with self._direct.one_at_a_time(session, call) as session:
-            verdicts = await self._direct.decide(session, call)
+            # Only a client that is still connected may use a grant, whether it was given before or in the hold.
+            deciding = self._direct.decide(session, call)
+            may_use_grant = any(each.is_open for each in session.approvals) and not session.policy.shadow
+            verdicts = await (exchange.while_connected(deciding) if may_use_grant else deciding)
             if verdicts.is_held:
-                verdicts = await self._hold(exchange, verdicts)
+                verdicts = await exchange.while_connected(self._hold(exchange, verdicts))
             [decision], session = verdicts, verdicts.session
             if not decision.released:
                 is_known = call.name in listing.tools or bool(session.barriers)

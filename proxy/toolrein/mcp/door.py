@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from toolrein.core import jsonio
 from toolrein.core.conversation import Tool
-from toolrein.core.identity import Identity
 from toolrein.dialects.fields import object_of, text_of
 from toolrein.enforcement.direct_calls import DirectCalls, RunningCall
 from toolrein.gateway.services import Services
@@ -14,7 +13,7 @@ from toolrein.mcp import results
 from toolrein.mcp.calls import Calls
 from toolrein.mcp.definitions import Definitions, definitions_on
 from toolrein.mcp.exchange import Exchange
-from toolrein.mcp.messages import INVALID_REQUEST, Connection, Emit, Message, params_of
+from toolrein.mcp.messages import INVALID_REQUEST, Message, params_of
 from toolrein.mcp.tasks import Tasks
 from toolrein.policy.output_schemas import with_room_for_edits
 from toolrein.policy.selection import select
@@ -30,23 +29,21 @@ class Door:
         self._tasks = Tasks(self._direct)
         self._calls = Calls(services, self._direct, self._definitions, self._tasks)
 
-    async def handle(
-        self, server: str, identity: Identity, request: Message, connection: Connection, emit: Emit
-    ) -> Message:
+    async def handle(self, exchange: Exchange) -> Message:
         """The response to a client's request, whatever its method."""
 
         async def watch(message: Message) -> None:
-            self.notice(server, message)
+            self.notice(exchange.server, message)
             is_task = message.get("method") == "notifications/tasks"
             if not is_task or await self._tasks.may_pass(exchange, params_of(message)) or shadow:
                 await emit(message)
 
-        shadow = self._services.policy.shadow
-        exchange = Exchange(server, identity, request, connection, watch)
+        shadow, identity, emit = self._services.policy.shadow, exchange.identity, exchange.emit
+        exchange.emit = watch
         # Codex's thread is its session, as at the other door.
         if not identity.session and _UUID.fullmatch(thread := text_of(exchange.meta.get("threadId"))):
             exchange.identity = replace(identity, session=thread + identity.owner)
-        method = request["method"]
+        method = exchange.request["method"]
         if method == "tools/call":
             return await self._calls.handle(exchange)
         if method == "tools/list":

@@ -129,9 +129,8 @@ class Endpoint:
             await self._post(client, reply, key, identity, body)
         elif client.method == "GET" and key.id:
             session = self._sessions.find(key)
-            async with client.present():
-                await reply.keep_alive()
-                await reply.end(await reply.wait_for(session.listen(identity, reply.emit)))
+            await reply.keep_alive()
+            await reply.end(await reply.wait_for(session.listen(identity, reply.emit)))
         elif client.method == "DELETE" and key.id:
             self._sessions.find(key)
             await self._sessions.end(key)
@@ -164,9 +163,9 @@ class Endpoint:
             await client.respond(202, [], b"")
         elif stateless:
             session.mirrored.check(message, client.header_list)
-            await _answer_stateless(client, reply, session, identity, message)
-        else:  # in this revision, to hang up is not to cancel
-            await reply.end(await reply.wait_for(session.start(identity, message, reply.emit)))
+            await _answer_stateless(reply, session, identity, message)
+        else:
+            await _answer_in_session(reply, session, identity, message)
 
     async def _initialize(
         self, client: Client, reply: Reply, key: Key, identity: Identity, request: Message
@@ -175,8 +174,7 @@ class Endpoint:
         session, response = await self._sessions.open(key), None
         client.our_headers[SESSION_HEADER.encode()] = key.id.encode()
         try:
-            async with client.present():
-                response = await reply.wait_for(session.start(identity, request, reply.emit))
+            response = await reply.wait_for(session.start(identity, request, reply.emit))
         finally:
             if not response or "error" in response:
                 del client.our_headers[SESSION_HEADER.encode()]
@@ -184,15 +182,23 @@ class Endpoint:
         await reply.end(response)
 
 
-async def _answer_stateless(
-    client: Client, reply: Reply, session: Session, identity: Identity, request: Message
-) -> None:
+async def _answer_in_session(reply: Reply, session: Session, identity: Identity, request: Message) -> None:
+    """In these revisions, to hang up is not to cancel. The door is only told of it, and ends a hold."""
+    left: asyncio.Future[None] = asyncio.Future()
+    answering = session.start(identity, request, reply.emit, left)
+    try:
+        await reply.end(await reply.wait_for(asyncio.shield(answering)))
+    except ClientLeft:
+        left.set_result(None)
+        await asyncio.wait([answering])  # it still counts as open, and a shutdown waits for it
+
+
+async def _answer_stateless(reply: Reply, session: Session, identity: Identity, request: Message) -> None:
     is_probe, response = request["method"] == "server/discover", None
     if request["method"] == "initialize":  # it would turn the shared program to the older revision
         response = failure(request["id"], BadMessage("This revision has no `initialize`.", METHOD_NOT_FOUND))
     else:
-        async with client.present():
-            response = await reply.wait_for(session.start(identity, request, reply.emit), quietly=is_probe)
+        response = await reply.wait_for(session.start(identity, request, reply.emit), quietly=is_probe)
     error = (response or {}).get("error")
     # A client falls back to `initialize` on a 400, which is how an older server answers the probe.
     await reply.end(

@@ -1,10 +1,14 @@
 """A client's request to an MCP server, with all that is needed to answer it."""
 
+import asyncio
+from collections.abc import Awaitable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from toolrein.core.identity import Identity
 from toolrein.mcp.messages import INVALID_REQUEST, Connection, Emit, Message, is_stateless, meta_of, params_of
+
+T = TypeVar("T")
 
 
 @dataclass(slots=True)
@@ -14,6 +18,9 @@ class Exchange:
     request: Message
     connection: Connection
     emit: Emit
+    left: asyncio.Future[None] | None = (
+        None  # done once the client hangs up, if that does not cancel by itself
+    )
 
     @property
     def params(self) -> dict[str, Any]:
@@ -30,6 +37,16 @@ class Exchange:
     async def forward(self, params: dict[str, Any] | None = None) -> Message:
         request = self.request if params is None else self.request | {"params": params}
         return await self.connection.request(request, self.emit)
+
+    async def while_connected(self, work: Awaitable[T]) -> T:
+        """Await `work`, and cancel the request if its client hangs up meanwhile, or has already."""
+        if self.left is None or (task := asyncio.current_task()) is None:
+            return await work
+        self.left.add_done_callback(task.cancel)
+        try:
+            return await work
+        finally:
+            self.left.remove_done_callback(task.cancel)
 
     def error(self, code: int, message: str) -> Message:
         return {"jsonrpc": "2.0", "id": self.request.get("id"), "error": {"code": code, "message": message}}

@@ -29,14 +29,20 @@ class Reply:
     async def keep_alive(self) -> None:
         await self._write(b": keep-alive\n\n")
 
-    async def wait_for(self, task: asyncio.Task[Message | None], *, quietly: bool = False) -> Message | None:
-        """The task's result, or None if it was cancelled. `quietly` leaves the status open until then."""
-        try:
-            while not (await asyncio.wait([task], timeout=None if quietly else KEEP_ALIVE_SECONDS))[0]:
-                await self.keep_alive()
-        finally:
-            if task.cancel():  # the door still has to record how the call ended
-                await await_uncancelled(asyncio.ensure_future(asyncio.wait([task])))
+    async def wait_for(
+        self, task: asyncio.Future[Message | None], *, quietly: bool = False
+    ) -> Message | None:
+        """The task's result, or None if it was cancelled. `quietly` leaves the status open until then.
+
+        If the client hangs up, the task is cancelled and ClientLeft is raised.
+        """
+        async with self._client.present():
+            try:
+                while not (await asyncio.wait([task], timeout=None if quietly else KEEP_ALIVE_SECONDS))[0]:
+                    await self.keep_alive()
+            finally:
+                if task.cancel():  # the door still has to record how the call ended
+                    await await_uncancelled(asyncio.ensure_future(asyncio.wait([task])))
         return None if task.cancelled() else task.result()
 
     async def end(self, response: Message | None, status: int = 200) -> None:

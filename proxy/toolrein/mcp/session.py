@@ -16,6 +16,7 @@ from toolrein.gateway.services import Services
 from toolrein.mcp.channel import Channel
 from toolrein.mcp.child import Child
 from toolrein.mcp.door import Door
+from toolrein.mcp.exchange import Exchange
 from toolrein.mcp.headers import MirroredHeaders
 from toolrein.mcp.link import ignore
 from toolrein.mcp.messages import (
@@ -68,12 +69,14 @@ class Session:
         self._waiting: asyncio.Queue[bytes] = asyncio.Queue()
         self._waiting_bytes = 0
 
-    def start(self, identity: Identity, request: Message, emit: Emit) -> Answering:
+    def start(
+        self, identity: Identity, request: Message, emit: Emit, left: asyncio.Future[None] | None = None
+    ) -> Answering:
         """Take a request through the door. The task gives its response, unless it is cancelled."""
 
         async def answer() -> Message:
             try:
-                return await self._door.handle(self.server, identity, request, self, emit)
+                return await self._door.handle(Exchange(self.server, identity, request, self, emit, left))
             except Exception as error:
                 return failure(request["id"], for_client(error))
 
