@@ -22,7 +22,7 @@ class Services:
     telemetry: Telemetry
     upstreams: Upstreams
     waiter: ApprovalWaiter
-    admin_url: str
+    admin_url: str  # empty under `mcp run`, which serves no console
     rules_error: str | None = None  # why the latest edit was not loaded
     rankers: Ranker = field(default_factory=Ranker)
     intercept_secret: str = field(

@@ -76,12 +76,12 @@ def note_for(policy: Policy, decision: Decision, admin_url: str) -> str:
     # The model wrote the name, so it may be markup, a secret or a novel.
     name = clip(_NOT_IN_A_NAME.sub("_", policy.redactor.text(decision.call.name)), 80) or "(unnamed)"
     if decision.state == "pending" and decision.approval:
-        approval, console = (
-            decision.approval.id,
-            (policy.rules.approvals.console_url or admin_url).rstrip("/"),
-        )
-        link = f"{console}/approvals/{approval}"
-        return f"[toolrein] `{name}` has not run yet: it is waiting for approval {approval}. Decide at {link}"
+        approval = decision.approval.id
+        if console := (policy.rules.approvals.console_url or admin_url).rstrip("/"):
+            how = f"Decide at {console}/approvals/{approval}"
+        else:
+            how = f"Only the user may approve it, with `toolrein approvals approve {approval}`."
+        return f"[toolrein] `{name}` has not run yet: it is waiting for approval {approval}. {how}"
     assert decision.violation is not None
     message = decision.violation.message
     if decision.violation.reason == "check":  # a service wrote it, and chat clients render Markdown

@@ -117,6 +117,7 @@ async def running_without_ports(settings: Settings, admin_url: str) -> AsyncIter
         telemetry = Telemetry(sys.stderr, lambda: Feed(store))
         stack.callback(telemetry.close)
         services = await open_services(stack, settings, ruleset, store, telemetry, admin_url)
+        services.admin_url = ""
         _announce(ruleset, telemetry)
         in_background(stack, _follow_rules(rules_path, services, settings, None))
         in_background(stack, every(1, tend_approvals, services))
