@@ -5,7 +5,7 @@ reads that journal, so each part of it has a bound.
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from msgspec import convert
@@ -18,9 +18,10 @@ from toolrein.core.text import random_id
 from toolrein.enforcement import handoff, records, sessions
 from toolrein.enforcement.journal import JournalChanges
 from toolrein.enforcement.session_lookup import LookupKeys, new_session_id
-from toolrein.enforcement.stored_context import MASKED, stored_masks
+from toolrein.enforcement.stored_context import MASKED
 from toolrein.policy.limits import SESSION_LIFE
 from toolrein.policy.loops import PAUSE_SECONDS, after_call
+from toolrein.policy.masking import Masked
 from toolrein.policy.policy import Policy
 from toolrein.policy.provenance import ORIGIN, origins_in, stored_origins, taint_after
 from toolrein.policy.session import Conversation, Handoff, Session
@@ -99,10 +100,12 @@ def add(tx: Transaction, session: Session, reading: Reading) -> list[Record]:
     failed = reading.unanswered or (call is not None and released[result.call_id].outcome == "error")
     loops = policy.rules.loops
     is_step = call and written and (failed or session.loops.failures or loops.steps or loops.repeats)
-    if is_step or policy.marks_output or policy.follows_sources or session.masker:
+    taints = taint_after(policy, caller, session.taint, [reading.tool]) != session.taint
+    masked = _not_in(session.journal, session.masker.table.values()) if session.masker else []
+    if is_step or taints or masked or policy.follows_sources:
         journal = tx.journal.read(caller.agent, caller.session, now)  # again, since other calls run meanwhile
         was_read = result.text or result.media or not result.flagged_error
-        entries = _read_in(session, reading, journal) if was_read else {}
+        entries = _read_in(session, reading, masked, journal) if was_read else {}
         if call and is_step:
             entries[_LOOPS] = now, _after(policy, journal, call, result, failed)
         JournalChanges(entries).write(tx, session.caller, now)
@@ -131,17 +134,16 @@ def _after(
     return after_call(policy, _loops_at(journal, call.released_at), call.context.fingerprint, result, failed)
 
 
-def _read_in(session: Session, reading: Reading, journal: Mapping[str, Any]) -> dict[str, Any]:
+def _read_in(
+    session: Session, reading: Reading, masked: list[Masked], journal: Mapping[str, Any]
+) -> dict[str, Any]:
     """The entries for the taint, the masked values and the origins that a result brings."""
     policy, caller, entries = session.policy, session.caller, dict[str, Any]()
     earlier = sessions.stored_taint(journal)
     if (taint := taint_after(policy, caller, earlier, [reading.tool])) != earlier:
         entries[sessions.TAINT] = taint
-    if session.masker:
-        remembered = stored_masks(journal)
-        seen = {*remembered, *stored_masks(session.journal)}
-        if fresh := [each for each in session.masker.table.values() if each not in seen]:
-            entries[MASKED] = [*remembered, *fresh][-_MOST_MASKED:]
+    if fresh := _not_in(journal, masked):
+        entries[MASKED] = [*journal.get(MASKED, ()), *fresh][-_MOST_MASKED:]
     if policy.follows_sources:
         known, counts = stored_origins(journal), dict(journal.get(_ORIGIN_COUNTS, {}))
         call = reading.tool, reading.arguments
@@ -154,6 +156,11 @@ def _read_in(session: Session, reading: Reading, journal: Mapping[str, Any]) -> 
                 entries[_ORIGIN_COUNTS] = counts
                 known.append(origin)
     return entries
+
+
+def _not_in(journal: Mapping[str, Any], values: Iterable[Masked]) -> list[Masked]:
+    stored = set(map(tuple, journal.get(MASKED, ())))
+    return [each for each in values if each not in stored]
 
 
 def _shortened(origin: Origin, most: int) -> Origin:

@@ -18,12 +18,11 @@ from toolrein.enforcement import call_history, grants, handoff, sessions
 from toolrein.enforcement.call_history import Reading
 from toolrein.enforcement.commit import Committed
 from toolrein.enforcement.enforcer import Enforcer
-from toolrein.enforcement.stored_context import stored_masks
+from toolrein.enforcement.session_maskers import SessionMaskers
 from toolrein.policy.decision import Batch, Decision, Verdicts
 from toolrein.policy.fingerprints import exact_fingerprint
 from toolrein.policy.judge import judge
 from toolrein.policy.limits import SESSION_LIFE
-from toolrein.policy.masking import Masker
 from toolrein.policy.provenance import taint_after
 from toolrein.policy.runaways import SerialCalls
 from toolrein.policy.session import Conversation, Session
@@ -62,7 +61,7 @@ class DirectCalls:
     def __init__(self, enforcer: Enforcer, mask_key: bytes) -> None:
         self._enforcer = enforcer
         self._now = enforcer.clock.now
-        self._mask_key = mask_key
+        self._maskers = SessionMaskers(mask_key)
 
     async def open(
         self,
@@ -84,11 +83,7 @@ class DirectCalls:
         session = loaded or sessions.without_store(policy, identity, conversation)
         if (refusal := session.refusal) and not session.stop:  # the commit finds a stop by itself
             barriers += (Violation("task", refusal.message, refusal.rule),)
-        masker = None
-        if policy.masking_version and not policy.shadow:
-            masker = Masker(policy.scanner, self._mask_key, identity.agent)
-            for masked in stored_masks(session.journal):
-                masker.learn(masked)
+        masker = self._maskers.take(session) if policy.masking_version and not policy.shadow else None
         return sessions.complete(replace(session, barriers=barriers, masker=masker))
 
     async def decide(self, session: Session, call: Call) -> Verdicts:
@@ -147,6 +142,7 @@ class DirectCalls:
         write = partial(call_history.add, session=session, reading=reading)
         try:
             self._enforcer.observer.committed(Committed(session, await self._enforcer.store.run(write)))
+            self._maskers.give_back(session)
         except StoreDown:
             self._enforcer.observer.store_failed()
             self._enforcer.write_later(write)
