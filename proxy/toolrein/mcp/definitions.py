@@ -9,7 +9,6 @@ from toolrein.core.cache import SizedCache
 from toolrein.core.conversation import Tool
 from toolrein.core.errors import StoreDown, UpstreamFailed
 from toolrein.core.risk import Risk
-from toolrein.core.text import random_id
 from toolrein.dialects.definitions import CACHE_BYTES, MAX_NAME_LENGTH
 from toolrein.dialects.fields import object_of, text_of
 from toolrein.enforcement import pins, risk_hints
@@ -52,8 +51,7 @@ class Definitions:
         """The tools on one page of a client's own list."""
         server, definitions = exchange.server, definitions_on(page)
         if exchange.params.get("cursor") is None and page.get("nextCursor") is None:
-            self._known[server] = await self._listing(server, definitions, is_whole=True)
-            return self._known[server]
+            return await self._listing(server, definitions, is_whole=True)
         if exchange.params.get("cursor") is None and self._is_pinned(server):
             await self._fetch(exchange)  # the first pins must be those of every page
         self.forget(server)
@@ -64,10 +62,7 @@ class Definitions:
             key: value for key, value in exchange.meta.items() if key.startswith("io.modelcontextprotocol/")
         }
         definitions = await list_all(exchange.connection, meta, exchange.emit)
-        listing = self._known[exchange.server] = await self._listing(
-            exchange.server, definitions, is_whole=True
-        )
-        return listing
+        return await self._listing(exchange.server, definitions, is_whole=True)
 
     def _is_pinned(self, server: str) -> bool:
         settings = self._enforcer.policy.rules.mcp.get(server)
@@ -90,6 +85,8 @@ class Definitions:
             with suppress(StoreDown):  # a list needs no store, and the next one tries again
                 await self._enforcer.store.run(lambda tx: risk_hints.save(tx, hints, time.time()))
                 self._saved_hints[server] = hints
+        if is_whole:
+            self._known[server] = listing
         return listing
 
 
@@ -97,12 +94,7 @@ async def list_all(connection: Connection, meta: dict[str, Any], emit: Emit) -> 
     """The definitions on every page of a server's list."""
     definitions, params = [], {"_meta": meta} if meta else {}
     for _ in range(_MOST_PAGES):
-        request = {
-            "jsonrpc": "2.0",
-            "id": f"toolrein-{random_id(8)}",
-            "method": "tools/list",
-            "params": params,
-        }
+        request = {"jsonrpc": "2.0", "id": 0, "method": "tools/list", "params": params}
         response = await connection.request(request, emit)
         if "error" in response:
             raise NotListed(response["error"])

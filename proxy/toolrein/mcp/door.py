@@ -71,15 +71,11 @@ class Door:
         tools = (await self._definitions.on_page(exchange, page)).tools
         if not policy.shadow:
             usable = set(select(policy, session.caller, list(tools.values())).usable)
-            page["tools"] = [
-                each for each in definitions_on(page) if exchange.tool_name(each["name"]) in usable
-            ]
-            for each in page["tools"]:
-                if "outputSchema" in each:
-                    tool = tools[exchange.tool_name(each["name"])]
-                    each["outputSchema"] = with_room_for_edits(
-                        policy, session.caller, tool, each["outputSchema"]
-                    )
+            named = [(exchange.tool_name(each["name"]), each) for each in definitions_on(page)]
+            page["tools"] = [each for name, each in named if name in usable]
+            for name, each in named:
+                if name in usable and (schema := each.get("outputSchema")):
+                    each["outputSchema"] = with_room_for_edits(policy, session.caller, tools[name], schema)
             if "cacheScope" in page:
                 page["cacheScope"] = "private"
         return response

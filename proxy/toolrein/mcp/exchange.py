@@ -3,12 +3,11 @@
 import asyncio
 from collections.abc import Awaitable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from toolrein.core.identity import Identity
 from toolrein.mcp.messages import INVALID_REQUEST, Connection, Emit, Message, is_stateless, meta_of, params_of
-
-T = TypeVar("T")
+from toolrein.policy.decision import Verdicts
 
 
 @dataclass(slots=True)
@@ -18,9 +17,7 @@ class Exchange:
     request: Message
     connection: Connection
     emit: Emit
-    left: asyncio.Future[None] | None = (
-        None  # done once the client hangs up, if that does not cancel by itself
-    )
+    left: asyncio.Future[None] | None  # done once the client hangs up, where that does not cancel by itself
 
     @property
     def params(self) -> dict[str, Any]:
@@ -38,7 +35,7 @@ class Exchange:
         request = self.request if params is None else self.request | {"params": params}
         return await self.connection.request(request, self.emit)
 
-    async def while_connected(self, work: Awaitable[T]) -> T:
+    async def while_connected(self, work: Awaitable[Verdicts]) -> Verdicts:
         """Await `work`, and cancel the request if its client hangs up meanwhile, or has already."""
         if self.left is None or (task := asyncio.current_task()) is None:
             return await work

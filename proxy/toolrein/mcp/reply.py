@@ -29,14 +29,9 @@ class Reply:
     async def keep_alive(self) -> None:
         await self._write(b": keep-alive\n\n")
 
-    async def wait_for(
-        self, task: asyncio.Future[Message | None], *, quietly: bool = False
-    ) -> Message | None:
-        """The task's result, or None if it was cancelled. `quietly` leaves the status open until then.
-
-        If the client hangs up, the task is cancelled and ClientLeft is raised.
-        """
-        async with self._client.present():
+    async def wait_for(self, task: asyncio.Future[Message | None], quietly: bool = False) -> Message | None:
+        """The task's result, or None if it was cancelled. `quietly` leaves the status open until then."""
+        async with self._client.present():  # a hang-up cancels the task, and raises ClientLeft
             try:
                 while not (await asyncio.wait([task], timeout=None if quietly else KEEP_ALIVE_SECONDS))[0]:
                     await self.keep_alive()
