@@ -19,12 +19,11 @@ from toolrein.enforcement import call_history, grants, handoff, sessions
 from toolrein.enforcement.call_history import Reading
 from toolrein.enforcement.commit import Committed, is_first
 from toolrein.enforcement.enforcer import Enforcer
-from toolrein.enforcement.stored_context import stored_masks
+from toolrein.enforcement.session_maskers import SessionMaskers
 from toolrein.policy.decision import Batch, Decision, Verdicts
 from toolrein.policy.fingerprints import exact_fingerprint
 from toolrein.policy.judge import judge
 from toolrein.policy.limits import SESSION_LIFE
-from toolrein.policy.masking import Masker
 from toolrein.policy.provenance import taint_after
 from toolrein.policy.runaways import SerialCalls
 from toolrein.policy.session import Conversation, Session
@@ -63,7 +62,7 @@ class DirectCalls:
     def __init__(self, enforcer: Enforcer, mask_key: bytes) -> None:
         self._enforcer = enforcer
         self._now = enforcer.clock.now
-        self._mask_key = mask_key
+        self._maskers = SessionMaskers(mask_key)
 
     async def open(
         self,
@@ -87,11 +86,7 @@ class DirectCalls:
         )
         if (refusal := session.refusal) and not session.stop:  # the commit finds a stop by itself
             barriers += (Violation("task", refusal.message, refusal.rule),)
-        masker = None
-        if policy.masking_version and not policy.shadow:
-            masker = Masker(policy.scanner, self._mask_key, identity.agent)
-            for masked in stored_masks(session.journal):
-                masker.learn(masked)
+        masker = self._maskers.take(session) if policy.masking_version and not policy.shadow else None
         return sessions.complete(replace(session, barriers=barriers, masker=masker))
 
     async def decide(self, session: Session, call: Call) -> Verdicts:
@@ -163,6 +158,7 @@ class DirectCalls:
 
         try:
             report(await outage.run(policy, write, insist=needs_store))
+            self._maskers.give_back(session)
         except StoreDown:
             observer.store_failed()
             size = sum(len(each.text) + len(each.media) for each in reading.results)

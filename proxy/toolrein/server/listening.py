@@ -18,6 +18,7 @@ DRAIN_SECONDS = 25  # under the 30 that orchestrators allow before they kill
 _SETTLE_SECONDS = 3
 _BACKLOG = 4096
 _IDLE_SECONDS = 120  # longer than clients' and load balancers', so that they are the ones to close
+_TLS_GOODBYE_SECONDS = 1.0
 MAX_HEAD_BYTES = 256 * 1024
 _TOO_LARGE = b"HTTP/1.1 431 Request Header Fields Too Large\r\nconnection: close\r\ncontent-length: 0\r\n\r\n"
 
@@ -55,6 +56,12 @@ class _Protocol(HttpToolsProtocol):
         self._stop_clock()
         super().connection_lost(exc)
         self._closed.set_result(None)
+
+    def shutdown(self) -> None:
+        """Closing TLS waits for the client's answer, and an idle client is not reading."""
+        super().shutdown()
+        if self.transport.is_closing() and not self.transport.get_write_buffer_size():
+            self.loop.call_later(_TLS_GOODBYE_SECONDS, self.transport.abort)
 
     def data_received(self, data: bytes) -> None:
         if self._head_bytes is not None:
