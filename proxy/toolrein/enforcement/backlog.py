@@ -13,6 +13,7 @@ from toolrein.store import Store, Transaction
 _MOST_WRITES = 10_000
 _MOST_BYTES = 64 * 2**20
 _WRITES_PER_COMMIT = 100
+_RECEIPT_SECONDS = 86400
 
 
 class _Write(NamedTuple):
@@ -89,3 +90,11 @@ class Backlog:
 
 def _run_all(writes: list[_Write], tx: Transaction) -> list[Any]:
     return [each.work(tx) for each in writes]
+
+
+def is_first(tx: Transaction, receipt: str, now: float) -> bool:
+    """Store the receipt. False if it was there, from a commit that succeeded without our hearing of it."""
+    if tx.lookups.get("", f"receipt:{receipt}", 0):
+        return False
+    tx.lookups.put("", f"receipt:{receipt}", "written", now + _RECEIPT_SECONDS)
+    return True

@@ -17,6 +17,7 @@ from toolrein.core.conversation import Call, CallContext, ModelTurn, new_call_id
 from toolrein.core.records import Record, ReleasedCall, SwitchRecord, VerdictRecord
 from toolrein.core.text import random_id
 from toolrein.enforcement import handoff, records, sessions
+from toolrein.enforcement.backlog import is_first
 from toolrein.enforcement.budgets import Spend
 from toolrein.enforcement.grants import Grants, end_hold
 from toolrein.enforcement.outage import goes_on_without_store
@@ -29,8 +30,6 @@ from toolrein.policy.session import Session
 from toolrein.policy.shortfalls import violation_for, worst
 from toolrein.policy.violations import Violation
 from toolrein.store import Transaction
-
-_RECEIPT_SECONDS = 86400
 
 
 @dataclass(slots=True)
@@ -151,14 +150,6 @@ class Commit:
             words = described(stop)
             request.refusal = replace(request.refusal, message=sentence(words[0].upper() + words[1:]))
         return [request, *map(self.record_of, self.spend.already_run)]
-
-
-def is_first(tx: Transaction, receipt: str, now: float) -> bool:
-    """Store the receipt. False if it was there, from a commit that succeeded without our hearing of it."""
-    if tx.lookups.get("", f"receipt:{receipt}", 0):
-        return False
-    tx.lookups.put("", f"receipt:{receipt}", "written", now + _RECEIPT_SECONDS)
-    return True
 
 
 def _charge(tx: Transaction, reservation_id: str | None, charges: list[Charge], now: float) -> list[Level]:

@@ -16,8 +16,9 @@ from toolrein.core.identity import Identity
 from toolrein.core.records import Record
 from toolrein.core.text import random_id
 from toolrein.enforcement import call_history, grants, handoff, sessions
+from toolrein.enforcement.backlog import is_first
 from toolrein.enforcement.call_history import Reading
-from toolrein.enforcement.commit import Committed, is_first
+from toolrein.enforcement.commit import Committed
 from toolrein.enforcement.enforcer import Enforcer
 from toolrein.enforcement.session_maskers import SessionMaskers
 from toolrein.policy.decision import Batch, Decision, Verdicts

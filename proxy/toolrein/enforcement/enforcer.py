@@ -109,7 +109,7 @@ class Enforcer:
     async def released_calls(self, agent: str, call_ids: Iterable[str]) -> dict[str, ReleasedCall]:
         """Those of `call_ids` that were released to this agent, by id."""
         ids = list(call_ids)
-        return await self.store.run(lambda tx: tx.calls.find(agent, ids)) if ids else {}
+        return await self.outage.run(self.policy, lambda tx: tx.calls.find(agent, ids)) if ids else {}
 
     async def journal_of(self, policy: Policy, agent: str, session: str) -> dict[str, Any]:
         return await self.transact(policy, lambda tx: tx.journal.read(agent, session, self.clock.now())) or {}
@@ -162,37 +162,32 @@ class Enforcer:
         if policy.follows_sources:
             texts = await offload_if_large(conversation.size, partial(origins.Texts.of, conversation.history))
 
-        def load(tx: Transaction) -> tuple[Session, list[Record], bool]:
-            now = self.clock.now()
+        def load(tx: Transaction) -> tuple[Session, list[Record], bool, list[SwitchRecord]]:
+            now, is_held = self.clock.now(), False
             session, results = sessions.load(
                 tx, policy, identity, conversation, keys or LookupKeys(), now, texts
             )
-            if reservation is None or not policy.limits_spend:
-                return session, results, False
-            refusal = reservation.take(tx, session, now)
-            if refusal and refusal.shadow:
-                tx.counters.release(reservation.id)  # so that `reserve` finds the refusal, and reports it
-            return session, results, refusal is None
-
-        def load_with_stops(tx: Transaction) -> tuple[tuple[Session, list[Record], bool], list[SwitchRecord]]:
-            return load(tx), tx.stops.all()
+            if reservation and policy.limits_spend:
+                refusal = reservation.take(tx, session, now)
+                if refusal and refusal.shadow:
+                    tx.counters.release(reservation.id)  # so that `reserve` finds the refusal, and reports it
+                is_held = refusal is None
+            return session, results, is_held, tx.stops.all()
 
         try:
-            loaded = await self.transact(policy, load_with_stops)
+            loaded = await self.transact(policy, load)
         except StoreDown:
             if not (is_plain_text and self.outage.can_serve(policy)):
                 raise
             loaded = None
+        results: list[Record] = []
+        is_held = False
         if loaded:
-            (session, results, is_held), self.outage.stops = loaded
+            session, results, is_held, self.outage.stops = loaded
         elif serves_text(policy):
-            session, results, is_held = (
-                self.outage.open(policy, identity, conversation, self.clock.now()),
-                [],
-                False,
-            )
+            session = self.outage.open(policy, identity, conversation, self.clock.now())
         else:
-            session, results, is_held = sessions.without_store(policy, identity, conversation), [], False
+            session = sessions.without_store(policy, identity, conversation)
         if reservation:
             reservation.is_held, reservation.without_store = is_held, not loaded and serves_text(policy)
         if results:

@@ -45,7 +45,6 @@ from toolrein.store import Transaction
 TASK = "task"
 TAINT = "taint"
 
-_STOPPED = "An operator has stopped this agent."
 _TOOL_EFFORT = 512  # selecting a new tool takes about as long as masking this many bytes
 
 
@@ -81,17 +80,9 @@ def load(
         approvals = tx.approvals.in_session(agent, session_id)
 
     new_entries: dict[str, Any] = {}
-    refusal = None
-    try:
-        task, matched = _task(policy, identity, conversation, journal, new_entries)
-    except Refused as refused:
-        task, matched, refusal = tasks.default_task(policy.rules, agent), False, refused.with_traceback(None)
-    if cites_anothers:
-        refusal = NotYours(policy.shadow)
-    if stop := stop_for(tx.stops.all(), agent, None, policy.names):
-        refusal = Refused(_STOPPED, code="banned")
-    if refusal:
-        refusal.shadow = policy.shadow
+    stop = stop_for(tx.stops.all(), agent, None, policy.names)
+    barred = _stopped(policy) if stop else NotYours(policy.shadow) if cites_anothers else None
+    task, matched, refusal = _task(policy, identity, conversation, journal, new_entries)
     caller = tasks.caller_for(policy.rules, identity, session_id, task, matched)
     records = []
     if released:
@@ -111,7 +102,7 @@ def load(
         released=released,
         approvals=approvals,
         task_was_matched=matched,
-        refusal=refusal,
+        refusal=barred or refusal,
         stop=stop,
         is_followable=named is not None,
     )
@@ -145,21 +136,15 @@ def from_memory(
     """In place of `load` while the store is down, from what the process knows. Also gives new journal entries."""
     session = without_store(policy, identity, conversation)
     new_entries: dict[str, Any] = {}
-    refusal, agent = None, identity.agent
-    try:
-        task, matched = _task(policy, identity, conversation, journal, new_entries)
-    except Refused as refused:
-        task, matched, refusal = tasks.default_task(policy.rules, agent), False, refused.with_traceback(None)
-    if stop := stop_for(stops, agent, None, policy.names):
-        refusal = Refused(_STOPPED, code="banned")
-    if refusal:
-        refusal.shadow = policy.shadow
+    stop = stop_for(stops, identity.agent, None, policy.names)
+    barred = _stopped(policy) if stop else None
+    task, matched, refusal = _task(policy, identity, conversation, journal, new_entries)
     session = replace(
         session,
         caller=tasks.caller_for(policy.rules, identity, session.caller.session, task, matched),
         journal=journal,
         task_was_matched=matched,
-        refusal=refusal,
+        refusal=barred or refusal,
         stop=stop,
         is_followable=identity.session is not None,
     )
@@ -288,17 +273,25 @@ def _task(
     conversation: Conversation,
     journal: Mapping[str, Any],
     new_entries: dict[str, Any],
-) -> tuple[str | None, bool]:
-    """The task, and whether the user's words chose it."""
+) -> tuple[str | None, bool, Refused | None]:
+    """The task, whether the user's words chose it, and the refusal if the client named one that it may not use."""
     rules, agent = policy.rules, identity.agent
     if identity.task:
-        return tasks.named_task(rules, agent, identity.task), False
+        try:
+            return tasks.named_task(rules, agent, identity.task), False, None
+        except Refused as refused:
+            refused.shadow = policy.shadow
+            return tasks.default_task(rules, agent), False, refused.with_traceback(None)
     if not policy.matches_tasks or (conversation.is_unseen and TASK not in journal):
-        return tasks.default_task(rules, agent), False
+        return tasks.default_task(rules, agent), False, None
     matched = journal.get(TASK)
     if TASK not in journal or (matched and matched not in tasks.permitted_tasks(rules, agent)):
         matched = new_entries[TASK] = tasks.matched_task(rules, agent, conversation.history)
-    return (matched, True) if matched else (tasks.default_task(rules, agent), False)
+    return matched or tasks.default_task(rules, agent), bool(matched), None
+
+
+def _stopped(policy: Policy) -> Refused:
+    return Refused("An operator has stopped this agent.", code="banned", shadow=policy.shadow)
 
 
 def _with_taint(session: Session, new_entries: dict[str, Any]) -> Session:
