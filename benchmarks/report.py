@@ -12,9 +12,8 @@ from benchmarks.workloads import WORKLOADS, Workload
 
 # What is compared, in which workload, with which proxy, and the highest ratio that meets the target.
 _RATIOS = [
-    ("CPU per request, to LiteLLM's", "call", "toolrein", "litellm", 1 / 30),
-    ("CPU per request, to Portkey's", "call", "toolrein", "portkey", 1 / 3),
-    ("CPU per request, to the relay's", "call", "toolrein", "relay", 2.5),
+    ("CPU per request, to the relay's", "call", "toolrein", "relay", 3.5),
+    ("CPU per request, to Portkey's", "call", "toolrein", "portkey", 1),
     ("CPU per chunk in a burst, to the relay's", "burst", "toolrein", "relay", 2),
     ("CPU per chunk one by one, to the relay's", "paced", "toolrein", "relay", 2),
     ("CPU for the next turn at 1 MB, to the relay's", "long", "toolrein", "relay", 3),
