@@ -128,6 +128,11 @@ def test_an_sdks_retry_stays_in_its_session(proxy, provider, unique):
     assert first.headers["x-toolrein-request-id"] != retried.headers["x-toolrein-request-id"]
 
 
+def test_a_new_sessions_id_has_96_random_bits(proxy, provider):
+    ids = [proxy.post().headers["x-toolrein-session"].removeprefix("ses_") for _ in range(12)]
+    assert sum(len(set(digits)) > 2 for digits in zip(*ids, strict=True)) * 4 >= 96
+
+
 @pytest.mark.parametrize("header", ["x-claude-code-session-id", "session-id", "session_id"])
 def test_a_clients_own_session_header_is_used_unless_ours_is_given(proxy, provider, header, unique):
     def session(headers):

@@ -73,7 +73,8 @@ def start_session(tx: Transaction, identity: Identity, conversation: Conversatio
 
 
 def new_session_id(identity: Identity) -> str:
-    return _OUR_SESSIONS + ordered_id(secrets.token_bytes(8)) + identity.owner
+    """Any caller of the agent who knows it can join the session, so it must not be guessable."""
+    return _OUR_SESSIONS + ordered_id(secrets.token_bytes(12)) + identity.owner
 
 
 def conversation_key(history: History, user: str | None) -> str | None:
