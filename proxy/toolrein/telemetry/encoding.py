@@ -8,13 +8,19 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from itertools import repeat
+from operator import attrgetter
 from typing import Any, cast
 
 from msgspec import Struct
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope
-from opentelemetry.proto.logs.v1.logs_pb2 import SEVERITY_NUMBER_INFO, SEVERITY_NUMBER_WARN, ScopeLogs
+from opentelemetry.proto.logs.v1.logs_pb2 import (
+    SEVERITY_NUMBER_INFO,
+    SEVERITY_NUMBER_WARN,
+    LogRecord,
+    ScopeLogs,
+)
 from opentelemetry.proto.trace.v1.trace_pb2 import (
     SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK,
     ScopeSpans,
@@ -52,6 +58,21 @@ _PROVIDERS = {
     ".openai.azure.com": "azure.ai.openai",
     ".amazonaws.com": "aws.bedrock",
 }
+# The fields that a log has as attributes, besides its caller's.
+_LOG_FILTERS = {
+    "tool": "gen_ai.tool.name",
+    "model": "gen_ai.request.model",
+    "verdict": "toolrein.verdict",
+    "reason": "toolrein.reason",
+    "outcome": "toolrein.outcome",
+    "approval_id": "toolrein.approval.id",
+    "decision": "toolrein.approval.decision",
+    "shadow": "toolrein.shadow",
+    "handed_off": "toolrein.handed_off",
+    "script_ref": "toolrein.script_ref",
+    "kind": "toolrein.kind",
+}
+_filters_of = attrgetter(*_LOG_FILTERS)
 
 
 class _Logged(Struct):
@@ -175,18 +196,27 @@ def _add_log(scope: ScopeLogs, record: _Logged, body: str) -> None:
     is_warning = record.verdict == "denied" or (
         record.kind == "request" and error_type(cast(RequestRecord, record)) is not None
     )
-    log = scope.log_records.add(
-        time_unix_nano=_nanoseconds(record.time),
-        observed_time_unix_nano=time.time_ns(),
-        severity_number=SEVERITY_NUMBER_WARN if is_warning else SEVERITY_NUMBER_INFO,
-        severity_text="WARN" if is_warning else "INFO",
-        event_name=f"toolrein.{record.kind}",
-    )
-    _add_attributes(log, _log_attributes(record) | _caller_attributes(record))
-    log.body.string_value = _within_limit(record.kind, body.encode())
+    log = scope.log_records.add()
+    log.MergeFromString(_log_template(record.kind, is_warning, _filters_of(record)))
+    log.time_unix_nano, log.observed_time_unix_nano = _nanoseconds(record.time), time.time_ns()
+    _add_attributes(log, _caller_attributes(record))
+    fits = body.isascii() and len(body) <= MAX_BODY_BYTES
+    log.body.string_value = body if fits else _within_limit(record.kind, body.encode())
     if record.trace_id:
         log.trace_id, log.span_id = bytes.fromhex(record.trace_id), bytes.fromhex(record.span_id)
         log.flags = _SAMPLED
+
+
+@lru_cache(maxsize=256)
+def _log_template(kind: str, is_warning: bool, filters: tuple[Any, ...]) -> bytes:
+    """The part of a log that recurs from one request to the next."""
+    log = LogRecord(
+        severity_number=SEVERITY_NUMBER_WARN if is_warning else SEVERITY_NUMBER_INFO,
+        severity_text="WARN" if is_warning else "INFO",
+        event_name=f"toolrein.{kind}",
+    )
+    _add_attributes(log, dict(zip(_LOG_FILTERS.values(), filters, strict=True)))
+    return bytes(log.SerializeToString())
 
 
 def _within_limit(kind: str, body: bytes) -> str:
@@ -198,22 +228,6 @@ def _within_limit(kind: str, body: bytes) -> str:
     elif len(body) > MAX_BODY_BYTES and kind == "decision":
         body = jsonio.dumps(jsonio.loads(body) | {"edited_arguments": {}})
     return body[:MAX_BODY_BYTES].decode(errors="replace")
-
-
-def _log_attributes(record: _Logged) -> dict[str, Any]:
-    return {
-        "gen_ai.tool.name": record.tool,
-        "gen_ai.request.model": record.model,
-        "toolrein.verdict": record.verdict,
-        "toolrein.reason": record.reason,
-        "toolrein.outcome": record.outcome,
-        "toolrein.approval.id": record.approval_id,
-        "toolrein.approval.decision": record.decision,
-        "toolrein.shadow": record.shadow,
-        "toolrein.handed_off": record.handed_off,
-        "toolrein.script_ref": record.script_ref,
-        "toolrein.kind": record.kind,
-    }
 
 
 def _caller_attributes(record: TrafficRecord | _Logged) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import math
 import os
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
@@ -21,6 +22,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON, DEFAULT_ON, Decision
 
 from toolrein import __version__
+from toolrein.core.cache import lazy
 from toolrein.core.errors import SetupError
 from toolrein.core.records import Record, TrafficRecord
 from toolrein.core.text import printable
@@ -32,6 +34,19 @@ _SIGNALS: dict[str, tuple[str, str, Any, str]] = {
     "logs": ("log_exporter", "OTLPLogExporter", ExportLogsServiceResponse, "rejected_log_records"),
 }
 _RETRYABLE_STATUSES = (None, 429, 502, 503, 504)  # by the OTLP specification; None is no answer at all
+
+
+@dataclass
+class Export:
+    """An OTLP request of `count` items."""
+
+    request: Any
+    count: int
+
+    @lazy
+    def data(self) -> bytes:
+        """Kept, since protobuf's `ByteSize` costs as much as serializing."""
+        return bytes(self.request.SerializeToString())
 
 
 class OtlpClient:
@@ -56,13 +71,14 @@ class OtlpClient:
             exporter._client._transport.request = self._keeping(exporter._client._transport.request)
         self._post = self._post_grpc if protocol == "grpc" else self._post_http
 
-    def send(self, request: Any, count: int) -> bool:
-        """Send a request of `count` items. False if it failed, and so may be sent again.
+    def send(self, export: Export) -> bool:
+        """False if it failed, and so may be sent again.
 
         A partial success is final, as OTLP requires: its rejected items are counted and logged as lost.
         """
-        if (response := self._post(request)) is None:
+        if (response := self._post(export)) is None:
             return False
+        count = export.count
         why = printable(response.partial_success.error_message, 500)
         if (rejected := min(getattr(response.partial_success, self._rejected_field), count)) > 0:
             self._dropped.inc(rejected)
@@ -72,14 +88,14 @@ class OtlpClient:
             self._log.warning("The OTLP receiver took the %s, with a warning: %s", self._items, why)
         return True
 
-    def _post_grpc(self, request: Any) -> Any:
-        if self._exporter.export([request]).name == "SUCCESS":
+    def _post_grpc(self, export: Export) -> Any:
+        if self._exporter.export([export.request]).name == "SUCCESS":
             return self._answer
         self.was_refused = self._answer.code() not in self._exporter._retryable_error_codes
         return None
 
-    def _post_http(self, request: Any) -> Any:
-        result = self._exporter._client.export(request.SerializeToString())
+    def _post_http(self, export: Export) -> Any:
+        result = self._exporter._client.export(export.data)
         if result.success and result.status_code < 300:
             try:
                 return self._response_type.FromString(self._answer.content())
@@ -119,7 +135,7 @@ def span_sender(client: OtlpClient) -> Callable[[list[Record]], bool]:
 
     def send(records: list[Record]) -> bool:
         kept = [each for each in records if isinstance(each, TrafficRecord) and (keeps_all or sampled(each))]
-        return not kept or client.send(encode_spans(client.resource, kept), len(kept))
+        return not kept or client.send(Export(encode_spans(client.resource, kept), len(kept)))
 
     return send
 

@@ -1,7 +1,7 @@
 """Ships the audit log as OTLP logs. The log itself is the queue, so an outage or a restart loses nothing."""
 
 import time
-from typing import Any, Protocol
+from typing import Protocol
 
 from toolrein.core import jsonio
 from toolrein.core.errors import StoreDown
@@ -10,7 +10,7 @@ from toolrein.core.records import Record
 from toolrein.telemetry.batching import OutputThread
 from toolrein.telemetry.encoding import encode_logs
 from toolrein.telemetry.metrics import Metrics
-from toolrein.telemetry.otlp import OtlpClient
+from toolrein.telemetry.otlp import Export, OtlpClient
 
 BATCH = 512
 MAX_REQUEST_BYTES = 2 * 1024 * 1024  # by default gRPC rejects a message over 4 MB
@@ -62,12 +62,12 @@ class LogShipper(OutputThread):
             self._backlog.set(backlog)
             bodies, through = self._feed.unsent(self._batch_size)
             request = encode_logs(self._client.resource, bodies)
-            count = len(request.resource_logs[0].scope_logs[0].log_records)
+            export = Export(request, len(request.resource_logs[0].scope_logs[0].log_records))
             # A batch is one request, so that a retry never repeats a part that the receiver has taken.
-            if request.ByteSize() > MAX_REQUEST_BYTES and count > 1:
-                self._batch_size = count // 2
+            if len(export.data) > MAX_REQUEST_BYTES and export.count > 1:
+                self._batch_size = export.count // 2
                 continue
-            if count and not self._deliver(request, count):
+            if export.count and not self._deliver(export):
                 return False
             self._feed.mark_sent(through)
             is_last, self._batch_size = backlog <= self._batch_size, min(self._batch_size * 2, BATCH)
@@ -76,9 +76,9 @@ class LogShipper(OutputThread):
         self._backlog.set(0)
         return True
 
-    def _deliver(self, request: Any, count: int) -> bool:
+    def _deliver(self, export: Export) -> bool:
         """True if the batch was taken, or is skipped because it never will be, as Loki refuses an old one."""
-        if self._client.send(request, count):
+        if self._client.send(export):
             self._refused_since = None
             return True
         self._failures.inc()
@@ -87,12 +87,12 @@ class LogShipper(OutputThread):
         self._refused_since = self._refused_since or time.monotonic()
         if time.monotonic() - self._refused_since < SUSPECT_AFTER_SECONDS or not self._probe():
             return False
-        if self._client.send(request, count):  # the receiver recovered just before the probe
+        if self._client.send(export):  # the receiver recovered just before the probe
             self._refused_since = None
             return True
         if self._client.was_refused:
-            self._dropped.inc(count)
-            log.error("The OTLP receiver keeps refusing a batch of %d logs, so it is skipped.", count)
+            self._dropped.inc(export.count)
+            log.error("The OTLP receiver keeps refusing a batch of %d logs, so it is skipped.", export.count)
         return self._client.was_refused
 
     def _probe(self) -> bool:
@@ -100,4 +100,4 @@ class LogShipper(OutputThread):
         # behind a stream's newest entry, so a log stamped now would shut out the backlog.
         resource = self._client.resource | {"service.name": f"{self._client.resource['service.name']}-probe"}
         probe = jsonio.dump_text(ExportProbe(time=time.time()))
-        return self._client.send(encode_logs(resource, [probe]), 0)
+        return self._client.send(Export(encode_logs(resource, [probe]), 0))
