@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from support.guards import load, violations
-from toolrein.policy.guards import effort_of
 from toolrein.policy.tools import ToolKey, resolve
 from toolrein.rules import conditions
 from toolrein.rules.diagnostics import RulesError
@@ -84,7 +83,7 @@ def test_a_long_chain_of_alternatives_gets_its_answer():
 
 def test_effort_grows_with_what_the_rules_ask_for():
     def effort(text):
-        return effort_of(resolve(load(text), ToolKey("t", "support", None)).entries)
+        return resolve(load(text), ToolKey("t", "support", None)).effort
 
     assert effort("tools: {t: {risk: low}}") == effort("tools: {t: {args: {a: {max: 1}}}}") == 8
     assert 19_000 * effort("tools: {t: {args: {a: {sql: read_only}}}}") > 256 * 1024

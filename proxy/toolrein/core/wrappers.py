@@ -34,6 +34,8 @@ _OPENING = re.compile(
 
 def without_wrappers(text: str) -> str | None:
     """The rest of the text, which is the same wherever the blocks stood. None if they were all of it."""
+    if "<" not in text:  # every block has a closing tag, and this is far quicker than the search
+        return text
     pieces, start = [], 0
     while opening := _OPENING.search(text, start):
         closing = f"</{opening[1] or 'INSTRUCTIONS'}>"

@@ -73,7 +73,7 @@ def with_verdict(policy: Policy, drafted: VerdictRecord, decision: Decision) -> 
     for grant in decision.session_grants:  # an approver's name is not redacted, though it may be an address
         record.notes += (f"{grant.votes[-1].by} approved this for the session, in {grant.id}.",)
     record.session_grants = tuple(grant.id for grant in decision.session_grants)
-    record.call_id = policy.stored_name(decision.call.id)
+    record.call_id = policy.stored_id(decision.call.id)
     record.verdict = "allowed" if violation is None else "pending" if violation.asks else "denied"
     if approval := decision.approval:
         record.ref, record.approval_id = approval.record.ref, approval.id
@@ -99,7 +99,7 @@ def of_result(policy: Policy, call: ReleasedCall, outcome: Outcome, now: float) 
         task=call.task,
         ref=call.ref,
         tool=call.tool,
-        call_id=policy.stored_name(call.call_id),
+        call_id=policy.stored_id(call.call_id),
         outcome=outcome,
         duration_ms=round(max(now - call.released_at, 0) * 1000, 1),
     )

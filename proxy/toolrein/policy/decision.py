@@ -1,6 +1,6 @@
 """The outcome of judging a call. It is immutable, so a transaction that reads it can safely run twice."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
@@ -110,7 +110,7 @@ class Batch:
     session: Session
     now: float
     allowed: list[str] = field(default_factory=list)  # fingerprints, in order
-    not_denied: Counter[str] = field(default_factory=Counter)  # by fingerprint
+    not_denied: defaultdict[str, int] = field(default_factory=lambda: defaultdict(int))  # by fingerprint
     once_claimed: set[tuple[str, int]] = field(default_factory=set)  # each key, with the id of its entry
     # The history's results by `once` key, for each tool and list of fields that has been asked about.
     once_results: dict[tuple[str, ...], dict[str, list[Result]]] = field(default_factory=dict)

@@ -10,10 +10,10 @@ from toolrein.core.text import clip
 from toolrein.policy.paths import ABSENT, WRONG_SHAPE, values_at
 from toolrein.policy.tools import AppliedEntry
 from toolrein.policy.violations import Violation
-from toolrein.rules.conditions import ConditionError, condition_effort, holds
+from toolrein.rules.conditions import ConditionError, holds
 from toolrein.rules.fields import fields_in
 from toolrein.rules.guards import Guard
-from toolrein.rules.guards.check import LEAST_EFFORT, Check
+from toolrein.rules.guards.check import Check
 from toolrein.rules.guards.scalars import as_json
 from toolrein.rules.mcp_names import NO_SERVERS, McpNames
 
@@ -22,17 +22,6 @@ _LONGEST_ADVICE = 600
 _LONGEST_SCOPE = 300
 _MOST_SCOPES = 20
 _SURROGATE = re.compile("[\ud800-\udfff]")
-
-
-def effort_of(entries: Sequence[AppliedEntry]) -> int:
-    """The CPU time that a byte of arguments may cost under these entries, in units of 20 ns.
-
-    When its product with the arguments' size reaches 256 KiB, judging may take 5 ms and belongs on a thread.
-    """
-    guards = (guard for applied in entries for guards in applied.entry.args.values() for guard in guards)
-    efforts = [check.effort for guard in guards for check, _ in guard.settings]
-    efforts += [condition_effort(rule.when) for applied in entries for rule in applied.entry.rules]
-    return max(LEAST_EFFORT, sum(efforts))
 
 
 def guard_violations(

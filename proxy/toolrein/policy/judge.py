@@ -20,9 +20,9 @@ from toolrein.policy.fingerprints import fingerprint
 from toolrein.policy.policy import Policy
 from toolrein.policy.session import Handoff, Session
 from toolrein.policy.violations import Violation
+from toolrein.rules.guards.check import LEAST_EFFORT
 
 _CALL_EFFORT = 2048  # of any call, however short
-_EFFECTS_EFFORT = 128  # of a byte of a script
 _NEED_THE_CONVERSATION = ("loop", "retry", "duplicate", "untrusted")  # the model's door judges these better
 
 # A check is given a decision whose arguments are final, and returns that one with its findings added.
@@ -68,10 +68,8 @@ def effort_of(policy: Policy, session: Session, calls: Sequence[Call]) -> int:
     effort = session.conversation.size if calls and policy.follows_sources else 0
     for call in calls:
         tool = session.selection.offered.get(call.name)
-        entries = policy.tool_rules(session.caller, tool).entries if tool else ()
-        effort += _CALL_EFFORT + len(call.arguments) * guards.effort_of(entries)
-        if any(does.script or does.code for each in entries if (does := each.entry.does)):
-            effort += len(call.arguments) * _EFFECTS_EFFORT
+        per_byte = policy.tool_rules(session.caller, tool).effort if tool else LEAST_EFFORT
+        effort += _CALL_EFFORT + len(call.arguments) * per_byte
     return effort
 
 

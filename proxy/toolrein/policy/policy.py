@@ -1,7 +1,7 @@
 """The rules in force, ready to be asked. A reload makes a new `Policy`, so its caches never go stale."""
 
 from collections.abc import Hashable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from toolrein.core.cache import Cache, SizedCache
@@ -62,7 +62,7 @@ class Policy:
         self.selections: Cache[Hashable, Any] = Cache(4 * 2**20)
         self.meters: Cache[Hashable, Meter] = Cache(2 * 2**20)
         self.claims: Cache[Hashable, Any] = Cache(2 * 2**20)
-        self._stored_name = SizedCache[str, str](lambda name: clip(redactor.text(name), 256), 2**20, growth=2)
+        self._stored_name = SizedCache[str, str](partial(_for_store, redactor), 2**20, growth=2)
         self.field_warnings = FieldWarnings(ruleset, self._stored_name)
         self._resolve = lru_cache(maxsize=8192)(lambda *key: resolve(ruleset, ToolKey(*key)))
 
@@ -74,3 +74,11 @@ class Policy:
     def stored_name(self, name: str) -> str:
         """A name that a client or a model chose, redacted and shortened for the store."""
         return self._stored_name(name)
+
+    def stored_id(self, text: str) -> str:
+        """The same for an id, which is not cached, since it seldom comes again."""
+        return _for_store(self.redactor, text)
+
+
+def _for_store(redactor: Redactor, text: str) -> str:
+    return clip(redactor.text(text), 256)

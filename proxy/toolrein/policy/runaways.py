@@ -172,5 +172,5 @@ class SerialCalls:
 
 
 def _serial_entry(decision: Decision) -> AppliedEntry | None:
-    serial = (applied for applied in decision.rules.entries if applied.entry.serial)
-    return min(serial, key=lambda applied: applied.shadow, default=None)
+    serial = [applied for applied in decision.rules.entries if applied.entry.serial]
+    return min(serial, key=lambda applied: applied.shadow) if serial else None

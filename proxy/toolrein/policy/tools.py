@@ -6,15 +6,19 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from toolrein.core.amounts import to_millionths
+from toolrein.core.cache import lazy
 from toolrein.core.risk import Risk
 from toolrein.policy.violations import Violation
 from toolrein.rules import globs
+from toolrein.rules.conditions import condition_effort
+from toolrein.rules.guards.check import LEAST_EFFORT
 from toolrein.rules.ruleset import RuleSet
 from toolrein.rules.schema import ToolEntry
 from toolrein.rules.sections import stamp
 from toolrein.rules.tool_names import Harm
 
 _APPROVALS = {Risk.HIGH: 1, Risk.CRITICAL: 2}
+_EFFECTS_EFFORT = 128  # of a byte of a script
 
 
 class AppliedEntry(NamedTuple):
@@ -47,7 +51,7 @@ class EffectiveRule(Struct, frozen=True):
     say: str | None
 
 
-class ToolRules(Struct, frozen=True):
+class ToolRules(Struct, frozen=True, dict=True):
     entries: tuple[AppliedEntry, ...]
     enforced: EffectiveRule
     shadow: EffectiveRule | None  # what would hold if shadow entries were enforced; None if there are none
@@ -61,6 +65,19 @@ class ToolRules(Struct, frozen=True):
     @property
     def redact(self) -> list[str]:
         return [field for applied in self.entries for field in applied.entry.redact]
+
+    @lazy
+    def effort(self) -> int:
+        """The CPU time that a byte of arguments may cost under these rules, in units of 20 ns.
+
+        When its product with the arguments' size reaches 256 KiB, judging may take 5 ms and belongs on a thread.
+        """
+        entries = [applied.entry for applied in self.entries]
+        guards = (guard for entry in entries for guards in entry.args.values() for guard in guards)
+        efforts = [check.effort for guard in guards for check, _ in guard.settings]
+        efforts += [condition_effort(rule.when) for entry in entries for rule in entry.rules]
+        runs_code = any(entry.does and (entry.does.script or entry.does.code) for entry in entries)
+        return max(LEAST_EFFORT, sum(efforts)) + (_EFFECTS_EFFORT if runs_code else 0)
 
 
 class ToolKey(NamedTuple):

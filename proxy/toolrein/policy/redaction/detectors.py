@@ -20,6 +20,7 @@ _CARD = re.compile(
 # Stricter than `_REFERENCE`, for a field whose name says that it holds a secret.
 VARIABLE = re.compile(r"\$\{\w+\}|\$[A-Z]+(?:_[A-Z0-9]+)*")
 _TIMESTAMP = re.compile(rb"20\d\d(?:0[1-9]|1[0-2])")
+_NOT_EMAIL = re.compile(rb"(?i)^git@|\.(?:png|jpe?g|gif|svg|webp|js|css|json|service|tgz)$")
 _REFERENCE = re.compile(
     rb"\$[A-Z_][A-Z0-9_]*|\$[a-z_]+|\$\d|\$env:\w+|\$[{(].*|%\w+%|%s|\{\{.*|\{[\w.]*\}|<[\w -]+>|[*xX.]{3,}"
     rb"|\[REDACTED:.*|<[\w -]+>(?:\]|:<[\w -]+>)|\w{1,8}[_-](?:\*{3,}|\.{3})",
@@ -86,7 +87,7 @@ def is_address(value: bytes) -> bool:
 
 def is_email(value: bytes) -> bool:
     """Not an SSH remote, nor a file such as `logo@2x.png`."""
-    return not re.search(rb"(?i)^git@|\.(?:png|jpe?g|gif|svg|webp|js|css|json|service|tgz)$", value)
+    return not _NOT_EMAIL.search(value)
 
 
 def is_basic_login(value: bytes) -> bool:

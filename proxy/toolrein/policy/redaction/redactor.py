@@ -110,7 +110,7 @@ class _FieldPaths:
 
 def _into_field(paths: tuple[Path, ...], name: str) -> tuple[Path, ...]:
     """The rest of each path that leads into the field `name`. An empty rest means: redact this field."""
-    return tuple(path[1:] for path in paths if path[:1] == (name,) or path == ("[]",))
+    return tuple([path[1:] for path in paths if path[:1] == (name,) or path == ("[]",)])
 
 
 def _into_list(paths: tuple[Path, ...]) -> tuple[Path, ...]:
@@ -154,13 +154,18 @@ class _Copier:
         return marker(kind)
 
     def _replace(self, text: str, findings: list[SensitiveSpan]) -> str:
-        self.kinds += (finding.kind for finding in findings)
+        if not findings:
+            return text
+        self.kinds += [finding.kind for finding in findings]
         return replace(text, findings)
 
     def _object(self, value: dict[Any, Any], paths: tuple[Path, ...], depth: int) -> dict[str, Any]:
         # In a pair such as {"name": "password", "value": "..."}, one field labels the other.
-        labels = (item for key, item in value.items() if str(key).lower() in _PAIR_NAMES)
-        label = next((item for item in labels if isinstance(item, str) and self._names_a_secret(item)), None)
+        label = None
+        for key, item in value.items():
+            if str(key).lower() in _PAIR_NAMES and isinstance(item, str) and self._names_a_secret(item):
+                label = item
+                break
         copied: dict[str, Any] = {}
         for position, (key, item) in enumerate(value.items(), 1):
             name = str(key)
@@ -289,9 +294,9 @@ def _scan(
     found = list(assignments.find_fields(fields, decoded.data)) if fields else []
     found += _find_built_in(decoded.data, groups, matches)
     # Read both ways: decoding reveals `%2B44%2020`, but would end a password at its `%20`.
-    found += _find_percent_encoded(decoded.data, groups)
+    found += _find_percent_encoded(decoded.data, groups) if b"%" in decoded.data else ()
     custom = custom if "custom" in groups else {}
-    found += _find_custom(custom, decoded.data)
+    found += _find_custom(custom, decoded.data) if custom else ()
     if decoded.data != decoded.raw:
         # A custom pattern may itself match backslashes, as in `CORP\\nancy`.
         found = [*map(decoded.in_raw, found), *_find_custom(custom, decoded.raw)]
