@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import pytest
 
 from support.audit_records import sql
 from support.chat import chunk
-from support.provider import Gate, sse
+from support.provider import Gate, reply, sse
 from support.proxy import Proxy, eventually, first_on_path
 from toolrein.core.concurrency import await_uncancelled
 from toolrein.transport.downstream import CLOSED, Client
@@ -39,6 +40,21 @@ def test_streams_that_outlast_a_shutdown_are_recorded_and_told(request, tmp_path
         assert all("shutting_down" in each.result().text for each in replies)
         assert proxy.process.wait(30) == 0
     assert sql(proxy.store, "SELECT COUNT(*) FROM audit WHERE kind = 'request'") == [(STREAMS,)]
+    assert sql(proxy.store, "SELECT COUNT(*) FROM reservations") == [(0,)]
+    assert "Traceback" not in proxy.log
+
+
+def test_busy_clients_that_hang_up_at_any_step_are_recorded_once(tmp_path, provider):
+    def hang_up(number):
+        with proxy.leaving():
+            time.sleep(number % 40 / 1000)
+
+    provider.always(reply("Hello"))
+    with Proxy(tmp_path, provider, RULES) as proxy, ThreadPoolExecutor(24) as pool:
+        list(pool.map(hang_up, range(240)))
+        proxy.stop()
+    [(records, requests)] = sql(proxy.store, "SELECT COUNT(*), COUNT(DISTINCT session) FROM audit")
+    assert records == requests >= len(provider.requests) > 0  # one that left before it was read has no record
     assert sql(proxy.store, "SELECT COUNT(*) FROM reservations") == [(0,)]
     assert "Traceback" not in proxy.log
 

@@ -213,3 +213,31 @@ def test_a_group_that_sqlite_refuses_at_any_statement_is_run_again_afresh(path, 
         assert fired > 10
         assert counted == list(range(1, 2 * fired + 1))
         assert (verify(store).intact, verify(store).records) == (True, len(counted) + 2)
+
+
+def steps_taken(store, requests):
+    """The order in which requests that share a commit then take two steps each."""
+    taken = []
+
+    async def request():
+        await store.run(lambda tx: None)
+        taken.append("judge")
+        await store.keep_in_step()
+        taken.append("redact")
+
+    async def scenario():
+        await asyncio.gather(*(request() for _ in range(requests)))
+
+    asyncio.run(scenario())
+    return taken
+
+
+def test_requests_that_shared_a_commit_take_each_step_together(store):
+    assert steps_taken(store, 3) == ["judge"] * 3 + ["redact"] * 3
+
+
+def test_a_request_gives_way_to_none_once_a_commit_was_not_shared(store):
+    steps_taken(store, 3)
+    steps_taken(store, 1)
+    with pytest.raises(StopIteration):  # it ends without suspending
+        store.keep_in_step().send(None)

@@ -250,6 +250,7 @@ class Enforcer:
         """
         waited, checks = 0.0, None
         while True:
+            await self.store.keep_in_step()
             rules = self.policy
             verdicts = await self._judge(session, choices, spend.request if spend else None, rules)
             delay = max((each.delay for each in verdicts if each.state == "allowed"), default=0)
@@ -261,6 +262,7 @@ class Enforcer:
                 checks = checks or CheckRound(self._checker)
                 verdicts = await checks.apply(verdicts)
             may_hold = self._waiter is not None and verdicts.session.policy.rules.approvals.hold > 0
+            await self.store.keep_in_step()
             commit = await self._prepare(verdicts, spend, may_hold=may_hold)
             try:
                 committed = await self._commit(commit, rules if any(choices) else None)

@@ -111,6 +111,7 @@ class Attempt:
             await self._answer_with(self._filters.approvals.resumed)
         else:
             self.refuse(await enforcer.reserve(session, self._flow.reservation, self._estimate))
+            await enforcer.store.keep_in_step()
             await self._ask()
         choices = self._take_calls()
         for call in self.searches:
@@ -213,8 +214,9 @@ class Attempt:
                 input_cost = cost_of(tariff, replace(usage, output=0, fees_micro_usd=0))
                 record.saved_micro_usd = input_cost * record.saved_tokens // usage.input
         if reply := relay.reply:
-            name = self._flow.session.policy.stored_name
-            record.response_id = reply.response_id and name(reply.response_id)
+            policy = self._flow.session.policy
+            name = policy.stored_name
+            record.response_id = reply.response_id and policy.stored_id(reply.response_id)
             record.response_model = reply.response_model and name(reply.response_model)
             record.finish_reasons = tuple(name(reason) for _, reason in sorted(reply.finish_reasons.items()))
 

@@ -61,6 +61,7 @@ async def prepare(
     request = await offload_if_large(
         len(body) // QUICK_PASS, lambda: route.dialect.read(body, Address(route.path, client.query))
     )
+    await enforcer.store.keep_in_step()
     check = shadow_refusal = None
     if identity.agent in policy.agents_with_models and request.runs_model:
         check = ModelCheck(services, client, identity, route.dialect.name)

@@ -42,7 +42,7 @@ class GroupCommit:
         self._commit = commit
         self._engine_error = engine_error
         self._waiting: deque[_Writer] = deque()
-        self._is_busy = False  # the last commit was shared
+        self.is_busy = False  # the last commit was shared
         self._draining: asyncio.Task[None] | None = None
         self._group_ended: asyncio.Future[None] | None = None
 
@@ -71,9 +71,9 @@ class GroupCommit:
 
     async def _drain(self) -> None:
         while self._waiting:
-            if self._is_busy or len(self._waiting) > 1:
+            if self.is_busy or len(self._waiting) > 1:
                 await self._gather()
-            self._is_busy = len(self._waiting) > 1
+            self.is_busy = len(self._waiting) > 1
             await self._commit_group()
             if self._waiting:
                 await asyncio.sleep(0)  # so that those who were just committed go on

@@ -32,6 +32,15 @@ class Store(ABC):
         """
         return await self._writers.submit(work)
 
+    async def keep_in_step(self) -> None:
+        """Under load, let the other ready requests finish their current step before this one takes its next.
+
+        Requests that share a commit go on together. A request's code does not fit the processor's caches, but
+        one step's does, so they cost less if each step is taken by all of them in turn.
+        """
+        if self._writers.is_busy:
+            await asyncio.sleep(0)
+
     @abstractmethod
     async def _commit(self, work: Callable[[Transaction], None]) -> None: ...
 
