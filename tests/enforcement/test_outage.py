@@ -32,6 +32,9 @@ class Rig:
         self.enforcer = Enforcer(self, self.policy, self, None)
         self.direct = DirectCalls(self.enforcer, b"key")
 
+    async def keep_in_step(self):
+        pass
+
     async def run(self, work):
         self.tries += 1
         if self.meanwhile:

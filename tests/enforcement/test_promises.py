@@ -85,6 +85,9 @@ class World:
     async def read(self, work):
         return await self.store.read(work)
 
+    async def keep_in_step(self):
+        await asyncio.sleep(0)  # as a busy store does
+
     async def run(self, work):
         """A fault strikes after the work has been done once, as a failed COMMIT does."""
 
