@@ -224,11 +224,12 @@ async def tend_approvals(services: Services) -> None:
 async def gauge_budgets(services: Services) -> None:
     """Update the budget gauges. Usage changes without requests here: it ages out, and other processes spend."""
     now = time.time()
-    meters = [meter for meter, _ in shared_meters(services.policy, now)]
+    shared = {meter.key: meter for meter, _ in shared_meters(services.policy, now)}
+    meters = (services.telemetry.gauged_meters | shared).values()  # a tool's rate is known only once charged
     used = await services.store.read(lambda tx: [tx.counters.used(meter, now) for meter in meters])
-    services.telemetry.observe_levels(
-        [Level(meter, each, each) for meter, each in zip(meters, used, strict=True)]
-    )
+    levels = [Level(meter, each, each) for meter, each in zip(meters, used, strict=True)]
+    # Tools with equal rates share a series, which shows the last that is set: the fullest.
+    services.telemetry.observe_levels(sorted(levels, key=lambda level: level.used))
 
 
 async def renew_holds(services: Services) -> None:

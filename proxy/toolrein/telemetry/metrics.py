@@ -230,8 +230,6 @@ def count(metrics: Metrics, record: Record) -> None:
 
 def gauge_level(metrics: Metrics, level: Level) -> None:
     meter = level.meter
-    if meter.scope not in ("agent", "all"):  # a series for each session or user would be unbounded
-        return
     agent = meter.subject if meter.scope == "agent" else ""
     for cap in meter.caps:
         ratio = level.used / cap.maximum if cap.maximum else 1.0

@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 from prometheus_client import Metric
 
-from toolrein.core.charges import Level
+from toolrein.core.charges import Level, Meter
 from toolrein.core.errors import SetupError
 from toolrein.core.records import Record
 from toolrein.telemetry.batching import BatchQueue, OutputThread
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from toolrein.telemetry.shipping import AuditFeed
 
 CLOSE_SECONDS = 2.0
+_MOST_METERS = 500  # a `rate` on a glob has one for each tool, and clients choose the names
 
 
 class Telemetry:
@@ -32,6 +33,7 @@ class Telemetry:
     ) -> None:
         """`decisions` is where decision lines go. Logs are exported only if there is an audit feed."""
         self._metrics = metrics = metrics or Metrics()
+        self.gauged_meters: dict[str, Meter] = {}  # by key: those whose gauge must be read again to fall
         self._queues: list[BatchQueue] = []
         self._threads: list[OutputThread] = []
         if protocols := export_protocols(os.environ):
@@ -70,6 +72,7 @@ class Telemetry:
         self._metrics.rules_info.clear()
         self._metrics.rules_info(version).set(1)
         self._metrics.budget.clear()  # a limit that was edited away must not stay full
+        self.gauged_meters.clear()
 
     def rules_failed(self) -> None:
         self._metrics.rules_valid.set(0)
@@ -93,7 +96,13 @@ class Telemetry:
 
     def observe_levels(self, levels: Sequence[Level]) -> None:
         for level in levels:
+            if (meter := level.meter).scope not in ("agent", "all"):
+                continue  # a series for each session or user would be unbounded
             gauge_level(self._metrics, level)
+            if not level.used:
+                self.gauged_meters.pop(meter.key, None)
+            elif len(self.gauged_meters) < _MOST_METERS:
+                self.gauged_meters[meter.key] = meter
 
     def render_metrics(self, accept: str, prometheus: str | None = None) -> tuple[bytes, str]:
         """The /metrics page and its content type. `prometheus` identifies the scraper, if it is a Prometheus."""
