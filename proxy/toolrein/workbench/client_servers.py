@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 from pydantic import ValidationError
 
 from toolrein.core.errors import SetupError
+from toolrein.dialects.fields import object_of
 from toolrein.policy.redaction import SECRETS, Redactor
 from toolrein.rules.loader import finding_for
 from toolrein.rules.mcp import McpServer
@@ -99,24 +100,20 @@ def _read(path: Path) -> tuple[str, dict[str, Any]]:
         text = data.decode(json.detect_encoding(data))
         for pattern in (_COMMENT, _TRAILING_COMMA):  # spaces keep the lines and columns of an error right
             text = pattern.sub(lambda found: found[1] or re.sub(r"[^\n]", " ", found[0]), text)
-        settings = _object(json.loads(text))
+        settings = object_of(json.loads(text))
     except OSError as error:
         raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise SetupError(f"{path}: it is not UTF-8 or UTF-16 text. {_KINDS}") from None
     except (ValueError, RecursionError) as error:
         raise SetupError(f"{path}: it is not JSON: {error}. {_KINDS}") from None
-    project = _object(_object(settings.get("projects")).get(str(Path.cwd())))  # in Claude Code's own file
-    if servers := _object(settings.get("mcpServers")) | _object(project.get("mcpServers")):
+    project = object_of(object_of(settings.get("projects")).get(str(Path.cwd())))  # in Claude Code's own file
+    if servers := object_of(settings.get("mcpServers")) | object_of(project.get("mcpServers")):
         return "mcpServers", servers
-    if servers := _object(settings.get("servers") or _object(settings.get("mcp")).get("servers")):
+    if servers := object_of(settings.get("servers") or object_of(settings.get("mcp")).get("servers")):
         return "servers", servers
     hint = " Those of a project are read when you run this in its folder." if "projects" in settings else ""
     raise SetupError(f"{path}: it lists no servers. {_KINDS}{hint}")
-
-
-def _object(value: object) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
 
 
 def _server(name: str, entry: object, path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -170,7 +167,7 @@ def _endpoint(name: str, entry: dict[str, Any]) -> tuple[dict[str, Any], dict[st
         )
     if entry.get("oauth") or entry.get("auth"):
         raise _LeftOut("it signs in with OAuth, which toolrein does not")
-    headers = {key.lower(): str(value) for key, value in _object(entry.get("headers")).items()}
+    headers = {key.lower(): str(value) for key, value in object_of(entry.get("headers")).items()}
     if not headers:
         return {"url": url}, {}
     scheme, _, token = " ".join(headers.pop("authorization", "").split()).partition(" ")
