@@ -122,10 +122,7 @@ class Enforcer:
         rules, agent = policy.rules, identity.agent
         task, matched, refusal = tasks.default_task(rules, agent), False, None
         if identity.task:
-            try:
-                task = tasks.named_task(rules, agent, identity.task)
-            except Refused as refused:
-                refusal, refused.shadow = refused.with_traceback(None), policy.shadow
+            task, refusal = sessions.task_or_refusal(policy, agent, identity.task)
         elif identity.session and policy.matches_tasks:
             try:
                 found = (await self.journal_of(policy, agent, identity.session)).get(sessions.TASK)

@@ -267,6 +267,15 @@ def _call_ids(history: History) -> set[str]:
     return ids
 
 
+def task_or_refusal(policy: Policy, agent: str, named: str) -> tuple[str | None, Refused | None]:
+    """The task that the client named. If the agent may not use it, its default task and the refusal."""
+    try:
+        return tasks.named_task(policy.rules, agent, named), None
+    except Refused as refused:
+        refused.shadow = policy.shadow
+        return tasks.default_task(policy.rules, agent), refused.with_traceback(None)
+
+
 def _task(
     policy: Policy,
     identity: Identity,
@@ -277,11 +286,8 @@ def _task(
     """The task, whether the user's words chose it, and the refusal if the client named one that it may not use."""
     rules, agent = policy.rules, identity.agent
     if identity.task:
-        try:
-            return tasks.named_task(rules, agent, identity.task), False, None
-        except Refused as refused:
-            refused.shadow = policy.shadow
-            return tasks.default_task(rules, agent), False, refused.with_traceback(None)
+        task, refusal = task_or_refusal(policy, agent, identity.task)
+        return task, False, refusal
     if not policy.matches_tasks or (conversation.is_unseen and TASK not in journal):
         return tasks.default_task(rules, agent), False, None
     matched = journal.get(TASK)
