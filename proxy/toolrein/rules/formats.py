@@ -2,6 +2,7 @@
 
 import hashlib
 import ipaddress
+import os
 import re
 from functools import lru_cache
 from typing import Annotated, Any
@@ -11,6 +12,7 @@ from zoneinfo import available_timezones
 import re2
 from pydantic import AfterValidator, BeforeValidator
 
+from toolrein.core.errors import SetupError
 from toolrein.rules.diagnostics import may_be_secret
 from toolrein.rules.values import Name, NotOneOf, OneOrMany
 
@@ -123,6 +125,15 @@ def _variable(text: str) -> str:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", text) or may_be_secret(text):
         raise ValueError("expected the name of an environment variable, such as OPENAI_API_KEY, not a key")
     return text
+
+
+def bearer_token(variable: str, place: str | None) -> str:
+    """The token in a variable that the rules name at `place`. Raises SetupError if no header could carry it."""
+    token = os.environ.get(variable, "").strip()
+    if token and token.isascii() and token.isprintable():
+        return token
+    problem = "holds more than one line of ASCII" if token else "is not set"
+    raise SetupError(f"{place}: the variable {variable} {problem}.")
 
 
 def _digest(text: str) -> str:

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from toolrein.core.errors import SetupError
 from toolrein.rules.diagnostics import Finding
 from toolrein.rules.durations import Duration
-from toolrein.rules.formats import Variable, upstream_url
+from toolrein.rules.formats import Variable, bearer_token, upstream_url
 from toolrein.rules.sections import Section
 from toolrein.rules.values import Name, OneOrMany
 
@@ -61,11 +61,7 @@ class McpServer(Section):
                 raise SetupError(f"{self.at('env')}: the variable {name} is not set.")
         if self.api_key_env is None:
             return {name: os.environ[name] for name in self.env}
-        token = os.environ.get(self.api_key_env, "").strip()
-        if token and token.isascii() and token.isprintable():
-            return {self.api_key_env: token}
-        problem = "holds more than one line of ASCII" if token else "is not set"
-        raise SetupError(f"{self.at('api_key_env')}: the variable {self.api_key_env} {problem}.")
+        return {self.api_key_env: bearer_token(self.api_key_env, self.at("api_key_env"))}
 
 
 def _is_twin(name: str, other: str) -> bool:

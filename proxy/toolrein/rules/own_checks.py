@@ -1,15 +1,13 @@
 """The `checks` section: HTTP services of the team's own that are asked about calls."""
 
-import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from toolrein.core.errors import SetupError
 from toolrein.rules.diagnostics import Finding, KeyPath, nearest
 from toolrein.rules.durations import Duration
-from toolrein.rules.formats import Variable, upstream_url
+from toolrein.rules.formats import Variable, bearer_token, upstream_url
 from toolrein.rules.sections import Section
 from toolrein.rules.values import Name
 
@@ -40,13 +38,7 @@ class OwnCheck(Section):
 
     def token(self) -> str | None:
         """Raises SetupError if the environment lacks it, or a header could not carry it."""
-        if self.token_env is None:
-            return None
-        token = os.environ.get(self.token_env, "").strip()
-        if token and token.isascii() and token.isprintable():
-            return token
-        problem = "holds more than one line of ASCII" if token else "is not set"
-        raise SetupError(f"{self.at('token_env')}: the variable {self.token_env} {problem}.")
+        return None if self.token_env is None else bearer_token(self.token_env, self.at("token_env"))
 
 
 def unknown_checks(known: Mapping[str, OwnCheck], path: KeyPath, names: Iterable[str]) -> Iterator[Finding]:
