@@ -4,10 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from toolrein.rules.durations import Duration
 from toolrein.rules.formats import Digests, Variable, upstream_url
 from toolrein.rules.sections import Section
-from toolrein.rules.values import Flag, Name, Names, OneOrMany, word
+from toolrein.rules.values import Duration, Flag, Name, Names, OneOrMany, word
 
 
 def _not_zero(seconds: float) -> float:

@@ -10,10 +10,9 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from toolrein.core.errors import SetupError
 from toolrein.rules.diagnostics import Finding
-from toolrein.rules.durations import Duration
 from toolrein.rules.formats import Variable, bearer_token, upstream_url
 from toolrein.rules.sections import Section
-from toolrein.rules.values import Name, OneOrMany
+from toolrein.rules.values import Duration, Name, OneOrMany
 
 # A dot or a double underscore would end the name in `mcp.SERVER.TOOL` or `mcp__SERVER__TOOL`.
 _SERVER_NAME = re.compile(r"[A-Za-z0-9]+([_-][A-Za-z0-9]+)*")

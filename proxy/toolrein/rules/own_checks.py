@@ -6,10 +6,9 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from toolrein.rules.diagnostics import Finding, KeyPath, nearest
-from toolrein.rules.durations import Duration
 from toolrein.rules.formats import Variable, bearer_token, upstream_url
 from toolrein.rules.sections import Section
-from toolrein.rules.values import Name
+from toolrein.rules.values import Duration, Name
 
 
 def _url(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Types for the simple values in rule files: names, flags, amounts, quotas and risks."""
+"""Types for the simple values in rule files: names, flags, amounts, quotas, durations and risks."""
 
 import re
 from dataclasses import dataclass
@@ -9,11 +9,13 @@ from pydantic import AfterValidator, BeforeValidator, PlainValidator, TypeAdapte
 
 from toolrein.core.amounts import MILLION, to_millionths
 from toolrein.core.risk import Risk
+from toolrein.rules.durations import read_seconds
 
 Window = Literal["second", "minute", "hour", "day", "month"]
 ADMIN = "admin"  # the name under which the admin token acts
 LARGEST_AMOUNT = 10**12
 
+_LONGEST_SECONDS = 365 * 86_400
 _RISKS = [str(risk) for risk in Risk]
 _FLAG = TypeAdapter(bool)
 _WINDOWS: dict[str, Window] = {
@@ -95,6 +97,14 @@ def _rate(value: object) -> Quota:
     return quota
 
 
+def _duration(value: object) -> float:
+    if (seconds := read_seconds(value)) is None:
+        raise ValueError("expected a length of time, such as 45s, 10m, 24h or 7d")
+    if seconds > _LONGEST_SECONDS:
+        raise ValueError("expected at most 365d")
+    return seconds
+
+
 def _risk(value: object) -> Risk:
     if risk := Risk.named(value):
         return risk
@@ -153,6 +163,7 @@ def _once(value: object) -> object:
 
 _QUOTA = Written("number, or number/window", {"type": ["number", "string"], "examples": ["100/day"]})
 _RATE = Written("number/window", {"type": "string", "pattern": "/|[pP][eE][rR]", "examples": ["10/minute"]})
+_TIME = Written("time", {"type": ["number", "string"], "examples": ["45s", "10m", "24h", "7d"]})
 _ONCE = Written("true, or list of paths", {"type": ["boolean", "string", "array"]})
 
 OneOrMany = BeforeValidator(_listed)
@@ -164,6 +175,7 @@ Amount = Annotated[Decimal, PlainValidator(_amount)]
 QuotaValue = Annotated[Quota, PlainValidator(_quota), _QUOTA]
 CountValue = Annotated[Quota, PlainValidator(_count), _QUOTA]
 RateValue = Annotated[Quota, PlainValidator(_rate), _RATE]
+Duration = Annotated[float, PlainValidator(_duration), _TIME]
 RiskValue = Annotated[Risk, PlainValidator(_risk), Written.choice(*_RISKS)]
 RiskOrDeny = Annotated[Risk | Literal["deny"], PlainValidator(_risk_or_deny), Written.choice(*_RISKS, "deny")]
 Mode = Annotated[Literal["enforce", "shadow"], word("enforce", "shadow")]

@@ -20,12 +20,11 @@ from toolrein.policy.decision import Verdicts
 from toolrein.policy.own_checks import Answer, CheckVerdict
 from toolrein.rules.diagnostics import Diagnostic, Finding, KeyPath, nearest
 from toolrein.rules.document import Document, parse, typed
-from toolrein.rules.durations import Duration
 from toolrein.rules.loader import finding_for, is_rule_file, read_file
 from toolrein.rules.ruleset import RuleSet
 from toolrein.rules.schema import Rules
 from toolrein.rules.sections import Section, is_section, stamp, type_at
-from toolrein.rules.values import Flag, Name, Names, NotOneOf, OneOrMany, RiskValue, word
+from toolrein.rules.values import Duration, Flag, Name, Names, NotOneOf, OneOrMany, RiskValue, word
 from toolrein.workbench.bench import (
     Bench,
     Verdict,
